@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(Octavo VERSION 0.1.0 LANGUAGES CXX)
+
+option(OCTAVO_TESTS "Build the tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+# Contraction would change the rounding that base/numerics.h defines.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-missing-field-initializers
+                    -Wno-sign-compare)
+
+include(cmake/modules.cmake)
+find_package(Threads REQUIRED)
+
+# Lowest first: a folder may use only those before it.
+foreach(folder base data graph ops onnx rewrite plan backends/cpu backends/cuda runtime quantize engine report cli)
+  add_subdirectory(src/${folder})
+endforeach()
+
+if(OCTAVO_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

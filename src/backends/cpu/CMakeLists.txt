@@ -1,0 +1,1 @@
+octavo_module(cpu octavo_plan)

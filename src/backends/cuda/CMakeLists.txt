@@ -1,0 +1,1 @@
+octavo_module(cuda octavo_plan ${CMAKE_DL_LIBS})

@@ -1,0 +1,1 @@
+octavo_module(cli octavo_report)

@@ -1,0 +1,1 @@
+octavo_module(data octavo_base)

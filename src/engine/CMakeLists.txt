@@ -1,0 +1,1 @@
+octavo_module(engine octavo_quantize octavo_onnx)

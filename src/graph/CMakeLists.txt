@@ -1,0 +1,1 @@
+octavo_module(graph octavo_base)

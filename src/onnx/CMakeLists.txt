@@ -1,0 +1,1 @@
+octavo_module(onnx octavo_ops)

@@ -1,0 +1,1 @@
+octavo_module(ops octavo_graph)

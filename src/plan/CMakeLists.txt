@@ -1,0 +1,1 @@
+octavo_module(plan octavo_rewrite)

@@ -1,0 +1,179 @@
+// A layer is what one kernel does: a main operation, a list of element-wise steps on its result, and one or
+// two stores. It holds all that a back end needs, and nothing of ONNX. plan/reference.h defines its meaning.
+#pragma once
+
+#include <array>
+#include <variant>
+
+#include "base/arrays.h"
+#include "base/numerics.h"
+#include "graph/graph.h"
+
+namespace octavo {
+
+// A tensor as a layer sees it. Shapes keep the model's axis order; the layout is all in the strides.
+struct Operand {
+  std::string name;
+  DType dtype = DType::kFloat32;
+  Shape shape;
+  Shape strides;  // In elements. 0 along an axis that broadcasts.
+  // A load of an 8-bit type gives dequantize(code, scale, zero_point); other types convert to float as they
+  // are. A store to an 8-bit type writes quantize(y, inverse_scale, zero_point).
+  float scale = 1, inverse_scale = 1;
+  int zero_point = 0;
+  bool quantized = false;  // The codes stand for real values, and are not plain integers.
+  // The caller's own memory, which may end where the tensor does. Other tensors are followed by at least
+  // kSlackBytes that may be read, but hold anything.
+  bool external = false;
+  bool last_use = false;  // Of an input: no later layer reads it.
+  // Where it lies. Back ends need neither.
+  int storage = kNone;
+  Dim offset;
+};
+
+constexpr size_t kSlackBytes = 256;
+
+// Height, then width. Output position o reads o * stride - pad_before + tap * dilation.
+struct Window2D {
+  std::array<int, 2> size{1, 1}, stride{1, 1}, dilation{1, 1}, pad_before{}, pad_after{};
+};
+
+// Products and pools work on *images*: the channel axis has stride 1, and the other axes collapse into
+// pixels that are `pitch` elements apart, where pitch is a constant that may exceed the channels. Each
+// pixel starts at a multiple of BackendTraits::alignment, and the bytes from its last channel up to the next
+// such multiple belong to nothing: they may be written, and when read hold anything. That goes for inputs[0],
+// the outputs, and each input of the steps that is not a scalar or a vector over the channels.
+//
+// y = rescale(sum((x - zx) * (w - zw)), scale[k], bias[k]), where padding counts as x = zx.
+// In float: y = sum(x * w) + bias[k], summed in FP32, with inputs[0] of the layer's precision.
+struct Product {
+  // A matrix product has its channels on the last axis and a 1x1 window. Otherwise tensors are [N, C, H, W].
+  bool matrix = false;
+  // Input position i then adds to output position i * stride - pad_before + tap * dilation.
+  bool transposed = false;
+  Window2D window;
+  int groups = 1;
+  // [filters][height][width][channels / groups]: INT8, or else FP32, which an FP16 kernel rounds.
+  Tensor weights;
+  std::vector<int32_t> weight_zero;  // [filters], or empty if all are 0.
+  std::vector<float> scale;          // [filters], INT8 only. Includes the input's scale.
+  std::vector<float> bias;           // [filters]
+  // An input with one element, of inputs[0]'s type, that stands for inputs[0].zero_point.
+  int zero_point_input = kNone;
+  // Set where the back end asked for it (Backend::packs_input). inputs[0] then has any strides and may be
+  // any float type, which the kernel first converts to the type, scale and zero point of `packed`.
+  std::optional<Operand> packed;
+
+  int filters() const { return static_cast<int>(weights.shape()[0]); }
+  int group_channels() const { return static_cast<int>(weights.shape()[3]); }
+  int channels() const { return group_channels() * groups; }
+  bool depthwise() const { return groups > 1 && group_channels() == 1 && filters() == groups; }
+};
+
+// Tensors are [N, C, H, W], and there are no steps. Padding never wins a maximum. An 8-bit average is
+// average(sum(x - zx), scale, count). A window may overhang pad_after; that part is never counted.
+struct Pool {
+  bool average = false;
+  bool global = false;  // The window is the whole image, of whatever size.
+  bool count_padding = false;
+  Window2D window;
+};
+
+// Resize and Pad: along each listed axis, a table says which input positions an output position reads.
+// Any strides, and no steps. With several taps, y sums weight * x by fmaf, later axes innermost.
+struct Resample {
+  struct Axis {
+    int axis, taps;
+    int positions;        // The input that holds INT32 [output size][taps]. A -1 in it makes y = fill.
+    int weights = kNone;  // The input that holds FP32 [output size][taps], if taps > 1.
+  };
+  std::vector<Axis> axes;
+  float fill = 0;
+};
+
+// No main operation: the result is the load of inputs[0]. All inputs have the outputs' shape, and any strides.
+struct Map {};
+
+// Moves no data: the outputs are other views of the inputs' memory. Back ends never see one.
+struct Alias {};
+
+// Runs one node's reference arithmetic on the host. Back ends never see one.
+struct HostCall {
+  Node node;
+  std::vector<int> inputs;  // For each of the node's inputs, which of the layer's it is, or kNone.
+  std::vector<DType> input_types, output_types;  // As the node has them.
+};
+
+// Steps work on FP32 values. Value 0 is the main operation's result, step i writes value i + 1, and the
+// last value is stored. The inputs that steps read have the outputs' shape, and broadcast by their strides.
+struct Step {
+  enum class Kind {
+    kApply,     // apply(fn, values[arguments]..., alpha, beta)
+    kConstant,  // alpha
+    kLoad,      // the load of inputs[input]
+    kAddInput,  // fmaf(float(code - zero_point), alpha, values[arguments[0]]) for inputs[input]; for a float
+                // input, fmaf(x, alpha, ...). This is the residual, and alpha stands for its scale.
+  };
+  Kind kind = Kind::kApply;
+  Fn fn = Fn::kAdd;
+  std::array<int, 3> arguments{};  // 0 where the function takes fewer.
+  float alpha = 0, beta = 0;
+  int input = kNone;
+};
+
+struct Layer {
+  std::string name;
+  std::vector<std::string> nodes;  // The user's.
+  Precision precision = Precision::kFp32;
+  std::string why;
+  std::variant<Map, Product, Pool, Resample, Alias, HostCall> main;
+  std::vector<Step> steps;
+  // Outputs are one or two stores of the same result: FP32, FP16, INT8, UINT8 or bool. A Product with no
+  // steps may instead store its exact sums as INT32. A layer for which copies_bits() holds may have any type.
+  // An output may lie exactly on an input of the steps whose last_use is set, and overlaps nothing else.
+  std::vector<Operand> inputs, outputs;
+  std::string tactic;
+
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&main);
+  }
+};
+
+// The steps of most INT8 products: an optional residual, then an optional clip.
+struct LinearSteps {
+  int residual = kNone;  // An input that is a whole image.
+  float residual_scale = 0;
+  float low = -INFINITY, high = INFINITY;
+};
+std::optional<LinearSteps> linear_steps(const Layer& layer);
+
+// True if every store writes the very bits that were selected from inputs[0]: a Map without steps, a maximum
+// pool or a Resample with single taps, between operands of one type and scale.
+bool copies_bits(const Layer& layer);
+
+// What a Product multiplies: `packed` if it is set, else inputs[0].
+const Operand& multiplied_input(const Layer& layer);
+
+// Of a Product or Pool, the axis of its images that holds the channels.
+int channel_axis(const Layer& layer);
+
+// How an input of a Product's steps varies over the result.
+enum class Spread { kScalar, kChannels, kImage };
+Spread spread_of(const Layer& layer, const Operand& input);
+
+// A matrix is one column of `height` pixels.
+struct Image {
+  int64_t batch, height, width, channels, pitch;
+  int64_t pixels() const { return batch * height * width; }
+};
+Image image_of(const Layer& layer, const View& view);
+
+// The operand's sizes at these bindings, with null data.
+View view_of(const Operand& operand, const Bindings& bindings);
+
+// "conv", "depthwise", "deconv", "gemm", "pool", "resample", "map", "reformat", "view" or "host".
+std::string kind_of(const Layer& layer);
+int64_t multiply_adds(const Layer& layer, const Bindings& bindings);
+
+}  // namespace octavo

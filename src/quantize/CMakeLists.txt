@@ -1,0 +1,1 @@
+octavo_module(quantize octavo_runtime octavo_data)

@@ -1,0 +1,37 @@
+// From a float graph to a Q/DQ graph: observe, choose ranges, place the roundings.
+#pragma once
+
+#include <filesystem>
+
+#include "octavo/data.h"
+#include "plan/plan.h"
+
+namespace octavo {
+
+struct QuantizeOptions {
+  // May be null. Its batches have the inputs' names and types, and each is one run of the model.
+  DataSource* data = nullptr;
+  std::string calibrator = "auto";
+  std::filesystem::path ranges;  // May be empty. Wins over calibration.
+  bool symmetric = false;
+};
+
+// Refuses anything but auto, minmax, entropy, percentile:P and mse.
+void check_calibrator(const std::string& calibrator);
+
+// Whether the graph has Q/DQ nodes or integer products.
+bool is_quantized(const Graph& graph);
+
+// `graph` has been simplified. Calibration runs in FP32 on `backend`, which is runnable. Honours the
+// constraints in the nodes' notes, and writes there the reason for each product's precision.
+void quantize_graph(Graph& graph, const QuantizeOptions& options, const std::shared_ptr<Backend>& backend,
+                    const Observer& observer = {});
+
+// Takes the Q/DQ nodes from the inputs and weights of nodes that are constrained to float, and from the
+// results of those with an output constraint. With `everything`, takes them all.
+void remove_quantization(Graph& graph, bool everything, const Observer& observer = {});
+
+// The ranges of a Q/DQ graph: a TensorRT calibration cache if `path` ends in .cache, else JSON.
+void write_ranges(const Graph& graph, const std::filesystem::path& path, const Observer& observer = {});
+
+}  // namespace octavo

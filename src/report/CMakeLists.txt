@@ -1,0 +1,1 @@
+octavo_module(report octavo_engine)

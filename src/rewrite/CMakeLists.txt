@@ -1,0 +1,1 @@
+octavo_module(rewrite octavo_ops)

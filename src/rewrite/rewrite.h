@@ -1,0 +1,16 @@
+// Device-neutral rewrites. None changes what the graph computes, beyond the order of float operations.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace octavo {
+
+// Folds constants and BatchNormalization, drops what does nothing, and brings products into one form:
+// Conv and ConvTranspose in two dimensions, and Gemm or MatMul, with constant weights and bias. Quantized
+// weights become integer constants behind a DequantizeLinear.
+void simplify(Graph& graph, const Observer& observer = {});
+
+// Moves Q up and DQ down across the operators that they commute with, so that those work on the codes.
+void propagate_quantization(Graph& graph, const Observer& observer = {});
+
+}  // namespace octavo

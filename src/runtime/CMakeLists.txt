@@ -1,0 +1,1 @@
+octavo_module(runtime octavo_cpu octavo_cuda)

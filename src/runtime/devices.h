@@ -1,0 +1,11 @@
+// From a device's name to its back end.
+#pragma once
+
+#include "plan/backend.h"
+
+namespace octavo {
+
+// "auto", "cpu", "cuda", "cuda:N" or "cuda:sm_XY". `threads` is 0 for all that are available.
+std::shared_ptr<Backend> open_backend(const std::string& device, int threads, const Observer& observer = {});
+
+}  // namespace octavo

@@ -1,0 +1,38 @@
+// Runs an executable. A runner owns a queue and an arena, and serves one thread at a time.
+#pragma once
+
+#include "runtime/executable.h"
+
+namespace octavo {
+
+class Runner {
+ public:
+  explicit Runner(std::shared_ptr<const Executable> executable);
+  ~Runner();
+
+  // From host tensors to new host tensors. Refuses inputs of the wrong name, type or shape.
+  Batch run(const Batch& inputs);
+
+  // The steps of run(). stage() puts the inputs on the device and binds them with outputs of its own;
+  // on a CPU it holds on to them instead. After a launch, fetch() waits and returns the outputs.
+  void stage(const Batch& inputs);
+  Batch fetch();
+
+  // Binds the caller's device memory, in the order of the plan's ports. A shape seen before costs little.
+  void bind(const Bindings& bindings, const std::vector<void*>& inputs, const std::vector<void*>& outputs);
+  // Enqueues one inference on what was last bound or staged.
+  void launch();
+  void wait();
+
+  // The milliseconds of each of `samples` inferences, launched back to back.
+  std::vector<double> time(int samples);
+  // The milliseconds of each of the plan's layers, from one run. The outputs are not valid afterwards.
+  std::vector<double> profile();
+  size_t arena_bytes() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace octavo
