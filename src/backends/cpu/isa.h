@@ -1,0 +1,36 @@
+// Which x86 instructions the kernels may use. One binary serves every processor: code for a level lives in
+// files of its own, compiled with that level's flags, and is reached only after asking here.
+//
+// The file's name picks the flags: *_avx2.cpp, *_avx512.cpp and *_vnni.cpp. Such a file must not call an
+// inline function or a template with external linkage (std::min, std::vector, base/numerics.h), because the
+// linker could keep its copy for the whole program. Pass it plain structs, and keep its helpers in an unnamed
+// namespace.
+#pragma once
+
+#include <memory>
+
+namespace octavo {
+
+class Backend;
+
+namespace cpu {
+
+// Each level includes those before it.
+enum class Isa {
+  kPortable,
+  kAvx2,    // with FMA, F16C and BMI2
+  kAvx512,  // F, BW, DQ and VL
+  kVnni,    // AVX-512 VNNI
+};
+
+// The highest level that this processor and its operating system support.
+Isa host_isa();
+// "portable", "avx2", "avx512" or "vnni".
+const char* isa_name(Isa isa);
+
+}  // namespace cpu
+
+// A back end that uses nothing above `highest`, so that tests can reach every level's kernels.
+std::shared_ptr<Backend> make_cpu_backend(int threads, cpu::Isa highest);
+
+}  // namespace octavo
