@@ -1,0 +1,75 @@
+#include "backends/cuda/device.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <mutex>
+
+namespace octavo::cuda {
+namespace {
+
+int device_handle(int ordinal) {
+  int handle = 0;
+  driver().get_device(&handle, ordinal);
+  return handle;
+}
+
+}  // namespace
+
+Chip query_chip(int ordinal) {
+  const int handle = device_handle(ordinal);
+  const auto attribute = [&](DeviceAttribute which) {
+    int value = 0;
+    driver().device_attribute(&value, which, handle);
+    return value;
+  };
+  std::array<char, 256> name{};
+  driver().device_name(name.data(), name.size() - 1, handle);
+  return {.model = name.data(),
+          .architecture = 10 * attribute(DeviceAttribute::kMajor) + attribute(DeviceAttribute::kMinor),
+          .multiprocessors = attribute(DeviceAttribute::kMultiprocessors),
+          .shared_bytes_per_block = attribute(DeviceAttribute::kSharedBytesPerBlock),
+          .shared_bytes_per_multiprocessor = attribute(DeviceAttribute::kSharedBytesPerMultiprocessor),
+          .l2_bytes = attribute(DeviceAttribute::kL2Bytes)};
+}
+
+Device::Device(int ordinal) : chip_(query_chip(ordinal)) {
+  driver().retain_context(&context_, device_handle(ordinal));
+  const ContextScope scope(*this);
+  driver().create_stream(&upload_stream_, kStreamNonBlocking);
+}
+
+const Device& Device::open(int ordinal) {
+  static std::mutex mutex;
+  // Never destroyed: an engine that is itself a static object may free its memory later.
+  static auto& devices = *new std::map<int, Device>;
+  const std::lock_guard lock(mutex);
+  if (!devices.contains(ordinal)) devices.emplace(ordinal, Device(ordinal));
+  return devices.at(ordinal);
+}
+
+std::shared_ptr<void> Device::allocate(size_t bytes) const {
+  const ContextScope scope(*this);
+  void* memory = nullptr;
+  driver().allocate(&memory, std::max<size_t>(bytes, 1));
+  return own(*this, memory, driver().free);
+}
+
+std::shared_ptr<void> Device::upload(const void* host, size_t bytes) const {
+  std::shared_ptr<void> memory = allocate(bytes);
+  if (bytes == 0) return memory;
+  const ContextScope scope(*this);
+  driver().upload(memory.get(), host, bytes, upload_stream_);
+  driver().wait_for_stream(upload_stream_);
+  return memory;
+}
+
+ContextScope::ContextScope(const Device& device)
+    : driver_(driver()), pushed_(driver_.push_context.unchecked(device.context_) == 0) {}
+
+ContextScope::~ContextScope() {
+  ContextHandle popped = nullptr;
+  if (pushed_) driver_.pop_context.unchecked(&popped);
+}
+
+}  // namespace octavo::cuda

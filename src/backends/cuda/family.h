@@ -1,0 +1,33 @@
+// A family is one kernel template with its host code. The back end asks each family in turn, and puts the
+// family's name and a space before its tactics; the family itself never sees that prefix.
+#pragma once
+
+#include "backends/cuda/launch.h"
+#include "backends/cuda/nvrtc.h"
+
+namespace octavo::cuda {
+
+class Family {
+ public:
+  virtual ~Family() = default;
+  // One word.
+  virtual std::string_view name() const = 0;
+  // Such a family is asked only where no other has a candidate.
+  virtual bool last_resort() const { return false; }
+
+  // These two are as in Backend. For a layer that is not of its kind, a family returns {}.
+  virtual bool packs_input(const Layer& /*layer*/, const Chip& /*chip*/) const { return false; }
+  virtual Candidates candidates(const Layer& layer, const Bindings& typical, const Chip& chip) const = 0;
+
+  // A tactic may come from a file, so both call refuse_tactic() on one that is not valid for the layer.
+  virtual std::vector<Source> sources(const Layer& layer, const std::string& tactic,
+                                      const Chip& chip) const = 0;
+  // `functions` are those of sources(), in order. The device's context is current.
+  virtual std::unique_ptr<CudaKernel> prepare(const Layer& layer, const std::string& tactic,
+                                              std::vector<Function> functions,
+                                              const Device& device) const = 0;
+};
+
+[[noreturn]] void refuse_tactic(const Layer& layer, const std::string& tactic);
+
+}  // namespace octavo::cuda

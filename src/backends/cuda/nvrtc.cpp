@@ -1,0 +1,211 @@
+#include "backends/cuda/nvrtc.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <optional>
+
+#include "backends/cuda/driver.h"
+#include "backends/cuda/embedded.h"
+#include "base/check.h"
+#include "base/files.h"
+#include "base/text.h"
+
+namespace octavo::cuda {
+namespace {
+
+namespace fs = std::filesystem;
+using Program = struct OpaqueProgram*;
+
+struct Nvrtc {
+  int (*version)(int*, int*);
+  int (*create)(Program*, const char*, const char*, int, const char* const*, const char* const*);
+  int (*destroy)(Program*);
+  int (*compile)(Program, int, const char* const*);
+  int (*log_size)(Program, size_t*);
+  int (*log)(Program, char*);
+  int (*cubin_size)(Program, size_t*);
+  int (*cubin)(Program, char*);
+  int major, minor;
+  std::string problem;
+};
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::vector<fs::path> places_to_look() {
+  std::vector<fs::path> folders;
+  if (const fs::path given = environment("OCTAVO_NVRTC"); !given.empty()) {
+    std::error_code ignored;
+    if (!fs::is_directory(given, ignored)) return {given};
+    folders = {given};
+  } else {
+    if (const fs::path home = environment("CUDA_HOME"); !home.empty())
+      folders = {home / "lib64", home / "lib"};
+    folders.insert(folders.end(), {"", "/usr/local/cuda/lib64"});  // "" leaves the search to the loader.
+  }
+  // A driver cannot load the code of a later major version.
+  int driver_version = 13000;
+  if (why_no_driver().empty()) driver().version(&driver_version);
+  std::vector<fs::path> places;
+  for (int major = std::min(driver_version / 1000, 13); major >= 12; --major)
+    for (const fs::path& folder : folders) places.push_back(folder / fmt::format("libnvrtc.so.{}", major));
+  return places;
+}
+
+bool try_to_open(const fs::path& path, Nvrtc& nvrtc) {
+  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  const auto find = [&]<class F>(F& function, const char* symbol) {
+    function = reinterpret_cast<F>(dlsym(handle, symbol));
+    return function != nullptr;
+  };
+  if (handle == nullptr || !find(nvrtc.version, "nvrtcVersion") ||
+      !find(nvrtc.create, "nvrtcCreateProgram") || !find(nvrtc.destroy, "nvrtcDestroyProgram") ||
+      !find(nvrtc.compile, "nvrtcCompileProgram") || !find(nvrtc.log_size, "nvrtcGetProgramLogSize") ||
+      !find(nvrtc.log, "nvrtcGetProgramLog") || !find(nvrtc.cubin_size, "nvrtcGetCUBINSize") ||
+      !find(nvrtc.cubin, "nvrtcGetCUBIN"))
+    return false;
+  nvrtc.version(&nvrtc.major, &nvrtc.minor);
+  // NVRTC asks for this library by name alone, which fails in a folder that the loader does not search.
+  const std::string builtins = fmt::format("libnvrtc-builtins.so.{}.{}", nvrtc.major, nvrtc.minor);
+  dlopen((path.parent_path() / builtins).c_str(), RTLD_NOW | RTLD_LOCAL);
+  return nvrtc.major >= 12;
+}
+
+const Nvrtc& nvrtc() {
+  static const Nvrtc instance = [] {
+    Nvrtc opened{};
+    std::vector<std::string> tried;
+    for (const fs::path& path : places_to_look()) {
+      if (try_to_open(path, opened)) return opened;
+      tried.push_back(printable(path.string()));
+    }
+    opened.problem = "NVRTC, which compiles the GPU's kernels, was not found as " + join(tried, ", ");
+    return opened;
+  }();
+  return instance;
+}
+
+void collect_headers(std::string_view text, std::vector<const EmbeddedFile*>& headers) {
+  constexpr std::string_view kDirective = "#include \"";
+  for (size_t at = 0; (at = text.find(kDirective, at)) != std::string_view::npos;) {
+    at += kDirective.size();
+    const std::string_view path = text.substr(at, text.find('"', at) - at);
+    for (const EmbeddedFile& file : embedded_files()) {
+      if (file.path != path || std::ranges::count(headers, &file) != 0) continue;
+      headers.push_back(&file);
+      collect_headers(file.text, headers);
+    }
+  }
+}
+
+std::vector<const EmbeddedFile*> headers_of(const Source& source) {
+  std::vector<const EmbeddedFile*> headers;
+  collect_headers(source.text, headers);
+  return headers;
+}
+
+// A real architecture (sm_, not compute_) yields machine code, so the driver has nothing to compile.
+std::vector<std::string> options_for(int architecture) {
+  return {fmt::format("--gpu-architecture=sm_{}{}", architecture, architecture == 90 ? "a" : ""),
+          "--std=c++20", "--fmad=false", "--device-as-default-execution-space"};
+}
+
+std::string run_nvrtc(const Source& source, int architecture) {
+  std::vector<const char*> paths, texts, options;
+  for (const EmbeddedFile* header : headers_of(source)) {
+    paths.push_back(header->path.data());
+    texts.push_back(header->text.data());
+  }
+  const std::vector<std::string> option_texts = options_for(architecture);
+  options.reserve(option_texts.size());
+  for (const std::string& option : option_texts) options.push_back(option.c_str());
+
+  Program program = nullptr;
+  check(nvrtc().create(&program, source.text.c_str(), "kernel.cu", static_cast<int>(paths.size()),
+                       texts.data(), paths.data()) == 0,
+        "NVRTC cannot create a program");
+  const int status = nvrtc().compile(program, static_cast<int>(options.size()), options.data());
+  size_t bytes = 0;
+  (status == 0 ? nvrtc().cubin_size : nvrtc().log_size)(program, &bytes);
+  std::string result(bytes, '\0');
+  (status == 0 ? nvrtc().cubin : nvrtc().log)(program, result.data());
+  nvrtc().destroy(&program);
+  if (status == 0) return result;
+
+  constexpr int kInvalidOption = 5;
+  if (status == kInvalidOption)
+    refuse(fmt::format("NVRTC {}.{} cannot compile for sm_{}", nvrtc().major, nvrtc().minor, architecture),
+           "install a later NVRTC, and name it in OCTAVO_NVRTC");
+  result.resize(std::min(result.size(), result.find('\0')));
+  internal_error(fmt::format("NVRTC failed on the kernel {}:\n{}\n{}", source.entry, result, source.text));
+}
+
+fs::path cache_folder() {
+  if (const fs::path given = environment("OCTAVO_CACHE_DIR"); !given.empty()) return given / "kernels";
+  if (const fs::path xdg = environment("XDG_CACHE_HOME"); xdg.is_absolute()) return xdg / "octavo/kernels";
+  if (const fs::path home = environment("HOME"); home.is_absolute()) return home / ".cache/octavo/kernels";
+  return {};
+}
+
+// An entry is a checksum, then the code. The checksum covers the entry's name too, so a misplaced one fails.
+std::string checksum(const fs::path& entry, std::string_view cubin) {
+  return content_hash(entry.filename().string() + content_hash(cubin));
+}
+
+std::optional<std::string> read_entry(const fs::path& entry) {
+  constexpr size_t kChecksumBytes = 32;
+  std::error_code ignored;
+  if (!fs::is_regular_file(entry, ignored)) return {};
+  try {
+    const Blob file = read_file(entry, "cached kernel");
+    if (file.bytes.size() <= kChecksumBytes) return {};
+    const std::string_view cubin = file.bytes.substr(kChecksumBytes);
+    if (!file.bytes.starts_with(checksum(entry, cubin))) return {};
+    return std::string(cubin);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+void write_entry(const fs::path& entry, const std::string& cubin) {
+  std::error_code ignored;
+  fs::create_directories(entry.parent_path(), ignored);
+  try {
+    write_file(entry, checksum(entry, cubin) + cubin, "cached kernel");
+  } catch (const Error&) {
+    return;  // A full or read-only cache costs time, and nothing else.
+  }
+}
+
+}  // namespace
+
+std::string source_key(const Source& source, int architecture) {
+  std::string all = join(options_for(architecture), " ") + '\0' + source.text;
+  for (const EmbeddedFile* header : headers_of(source)) all.append(1, '\0').append(header->text);
+  return content_hash(all);
+}
+
+const std::string& why_no_nvrtc() { return nvrtc().problem; }
+
+std::string compile_cubin(const Source& source, int architecture) {
+  if (!why_no_nvrtc().empty())
+    refuse(
+        why_no_nvrtc(),
+        "install the CUDA toolkit (12 or 13), or `pip install nvidia-cuda-nvrtc` and set OCTAVO_NVRTC to the "
+        "folder that holds its libnvrtc.so");
+  const fs::path folder = cache_folder();
+  if (folder.empty()) return run_nvrtc(source, architecture);
+  const fs::path entry = folder / fmt::format("{}-{}-{}.{}", source.entry, source_key(source, architecture),
+                                              nvrtc().major, nvrtc().minor);
+  if (std::optional<std::string> cached = read_entry(entry)) return std::move(*cached);
+  std::string cubin = run_nvrtc(source, architecture);
+  write_entry(entry, cubin);
+  return cubin;
+}
+
+}  // namespace octavo::cuda

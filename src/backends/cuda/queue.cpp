@@ -1,0 +1,179 @@
+#include "backends/cuda/queue.h"
+
+#include "backends/cuda/launch.h"
+
+namespace octavo::cuda {
+namespace {
+
+using Graph = std::shared_ptr<OpaqueGraph>;
+using GraphExec = std::shared_ptr<OpaqueGraphExec>;
+
+void enqueue(const Call& call, Stream& stream) {
+  static_cast<const CudaKernel*>(call.kernel)->enqueue(call, stream);
+}
+
+Graph capture(const Device& device, StreamHandle handle, const std::function<void(Stream&)>& body) {
+  Stream stream(device.chip(), handle);
+  GraphHandle graph = nullptr;
+  driver().begin_capture(handle, kCaptureRelaxed);
+  try {
+    body(stream);
+  } catch (...) {
+    // A stream that is left capturing would be of no further use.
+    if (driver().end_capture.unchecked(handle, &graph) == 0) driver().destroy_graph.unchecked(graph);
+    throw;
+  }
+  driver().end_capture(handle, &graph);
+  return own(device, graph, driver().destroy_graph);
+}
+
+GraphExec instantiate(const Device& device, const Graph& graph) {
+  GraphExecHandle exec = nullptr;
+  driver().instantiate_graph(&exec, graph.get(), 0);
+  return own(device, exec, driver().destroy_graph_exec);
+}
+
+class CudaSequence : public Sequence {
+ public:
+  CudaSequence(const Device& device, StreamHandle stream) : device_(device), stream_(stream) {}
+
+  void update(std::span<const Call> calls) override {
+    const ContextScope scope(device_);
+    const Graph graph = capture(device_, stream_, [&](Stream& stream) {
+      for (const Call& call : calls) enqueue(call, stream);
+    });
+    // Patching is much quicker than instantiating, but fails if an address changed which kernels run.
+    GraphUpdateResult result{};
+    if (!exec_ || driver().update_graph.unchecked(exec_.get(), graph.get(), &result) != 0)
+      exec_ = instantiate(device_, graph);
+  }
+
+  void launch() override {
+    const ContextScope scope(device_);
+    driver().launch_graph(exec_.get(), stream_);
+  }
+
+ private:
+  const Device& device_;
+  StreamHandle stream_;
+  GraphExec exec_;
+};
+
+class CudaQueue : public Queue {
+ public:
+  explicit CudaQueue(const Device& device) : device_(device) {
+    const ContextScope scope(device_);
+    StreamHandle handle = nullptr;
+    driver().create_stream(&handle, kStreamNonBlocking);
+    stream_ = own(device_, handle, driver().destroy_stream);
+  }
+
+  std::unique_ptr<Sequence> record(std::span<const Call> calls) override {
+    auto sequence = std::make_unique<CudaSequence>(device_, stream_.get());
+    sequence->update(calls);
+    return sequence;
+  }
+
+  // Both wait, since the driver copies pinned host memory only when its turn comes.
+  void upload(void* device, const void* host, size_t bytes) override {
+    const ContextScope scope(device_);
+    if (bytes > 0) driver().upload(device, host, bytes, stream_.get());
+    wait();
+  }
+
+  void download(void* host, const void* device, size_t bytes) override {
+    const ContextScope scope(device_);
+    if (bytes > 0) driver().download(host, device, bytes, stream_.get());
+    wait();
+  }
+
+  void wait() override {
+    const ContextScope scope(device_);
+    driver().wait_for_stream(stream_.get());
+  }
+
+  std::vector<double> time(const std::function<void()>& enqueue_one, int samples) override {
+    const ContextScope scope(device_);
+    reserve_events(samples + 1);
+    mark(0);
+    for (int i = 1; i <= samples; ++i) {
+      enqueue_one();
+      mark(i);
+    }
+    return intervals(samples);
+  }
+
+  // An event between two kernels costs a few microseconds and stops them from overlapping, which would drown
+  // a short kernel. So each call is timed twice: once, and then as a run of 1 + n. The difference leaves out
+  // the event and gives a short kernel's time in a chain. A long one is better judged by its first time,
+  // in which it finds in L2 what the real predecessor left there, less the cost of an event.
+  std::vector<double> profile(std::span<const Call> calls) override {
+    constexpr double kShortMs = 0.016;
+    constexpr int kRepeats = 8;
+    const ContextScope scope(device_);
+    std::vector<int> repeats(calls.size(), 1);
+    std::vector<double> times = time_runs(calls, repeats);
+    for (size_t i = 0; i < calls.size(); ++i) repeats[i] += times[i] < kShortMs ? kRepeats : 0;
+    if (std::ranges::count(repeats, 1) == std::ssize(repeats)) return times;
+
+    const std::vector<double> runs = time_runs(calls, repeats);
+    for (size_t i = 0; i < calls.size(); ++i)
+      if (repeats[i] > 1) times[i] = std::max(runs[i] - times[i], runs[i] / 2) / kRepeats;
+    return times;
+  }
+
+ private:
+  void reserve_events(size_t count) {
+    while (events_.size() < count) {
+      EventHandle event = nullptr;
+      driver().create_event(&event, 0);
+      events_.push_back(own(device_, event, driver().destroy_event));
+    }
+  }
+
+  void mark(size_t event, unsigned flags = 0) {
+    driver().record_event(events_[event].get(), stream_.get(), flags);
+  }
+
+  std::vector<double> intervals(size_t count) {
+    wait();
+    std::vector<double> times(count);
+    for (size_t i = 0; i < count; ++i) {
+      float milliseconds = 0;
+      driver().elapsed_time(&milliseconds, events_[i].get(), events_[i + 1].get());
+      times[i] = milliseconds;
+    }
+    return times;
+  }
+
+  // The time of repeats[i] launches of each call: the least of a few replays of one graph.
+  std::vector<double> time_runs(std::span<const Call> calls, const std::vector<int>& repeats) {
+    constexpr int kReplays = 4;
+    reserve_events(calls.size() + 1);
+    const GraphExec exec = instantiate(device_, capture(device_, stream_.get(), [&](Stream& stream) {
+                                         mark(0, kEventRecordExternal);
+                                         for (size_t i = 0; i < calls.size(); ++i) {
+                                           stream.break_overlap();
+                                           for (int j = 0; j < repeats[i]; ++j) enqueue(calls[i], stream);
+                                           mark(i + 1, kEventRecordExternal);
+                                         }
+                                       }));
+    std::vector<double> least(calls.size(), INFINITY);
+    for (int replay = 0; replay < kReplays; ++replay) {
+      driver().launch_graph(exec.get(), stream_.get());
+      const std::vector<double> times = intervals(calls.size());
+      for (size_t i = 0; i < times.size(); ++i) least[i] = std::min(least[i], times[i]);
+    }
+    return least;
+  }
+
+  const Device& device_;
+  std::shared_ptr<OpaqueStream> stream_;
+  std::vector<std::shared_ptr<OpaqueEvent>> events_;
+};
+
+}  // namespace
+
+std::unique_ptr<Queue> make_cuda_queue(const Device& device) { return std::make_unique<CudaQueue>(device); }
+
+}  // namespace octavo::cuda

@@ -1,0 +1,32 @@
+// Turns a layer's steps into device code:
+//
+//   struct Steps {
+//     using Loads = Types<s8, float>;  // Of the inputs that the steps read, in the order of StepCode::loads.
+//     using Stores = Types<u8>;        // Of the outputs.
+//     // loaded[i] is element() of load i: a plain number, to which this applies the zero point and scale.
+//     static float apply(float result, const float* loaded, const StepConstants& constants);
+//   };
+//
+// The text needs convert.cuh and the namespace octavo::cuda. It holds nothing from the model but numbers.
+#pragma once
+
+#include "backends/cuda/params.h"
+#include "plan/layer.h"
+
+namespace octavo::cuda {
+
+struct StepCode {
+  std::string text;
+  std::vector<int> loads;  // Which of the layer's inputs, each once.
+  StepConstants constants{};
+};
+
+// For a Map, load 0 is inputs[0], and apply() ignores `result`.
+StepCode generate_steps(const Layer& layer);
+
+// The name of an element type in primitives.cuh.
+std::string_view device_type(DType dtype);
+
+inline Quantizer quantizer_of(const Operand& output) { return {output.inverse_scale, output.zero_point}; }
+
+}  // namespace octavo::cuda
