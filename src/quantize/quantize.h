@@ -14,6 +14,8 @@ struct QuantizeOptions {
   std::string calibrator = "auto";
   std::filesystem::path ranges;  // May be empty. Wins over calibration.
   bool symmetric = false;
+  // May be null. The model before simplify(), so that `ranges` can name weights and tensors that it folded.
+  const Graph* as_read = nullptr;
 };
 
 // Refuses anything but auto, minmax, entropy, percentile:P and mse.
@@ -23,7 +25,8 @@ void check_calibrator(const std::string& calibrator);
 bool is_quantized(const Graph& graph);
 
 // `graph` has been simplified. Calibration runs in FP32 on `backend`, which is runnable. Honours the
-// constraints in the nodes' notes, and writes there the reason for each product's precision.
+// constraints in the nodes' notes, and writes there the reason for each product's precision. What is already
+// quantized keeps its scales. `backend` may be null if there is no data.
 void quantize_graph(Graph& graph, const QuantizeOptions& options, const std::shared_ptr<Backend>& backend,
                     const Observer& observer = {});
 
