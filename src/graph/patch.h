@@ -13,8 +13,8 @@ class Patch {
   ValueId add_constant(std::string name, Tensor tensor);
   // A node with one output. If it bears the name of a node that the patch makes dead, it inherits the name.
   ValueId add_node(Node node, std::string output_name = {});
-  // Everything that reads `old` will read `with`, but for this patch's own nodes. A new value takes over the
-  // old one's name; an existing one gains it as an alias.
+  // Everything that reads `old` will read `with`, but for this patch's own nodes. If `old` then falls dead, a
+  // new value takes over its name, and an existing one gains it as an alias. A graph output keeps its name.
   void replace(ValueId old, ValueId with);
   // Changes one input of one node, to a value of the same shape.
   void rewire(NodeId node, size_t index, ValueId with);

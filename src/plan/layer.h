@@ -43,6 +43,7 @@ struct Window2D {
 // pixel starts at a multiple of BackendTraits::alignment, and the bytes from its last channel up to the next
 // such multiple belong to nothing: they may be written, and when read hold anything. That goes for inputs[0],
 // the outputs, and each input of the steps that is not a scalar or a vector over the channels.
+// Axes of size 1 have the strides that they would have if they were longer, and a matrix has rank 2 or more.
 //
 // y = rescale(sum((x - zx) * (w - zw)), scale[k], bias[k]), where padding counts as x = zx.
 // In float: y = sum(x * w) + bias[k], summed in FP32, with inputs[0] of the layer's precision.
@@ -91,8 +92,12 @@ struct Resample {
   float fill = 0;
 };
 
-// No main operation: the result is the load of inputs[0]. All inputs have the outputs' shape, and any strides.
-struct Map {};
+// No main operation: the result is the load of inputs[0]. All inputs have the outputs' shape, and any
+// strides.
+struct Map {
+  bool rearranges =
+      false;  // For reports: it does a node's work, such as a Concat's, and is no mere reformat.
+};
 
 // Moves no data: the outputs are other views of the inputs' memory. Back ends never see one.
 struct Alias {};
@@ -102,6 +107,7 @@ struct HostCall {
   Node node;
   std::vector<int> inputs;  // For each of the node's inputs, which of the layer's it is, or kNone.
   std::vector<DType> input_types, output_types;  // As the node has them.
+  Dim depth;  // For reports: the multiply-adds that one element of the output takes.
 };
 
 // Steps work on FP32 values. Value 0 is the main operation's result, step i writes value i + 1, and the

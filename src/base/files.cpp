@@ -1,0 +1,119 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include <atomic>
+#include <cerrno>
+#include <system_error>
+
+#include "base/check.h"
+#include "base/text.h"
+
+namespace octavo {
+namespace {
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+struct Descriptor {
+  int number;
+  ~Descriptor() {
+    if (number >= 0) close(number);
+  }
+};
+
+}  // namespace
+
+Blob make_blob(std::string bytes) {
+  auto owner = std::make_shared<const std::string>(std::move(bytes));
+  return {*owner, owner};
+}
+
+Blob read_file(const std::filesystem::path& path, std::string_view what) {
+  const auto fail = [&](const std::string& reason) {
+    refuse(fmt::format("cannot read the {} {}: {}", what, quote(path.string()), reason),
+           "check the path and its permissions");
+  };
+  const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  struct stat status {};
+  if (file.number < 0 || fstat(file.number, &status) != 0) fail(last_error());
+  if (S_ISDIR(status.st_mode)) fail("it is a folder");
+  if (S_ISFIFO(status.st_mode)) {
+    std::string bytes, piece(1 << 16, 0);
+    for (ssize_t count = 0; (count = read(file.number, piece.data(), piece.size())) != 0;) {
+      if (count < 0 && errno != EINTR) fail(last_error());
+      if (count > 0) bytes.append(piece, 0, count);
+    }
+    return make_blob(std::move(bytes));
+  }
+  const size_t size = status.st_size;
+  if (size == 0) return make_blob({});
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);
+  if (address == MAP_FAILED) fail(last_error());
+  return {{static_cast<const char*>(address), size},
+          std::shared_ptr<void>(address, [size](void* mapped) { munmap(mapped, size); })};
+}
+
+FileWriter::FileWriter(std::filesystem::path path, std::string_view what)
+    : path_(std::move(path)), what_(what) {
+  // A rename would replace a link, or a device such as /dev/null, where the user meant what is behind it.
+  std::error_code error;
+  const std::filesystem::file_status status = std::filesystem::status(path_, error);
+  if (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status)) {
+    refuse(fmt::format("cannot write the {} {}: it is {}", what_, quote(path_.string()),
+                       std::filesystem::is_directory(status) ? "a folder" : "not a regular file"),
+           "give the name of a file");
+  }
+  if (std::filesystem::exists(status) && std::filesystem::is_symlink(path_, error))
+    path_ = std::filesystem::canonical(path_);
+  static std::atomic<int> counter = 0;
+  do {
+    temporary_ = path_.parent_path() / fmt::format(".octavo-{}-{}.part", getpid(), counter++);
+    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  } while (descriptor_ < 0 && errno == EEXIST);
+  if (descriptor_ < 0) {
+    refuse(fmt::format("cannot write the {} {}: {}", what_, quote(path_.string()), last_error()),
+           "check that its folder exists and may be written");
+  }
+}
+
+FileWriter::~FileWriter() {
+  if (descriptor_ < 0) return;
+  close(descriptor_);
+  unlink(temporary_.c_str());
+}
+
+void FileWriter::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) fail();
+    if (count > 0) bytes.remove_prefix(count);
+  }
+}
+
+void FileWriter::commit() {
+  if (fsync(descriptor_) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+  close(descriptor_);
+  descriptor_ = -1;
+}
+
+void FileWriter::fail() const {
+  throw Error(fmt::format("cannot write the {} {}: {}", what_, quote(path_.string()), last_error()),
+              "make room, or write elsewhere; any earlier file of that name is unchanged");
+}
+
+void write_file(const std::filesystem::path& path, std::string_view bytes, std::string_view what) {
+  FileWriter writer(path, what);
+  writer.write(bytes);
+  writer.commit();
+}
+
+std::string content_hash(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+}  // namespace octavo

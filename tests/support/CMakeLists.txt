@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(octavo_test_support STATIC ${sources})
+target_include_directories(octavo_test_support PUBLIC ..)
+target_link_libraries(octavo_test_support PUBLIC octavo_plan GTest::gtest)
+target_compile_options(octavo_test_support PRIVATE -O1)
