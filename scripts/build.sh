@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Builds build/bin/octavo, installing any Debian package that it lacks. Arguments go to CMake.
+set -euo pipefail
+source "$(dirname "$0")/setup.sh"
+
+need_packages g++ cmake ninja-build libcli11-dev libfmt-dev libhwy-dev libjpeg-dev libminizip-dev \
+  libpng-dev libprotozero-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
+
+generator=(-G Ninja)
+[[ ! -f $root/build/CMakeCache.txt ]] || generator=()
+cmake -S "$root" -B "$root/build" "${generator[@]}" -DOCTAVO_TESTS=OFF --log-level=WARNING "$@"
+cmake --build "$root/build" --parallel "$(nproc)"

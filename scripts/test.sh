@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Builds Octavo with its tests and runs them all. Tests that need a GPU say so where there is none.
+set -euo pipefail
+source "$(dirname "$0")/setup.sh"
+cd "$root"
+
+need_packages libgmock-dev libgtest-dev librapidcheck-dev
+scripts/build.sh -DOCTAVO_TESTS=ON
+need_python test
+need_nvrtc
+
+ctest --test-dir build --parallel "$(nproc)" --output-on-failure
+pytest --numprocesses "$(nproc)"
