@@ -1,0 +1,146 @@
+"""Exports the models, runs Octavo and its peers in turns, and prints Markdown tables."""
+
+import argparse
+import importlib.metadata
+import multiprocessing
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks import accuracy, checks, costs, cpu, gpu
+from benchmarks.catalogue import MODELS, Model
+from benchmarks.session import Session
+from benchmarks.workspace import Pictures, Subject, note
+from scripts.harness.program import ROOT, Octavo, ProgramError, default_program, has_gpu
+from scripts.harness.table import Row, markdown
+
+SECTIONS: dict[str, tuple[str, Callable[[Session, list[Subject]], Iterator[Row]]]] = {
+    "gpu": ("GPU latency, inputs resident on the device", gpu.measure),
+    "cpu": ("CPU latency at batch 1", cpu.measure),
+    "accuracy": ("Accuracy on the pictures that did not calibrate", accuracy.measure),
+    "calibration": ("Calibrating on every 8th picture, on the CPU", costs.calibration),
+    "build": ("Building from the Q/DQ model, and loading", costs.building),
+    "plan": ("INT8 plans", checks.plans),
+    "bits": ("One engine's output bits, against the CPU on 1 thread", checks.same_bits),
+    "layers": ("Each layer against ONNX Runtime, on identical inputs", checks.agreement),
+}
+
+
+def known_model(text: str) -> Model:
+    name, _, batches = text.partition(":")
+    for model in MODELS:
+        if model.name == name:
+            return replace(model, gpu_batches=tuple(map(int, batches.split(",")))) if batches else model
+    raise argparse.ArgumentTypeError(f"'{name}' is none of {', '.join(model.name for model in MODELS)}")
+
+
+def users_model(text: str) -> Model:
+    file, *data = (Path(part).resolve() for part in text.split("=", 1))
+    for path in file, *data:
+        if not path.is_file():
+            raise argparse.ArgumentTypeError(f"{path} is not a file")
+    return Model(file.stem, file=file, data=data[0] if data else None)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("benchmarks/run.sh", description=__doc__)
+    add = parser.add_argument
+    add("--sections", nargs="+", choices=SECTIONS, help="default: all that this machine can run")
+    add(
+        "--models",
+        nargs="*",
+        type=known_model,
+        default=MODELS,
+        metavar="NAME[:BATCH,...]",
+        help=f"of {', '.join(model.name for model in MODELS)}; the batch sizes are for the GPU",
+    )
+    add(
+        "--onnx",
+        nargs="+",
+        type=users_model,
+        default=[],
+        metavar="FILE[=SAMPLES.npz]",
+        help="more models, run at batch 1; without samples they get normal noise",
+    )
+    add(
+        "--pictures", type=Path, metavar="FOLDER", help="for the trained classifiers; 207.jpg shows class 207"
+    )
+    add("--random-weights", action="store_true", help="download nothing, and calibrate on made-up pictures")
+    add("--no-peers", action="store_true", help="measure Octavo alone")
+    add("--precisions", nargs="+", choices=["int8", "fp16", "fp32"], default=["int8", "fp16"])
+    add("--threads", type=int, default=2, help="for every runtime on the CPU (default 2)")
+    add("--rounds", type=int, default=5, help="turns that each runtime takes on the CPU (default 5)")
+    add("--profiles", type=Path, metavar="FOLDER", help="save each layer's time and tactic here")
+    add("--program", type=Path, default=default_program())
+    add("--work", type=Path, default=ROOT / "build/benchmarks", help="keeps the models and the peers' files")
+    options = parser.parse_args()
+    if not options.program.is_file():
+        parser.error(f"{options.program} is missing: run scripts/build.sh")
+    if options.pictures and not options.pictures.is_dir():
+        parser.error(f"{options.pictures} is not a folder")
+    if "gpu" in (options.sections or []) and not has_gpu():
+        parser.error("the gpu section needs an NVIDIA GPU")
+    return options
+
+
+def prepare(options: argparse.Namespace) -> list[Subject]:
+    work = options.work.resolve()
+    source = options.pictures and options.pictures.resolve()
+    pictures = Pictures(source, work / f"pictures-{source.name}") if source else None
+    models = [replace(model, trained=False) if options.random_weights else model for model in options.models]
+    subjects = [Subject(model, work, pictures if model.trained else None) for model in models + options.onnx]
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(Subject.onnx, subjects))
+    return subjects
+
+
+def describe_machine(threads: int) -> str:
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    parts = [f"{processor[1] if processor else os.uname().machine}, {threads} threads"]
+    for information in Path("/proc/driver/nvidia/gpus").glob("*/information"):
+        parts += re.findall(r"Model:\s*(.*)", information.read_text())
+    for package in "onnxruntime", "openvino", "nncf", "torch":
+        parts += [f"{package} {found.version}" for found in importlib.metadata.distributions(name=package)]
+    return "; ".join(dict.fromkeys(parts)) + f". Load average at the start: {os.getloadavg()[0]:.1f}."
+
+
+def main() -> int:
+    options = parse_arguments()
+    print(describe_machine(options.threads), flush=True)
+    subjects = prepare(options)
+    with tempfile.TemporaryDirectory() as scratch:
+        session = Session(
+            octavo=Octavo(options.program.resolve()),
+            scratch=Path(scratch),
+            threads=options.threads,
+            rounds=options.rounds,
+            peers=not options.no_peers,
+            precisions=options.precisions,
+            profiles=options.profiles,
+        )
+        for name in options.sections or [name for name in SECTIONS if name != "gpu" or has_gpu()]:
+            title, measure = SECTIONS[name]
+            rows = []
+            try:
+                for row in measure(session, subjects):
+                    note(str(row))
+                    rows.append(row)
+            except ProgramError as error:
+                session.failures.append(str(error))
+                note(str(error))
+            table = (
+                markdown(rows)
+                if rows
+                else "Not measured: it needs a trained model and --pictures, or failed."
+            )
+            print(f"\n## {title}\n\n{table}", flush=True)
+    return 1 if session.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,109 @@
+"""Latency on the CPU at batch 1, beside ONNX Runtime and OpenVINO on their fastest INT8 form of the model."""
+
+import importlib.util
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import onnx
+from benchmarks.peer_models import by_nncf, by_onnxruntime
+from benchmarks.session import Session
+from benchmarks.workspace import Subject, note
+from scripts.harness.oracle import Oracle
+from scripts.harness.program import Arrays
+from scripts.harness.table import Row
+
+Inference = Callable[[], object]
+Timer = Callable[[], float]  # The median latency of one block of runs, in milliseconds.
+
+BLOCK_SECONDS = 0.6
+SETTLE_SECONDS = 0.1  # Lets the previous contender's worker threads stop spinning.
+LEAST_RUNS = 3
+
+
+def _onnxruntime(model: Path, inputs: Arrays, threads: int) -> Inference:
+    return partial(Oracle(onnx.load(model), threads, optimize=True), inputs)
+
+
+def _openvino(model: Path, inputs: Arrays, threads: int) -> Inference:
+    import openvino
+
+    core = openvino.Core()
+    network = core.read_model(model)
+    network.reshape({name: array.shape for name, array in inputs.items()})
+    # Without the precision hint, some processors would run what is not quantized in BF16.
+    hints = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "f32",
+    }
+    request = core.compile_model(network, "CPU", hints).create_infer_request()
+    request.infer(inputs)
+    return partial(request.infer, share_outputs=True)
+
+
+def _time_block(infer: Inference) -> float:
+    infer()
+    latencies: list[float] = []
+    deadline = time.perf_counter() + BLOCK_SECONDS
+    while len(latencies) < LEAST_RUNS or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        infer()
+        latencies.append((time.perf_counter() - start) * 1e3)
+    return statistics.median(latencies)
+
+
+def _peer_timers(subject: Subject, threads: int) -> dict[tuple[str, str], Timer]:
+    """By peer and form. A form that a peer cannot make or load is left out, with a note."""
+    qdq = partial(by_onnxruntime, subject)
+    ort_forms: dict[str, Callable[[], Path]] = {"QDQ": qdq, "QOperator": partial(qdq, form="QOperator")}
+    openvino_forms: dict[str, Callable[[], Path]] = {"QDQ": qdq, "NNCF": partial(by_nncf, subject)}
+    if subject.is_quantized():
+        ort_forms = openvino_forms = {"as given": subject.onnx}
+    peers = [("ONNX Runtime", _onnxruntime, ort_forms)]
+    if importlib.util.find_spec("openvino"):
+        peers.append(("OpenVINO", _openvino, openvino_forms))
+    timers: dict[tuple[str, str], Timer] = {}
+    for peer, load, forms in peers:
+        for form, make in forms.items():
+            try:
+                infer = load(make(), subject.batch(1), threads)
+                infer()
+            except Exception as error:  # The peers' errors have no narrower base class.
+                note(f"{peer} fails on the {form} form of {subject.label}: {error}")
+            else:
+                timers[peer, form] = partial(_time_block, infer)
+    return timers
+
+
+def measure(session: Session, subjects: list[Subject]) -> Iterator[Row]:
+    def time_engine(engine: Path, inputs: Path) -> float:
+        return float(session.bench(engine, inputs, "cpu")["median_ms"])
+
+    for subject in subjects:
+        inputs = subject.batch_file(1)
+        timers = _peer_timers(subject, session.threads) if session.peers else {}
+        for precision in {"fp32" if p == "fp16" else p: None for p in session.precisions}:
+            engine = session.engine(subject, "cpu", precision)
+            timers["Octavo", precision.upper()] = partial(time_engine, engine, inputs)
+            session.save_profile(engine, inputs, "cpu")
+
+        # Taking turns spreads any other load on the machine over all contenders.
+        blocks: dict[tuple[str, str], list[float]] = {key: [] for key in timers}
+        for _ in range(session.rounds):
+            for key, timer in timers.items():
+                time.sleep(SETTLE_SECONDS)
+                blocks[key].append(timer())
+        ms = {key: statistics.median(values) for key, values in blocks.items()}
+
+        row = {"Model": subject.label}
+        row |= {f"Octavo {form}, ms": f"{value:.2f}" for (who, form), value in ms.items() if who == "Octavo"}
+        theirs = {key: value for key, value in ms.items() if key[0] != "Octavo"}
+        for (peer, form), value in theirs.items():
+            if value == min(other for key, other in theirs.items() if key[0] == peer):
+                row[f"{peer} INT8, ms"] = f"{value:.2f} ({form})"
+        if theirs and ("Octavo", "INT8") in ms:
+            row["Faster peer / Octavo"] = f"{min(theirs.values()) / ms['Octavo', 'INT8']:.2f}"
+        yield row

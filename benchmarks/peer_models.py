@@ -1,0 +1,59 @@
+"""INT8 models made by the peers' own quantizers. They are slow to make, so the work folder keeps them."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import onnx
+from benchmarks.workspace import Subject, cached
+from scripts.harness.ort_quantizer import quantize_static
+from scripts.harness.program import load_arrays
+
+ORT_CALIBRATORS = "MinMax", "Entropy", "Percentile"
+PER_CHANNEL_OPSET = 13
+NNCF_SAMPLES = 32
+
+
+def _prepared(subject: Subject) -> Path:
+    """After the folding that ONNX Runtime asks for before quantization."""
+
+    def prepare(path: Path) -> None:
+        from onnxruntime.quantization import quant_pre_process
+
+        model = onnx.load(subject.onnx())
+        if max(o.version for o in model.opset_import if o.domain in ("", "ai.onnx")) < PER_CHANNEL_OPSET:
+            model = onnx.version_converter.convert_version(model, PER_CHANNEL_OPSET)
+            model.ir_version = max(model.ir_version, 7)
+        onnx.save(model, path)
+        quant_pre_process(path, path, skip_symbolic_shape=True)
+
+    return cached(subject.file("ort-prepared.onnx"), prepare)
+
+
+def by_onnxruntime(subject: Subject, method: str = "MinMax", form: str = "QDQ") -> Path:
+    """UINT8 activations and INT8 weights per channel, as it recommends for x86."""
+
+    def quantize(path: Path) -> None:
+        samples = load_arrays(subject.calibration_file())
+        with contextlib.redirect_stdout(sys.stderr):
+            quantize_static(_prepared(subject), path, samples, method=method, form=form)
+
+    return cached(subject.file(f"ort-{form}-{method}.onnx".lower()), quantize)
+
+
+def by_nncf(subject: Subject) -> Path:
+    """In OpenVINO's own format."""
+
+    def quantize(folder: Path) -> None:
+        import nncf
+        import openvino
+
+        arrays = subject.batch(NNCF_SAMPLES)
+        samples = [{k: v[i : i + 1] for k, v in arrays.items()} for i in range(NNCF_SAMPLES)]
+        model = openvino.Core().read_model(subject.onnx())
+        model.reshape({name: array.shape for name, array in samples[0].items()})
+        with contextlib.redirect_stdout(sys.stderr):
+            quantized = nncf.quantize(model, nncf.Dataset(samples), subset_size=NNCF_SAMPLES)
+        openvino.save_model(quantized, folder / "model.xml", compress_to_fp16=False)
+
+    return cached(subject.file("nncf"), quantize) / "model.xml"

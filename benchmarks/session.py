@@ -1,0 +1,63 @@
+"""What the sections of one run share: its settings, and engines that are built once."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from benchmarks.workspace import Subject, note
+from scripts.harness.program import Octavo
+
+
+@dataclass(frozen=True)
+class Session:
+    octavo: Octavo
+    scratch: Path  # Engines never outlive a run, so a table cannot describe an older program.
+    threads: int
+    rounds: int
+    peers: bool
+    precisions: list[str]
+    profiles: Path | None
+    failures: list[str] = field(default_factory=list)
+
+    def on(self, device: str) -> list[object]:
+        return ["--device", device, *(["--threads", self.threads] if device == "cpu" else [])]
+
+    def engine(self, subject: Subject, device: str, precision: str = "int8", batch: int = 1) -> Path:
+        """With default options, tuned at `batch`."""
+        path = self.scratch / f"{subject.label}-{device}-{precision}-{batch}.engine"
+        if not path.exists():
+            note(f"building {path.name}")
+            flags = [*subject.shape_flags(batch), "--precision", precision]
+            if precision == "int8":
+                flags += subject.calibration_flags()
+            cache = self.scratch / f"{device}.timings"
+            self.octavo(
+                "build", subject.onnx(), "-o", path, *flags, *self.on(device), "--timing-cache", cache
+            )
+        return path
+
+    def bench(self, engine: Path, inputs: Path, device: str, *flags: str) -> Any:
+        return self.octavo.json("bench", engine, "--inputs", inputs, *self.on(device), *flags)
+
+    def layers(self, engine: Path, device: str) -> Any:
+        return self.octavo.json("inspect", engine, *self.on(device))["layers"]
+
+    def save_profile(self, engine: Path, inputs: Path, device: str) -> None:
+        """Adds each layer's time, kind and tactic to one file a device, a line an engine."""
+        if not self.profiles:
+            return
+        times = {
+            layer["name"]: layer["ms"] for layer in self.bench(engine, inputs, device, "--profile")["layers"]
+        }
+        layers = [
+            {key: layer[key] for key in ("name", "kind", "precision", "tactic")}
+            | {
+                "ms": times.get(layer["name"]),
+                "shapes": [t["shape"] for t in layer["inputs"] + layer["outputs"]],
+            }
+            for layer in self.layers(engine, device)
+        ]
+        self.profiles.mkdir(parents=True, exist_ok=True)
+        with (self.profiles / f"{device}.jsonl").open("a") as file:
+            print(json.dumps({"engine": engine.stem, "layers": layers}), file=file)
