@@ -1,1 +1,5 @@
-octavo_module(data octavo_base)
+octavo_static_library(JPEG_LIBRARY jpeg libjpeg-dev)
+octavo_static_library(PNG_LIBRARY png libpng-dev)
+octavo_static_library(MINIZIP_LIBRARY minizip libminizip-dev)
+octavo_static_library(ZLIB_LIBRARY z zlib1g-dev)
+octavo_module(data octavo_base ${JPEG_LIBRARY} ${PNG_LIBRARY} ${MINIZIP_LIBRARY} ${ZLIB_LIBRARY})

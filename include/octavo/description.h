@@ -1,0 +1,60 @@
+// What an engine does on one device, as plain data.
+#pragma once
+
+#include "octavo/options.h"
+
+namespace octavo {
+
+struct Dimension {
+  int64_t size = 0;        // -1 if it depends on the inputs' shapes.
+  std::string expression;  // Then its name or formula, such as "batch".
+
+  bool is_free() const { return size < 0; }
+  bool operator==(const Dimension&) const = default;
+};
+
+// real = (code - zero_point) * scale
+struct Quantization {
+  float scale = 1;
+  int zero_point = 0;
+};
+
+struct TensorInfo {
+  std::string name;
+  DType dtype = DType::kFloat32;
+  // Of an input or output, as the caller holds it. Of a layer's tensor, in the model's axis order.
+  std::vector<Dimension> shape;
+  // The axes from outermost to innermost in memory: letters such as "nchw" or "nhwc" for four of them,
+  // otherwise "row_major" or a list such as "0,2,1". "broadcast" if it is repeated along an axis.
+  std::string layout;
+  std::optional<Quantization> quantization;
+  // Of an input with free dimensions. `min` and `max` are empty if it has no bounds.
+  std::optional<ShapeRange> range;
+};
+
+// "[batch, 3, 224, 224]"
+std::string shape_text(const TensorInfo& tensor);
+
+struct LayerInfo {
+  std::string name;
+  std::string kind;
+  Precision precision = Precision::kFp32;
+  std::string why;                 // The reason for its precision.
+  std::vector<std::string> nodes;  // The model's nodes whose work it does.
+  std::string tactic;
+  std::vector<TensorInfo> inputs, outputs;
+  int64_t multiply_adds = 0;  // At the shapes that the engine is tuned for.
+};
+
+struct Description {
+  std::string device;     // "cpu" or "cuda:sm_90"
+  std::string built_for;  // The same, of the device that the engine was built for.
+  Precision precision = Precision::kFp32;
+  double int8_mac_share = 0;  // From 0 to 1.
+  size_t file_bytes = 0;
+  std::vector<TensorInfo> inputs, outputs;
+  std::vector<LayerInfo> layers;
+  std::vector<std::string> folded;  // The model's nodes that are in no layer.
+};
+
+}  // namespace octavo

@@ -1,0 +1,129 @@
+#include <algorithm>
+
+#include "base/check.h"
+#include "base/text.h"
+#include "data/names.h"
+#include "data/npy.h"
+#include "data/sources.h"
+
+namespace octavo {
+namespace {
+
+using Inputs = std::optional<std::vector<ExpectedInput>>;
+
+bool is_archive(const std::filesystem::path& path) {
+  const std::unique_ptr<Stream> stream = open_file_stream(path);
+  std::string start(std::min<uint64_t>(stream->size(), kNpyMagic.size()), '\0');
+  stream->read(start.data(), start.size());
+  if (start != kNpyMagic && !start.starts_with("PK"))
+    refuse(fmt::format("data file {} is neither an .npy nor an .npz file", quote(path.string())),
+           "save the inputs with numpy.savez, or give a folder of JPEG or PNG pictures");
+  return start != kNpyMagic;
+}
+
+// The arrays of one file that the model wants, or all of them if there is no model.
+class ArrayFile {
+ public:
+  ArrayFile(const std::filesystem::path& path, const Inputs& inputs) {
+    const std::string origin = quote(path.string());
+    const bool archive = is_archive(path);
+    std::vector<std::string> names = archive ? zip_members(path) : std::vector<std::string>{""};
+    for (std::string& name : names)
+      if (name.ends_with(".npy")) name.resize(name.size() - 4);
+    const std::vector<std::string> wanted = inputs ? arrays_for_inputs(names, *inputs, origin) : names;
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      const size_t member = std::ranges::find(names, wanted[i]) - names.begin();
+      NpyReader reader = archive
+                             ? NpyReader(open_zip_stream(path, member), quote(wanted[i]) + " in " + origin)
+                             : NpyReader(open_file_stream(path), origin);
+      arrays_.push_back({wanted[i], std::move(reader), !inputs || (*inputs)[i].has_samples,
+                         inputs ? (*inputs)[i].tensor.shape.size() : 0});
+    }
+    rows_ = shared_rows();
+  }
+
+  int64_t samples() const { return rows_.value_or(1); }
+  bool ended() const { return ended_; }
+
+  Batch read(size_t batch_bytes) {
+    const int64_t rows = rows_.value_or(0);
+    size_t row_bytes = 1;
+    for (const Array& array : arrays_)
+      if (array.has_samples && rows > 0) row_bytes += array.reader.bytes() / rows;
+    const int64_t count = std::min(rows - done_, static_cast<int64_t>(batch_bytes / row_bytes) + 1);
+    Batch batch;
+    for (Array& array : arrays_) {
+      const bool cut = rows_ && array.has_samples;
+      if (!cut && !array.whole) array.whole = array.reader.read_all();
+      batch[array.name] = cut ? array.reader.read_rows(count) : array.whole;
+    }
+    done_ += count;
+    ended_ = done_ == rows;
+    return batch;
+  }
+
+ private:
+  struct Array {
+    std::string name;
+    NpyReader reader;
+    bool has_samples;
+    size_t least_rank;  // With fewer axes it is one sample that lacks its batch axis.
+    Tensor whole;
+  };
+
+  // Empty if the arrays cannot be cut alike.
+  std::optional<int64_t> shared_rows() const {
+    std::optional<int64_t> rows;
+    for (const Array& array : arrays_) {
+      if (!array.has_samples) continue;
+      const Extents& shape = array.reader.shape();
+      if (shape.empty() || shape.size() < array.least_rank || rows.value_or(shape[0]) != shape[0]) return {};
+      rows = shape[0];
+    }
+    return rows;
+  }
+
+  std::vector<Array> arrays_;
+  std::optional<int64_t> rows_;
+  int64_t done_ = 0;
+  bool ended_ = false;
+};
+
+class ArraySource : public DataSource {
+ public:
+  ArraySource(Paths files, size_t batch_bytes) : files_(std::move(files)), batch_bytes_(batch_bytes) {}
+
+  // Reading every header now finds a wrong file before the long work starts.
+  void expect(const std::vector<ExpectedInput>& inputs) override {
+    inputs_ = inputs;
+    samples_ = 0;
+    for (const std::filesystem::path& path : files_) samples_ += ArrayFile(path, inputs_).samples();
+  }
+
+  std::optional<Batch> next() override {
+    if (!file_ || file_->ended()) {
+      if (opened_ == files_.size()) return {};
+      file_ = std::make_unique<ArrayFile>(files_[opened_++], inputs_);
+    }
+    return file_->read(batch_bytes_);
+  }
+
+  int64_t samples() const override { return samples_; }
+  std::string origin() const override { return quote(files_[opened_ > 0 ? opened_ - 1 : 0].string()); }
+
+ private:
+  Paths files_;
+  size_t batch_bytes_;
+  Inputs inputs_;
+  int64_t samples_ = 0;
+  size_t opened_ = 0;
+  std::unique_ptr<ArrayFile> file_;
+};
+
+}  // namespace
+
+std::shared_ptr<DataSource> open_arrays(Paths files, size_t batch_bytes) {
+  return std::make_shared<ArraySource>(std::move(files), batch_bytes);
+}
+
+}  // namespace octavo

@@ -1,0 +1,43 @@
+#include "data/names.h"
+
+#include <algorithm>
+
+#include "base/check.h"
+#include "base/text.h"
+
+namespace octavo {
+namespace {
+
+std::string listed(const std::vector<std::string>& names) {
+  std::vector<std::string> quoted;
+  quoted.reserve(names.size());
+  for (const std::string& name : names) quoted.push_back(name.empty() ? "an unnamed array" : quote(name));
+  return names.empty() ? "nothing" : join(quoted, ", ");
+}
+
+}  // namespace
+
+std::string shape_text(const TensorInfo& tensor) {
+  std::vector<std::string> sizes;
+  sizes.reserve(tensor.shape.size());
+  for (const Dimension& dimension : tensor.shape)
+    sizes.push_back(dimension.is_free() ? dimension.expression : std::to_string(dimension.size));
+  return "[" + join(sizes, ", ") + "]";
+}
+
+std::vector<std::string> arrays_for_inputs(const std::vector<std::string>& names,
+                                           const std::vector<ExpectedInput>& inputs,
+                                           const std::string& origin) {
+  if (inputs.size() == 1 && names.size() == 1 && (names[0].empty() || names[0] == "arr_0")) return names;
+  std::vector<std::string> wanted, missing;
+  for (const ExpectedInput& input : inputs) {
+    wanted.push_back(input.tensor.name);
+    if (std::ranges::find(names, wanted.back()) == names.end()) missing.push_back(wanted.back());
+  }
+  if (!missing.empty())
+    refuse(fmt::format("{} has no array for input {}; it holds {}", origin, listed(missing), listed(names)),
+           fmt::format("save an .npz file whose keys are {}", listed(wanted)));
+  return wanted;
+}
+
+}  // namespace octavo

@@ -1,0 +1,16 @@
+// The two kinds of data on disk. Each reads its files in the order given.
+#pragma once
+
+#include "octavo/data.h"
+
+namespace octavo {
+
+using Paths = std::vector<std::filesystem::path>;
+
+// .npy and .npz files, told apart by their contents. A large one comes in batches of about `batch_bytes`.
+std::shared_ptr<DataSource> open_arrays(Paths files, size_t batch_bytes = size_t{16} << 20);
+
+// One picture a batch.
+std::shared_ptr<DataSource> open_pictures(Paths files, const std::optional<Preprocessing>& preprocessing);
+
+}  // namespace octavo
