@@ -1,0 +1,44 @@
+// Running an engine.
+#pragma once
+
+#include "octavo/data.h"
+#include "octavo/engine.h"
+
+namespace octavo {
+
+using Addresses = std::map<std::string, void*>;
+
+// Holds the memory of one inference, so each thread needs its own. It keeps its engine alive. The first
+// context of an engine packs the weights and loads the kernels.
+class Context {
+ public:
+  explicit Context(const Engine& engine);
+  Context(Context&&) noexcept;
+  Context& operator=(Context&&) noexcept;
+  ~Context();
+
+  // One inference on host tensors that have exactly the engine's names and types, and shapes that it takes.
+  Batch run(const Batch& inputs);
+  // Any number of samples: fits them to the engine, cuts them into pieces and passes on each one's outputs.
+  void run(DataSource& data, const std::function<void(const Batch&)>& receive, const Observer& observer = {});
+
+  // The caller's own dense arrays in the device's memory, each aligned to 16 bytes.
+  void bind(const Shapes& input_shapes, const Addresses& inputs, const Addresses& outputs);
+  // Enqueues one inference on what is bound. The outputs are ready after wait().
+  void launch();
+  void wait();
+
+  // Binds inputs for timing, and returns their shapes. They come from `data`, or are random without it.
+  // `shapes` may name some inputs; by default they have the data's shapes, or those that were tuned for.
+  Shapes stage(const Shapes& shapes = {}, DataSource* data = nullptr);
+  // The milliseconds of each of `count` inferences on what is bound, launched back to back.
+  std::vector<double> time(int count);
+  // The milliseconds of each layer of Engine::describe(), from one run. It leaves the outputs invalid.
+  std::vector<double> profile();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace octavo

@@ -1,0 +1,48 @@
+// A model made ready to run.
+#pragma once
+
+#include <filesystem>
+
+#include "octavo/description.h"
+
+namespace octavo {
+
+// "0.1.0"
+std::string_view version();
+
+struct LoadOptions {
+  std::string device = "auto";  // Or "cpu", "cuda", "cuda:N", "cuda:sm_XY".
+  int threads = 0;              // 0 for all that are available.
+  Observer observer;            // Used only until the call returns.
+};
+
+using Shapes = std::map<std::string, Extents>;
+
+// Immutable, and safe to use from any number of threads. Copies share everything. A Context runs it.
+class Engine {
+ public:
+  struct State;
+  explicit Engine(std::shared_ptr<const State> state);
+
+  // In the model's order.
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  Shapes output_shapes(const Shapes& input_shapes) const;
+  Description describe() const;
+
+  // Each of these replaces `path` in one step, or leaves it as it was.
+  void save(const std::filesystem::path& path) const;
+  // As ONNX, with Q/DQ nodes wherever the engine rounds to INT8.
+  void export_model(const std::filesystem::path& path) const;
+  // As a TensorRT calibration cache if `path` ends in .cache, and otherwise as JSON.
+  void export_ranges(const std::filesystem::path& path, const Observer& observer = {}) const;
+
+ private:
+  friend class Context;
+  std::shared_ptr<const State> state_;
+};
+
+// Any engine opens on any device. The file is mapped: replace it if you like, but do not write into it.
+Engine load(const std::filesystem::path& path, const LoadOptions& options = {});
+
+}  // namespace octavo

@@ -1,0 +1,8 @@
+// All of Octavo's public interface.
+#pragma once
+
+#include "octavo/build.h"
+#include "octavo/context.h"
+#include "octavo/data.h"
+#include "octavo/engine.h"
+#include "octavo/error.h"

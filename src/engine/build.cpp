@@ -1,0 +1,122 @@
+// The pipeline, from an ONNX model to a tuned engine.
+#include "octavo/build.h"
+
+#include "base/text.h"
+#include "engine/calibration_data.h"
+#include "engine/constraints.h"
+#include "engine/state.h"
+#include "engine/timing_file.h"
+#include "quantize/quantize.h"
+#include "rewrite/rewrite.h"
+#include "runtime/devices.h"
+#include "runtime/tuning.h"
+
+namespace octavo {
+namespace {
+
+// Whatever can be refused before the model is read.
+void check_options(const BuildOptions& options) {
+  check_calibrator(options.calibrator);
+  if (options.float_type == Precision::kInt8) refuse("--float asks for int8", "use fp16 or fp32");
+  for (const auto& [name, format] : options.io_formats)
+    if (format.dtype && !is_8bit(*format.dtype) && *format.dtype != DType::kFloat16)
+      refuse(fmt::format("--io-format for {} asks for {}", quote(name), name_of(*format.dtype)),
+             "use int8, uint8 or fp16");
+}
+
+bool brings_ranges(const BuildOptions& options) { return options.calibration || !options.ranges.empty(); }
+
+Precision choose_precision(const Graph& graph, const BuildOptions& options) {
+  const bool has_ranges = brings_ranges(options) || is_quantized(graph);
+  const Precision precision = options.precision.value_or(has_ranges ? Precision::kInt8 : Precision::kFp32);
+  if (precision == Precision::kInt8 && !has_ranges)
+    refuse("INT8 needs the tensors' ranges, and the model has no quantized nodes",
+           "pass --calib with typical inputs, or --ranges");
+  if (precision != Precision::kInt8 && brings_ranges(options))
+    warn(options.observer, fmt::format("--precision {} quantizes nothing, whatever --calib or --ranges say",
+                                       name_of(precision)));
+  return precision;
+}
+
+// Leaves Q/DQ nodes exactly where the engine will round.
+void place_roundings(Graph& graph, Precision precision, const QuantizeOptions& quantize,
+                     const BuildOptions& options, const std::shared_ptr<Backend>& backend) {
+  if (precision == Precision::kInt8 && brings_ranges(options)) {
+    quantize_graph(graph, quantize,
+                   backend->traits().runnable ? backend : open_backend("cpu", options.threads),
+                   options.observer);
+  } else if (is_quantized(graph)) {
+    remove_quantization(graph, /*everything=*/precision != Precision::kInt8, options.observer);
+  } else {
+    return;
+  }
+  simplify(graph, options.observer);
+}
+
+// The device-neutral half. `sample` gets the first calibration sample, if there is one.
+EngineFile make_lasting_part(const ModelReader& read, const BuildOptions& options,
+                             const std::shared_ptr<Backend>& backend, Batch& sample) {
+  Model model = read_with_profile(read, options.shapes);
+  apply_constraints(model, options);
+  Graph& graph = model.graph;
+  const Graph as_read = options.ranges.empty() ? Graph{} : graph;
+  simplify(graph, options.observer);
+  const Precision precision = choose_precision(graph, options);
+
+  std::optional<CalibrationData> data;
+  if (options.calibration) sample = data.emplace(*options.calibration, graph, options.shapes).first();
+  QuantizeOptions quantize;
+  quantize.data = data ? &*data : nullptr;
+  quantize.calibrator = options.calibrator;
+  quantize.ranges = options.ranges;
+  quantize.as_read = options.ranges.empty() ? nullptr : &as_read;
+  quantize.symmetric = options.symmetric;
+  place_roundings(graph, precision, quantize, options, backend);
+
+  EngineFile file;
+  file.manifest = {.built_for = backend->traits().name,
+                   .precision = precision,
+                   .options = {.float_type = precision == Precision::kInt8 ? options.float_type : precision,
+                               .shapes = completed_profile(options.shapes, graph, sample, options.observer),
+                               .io_formats = options.io_formats,
+                               .workspace_limit = options.workspace_bytes},
+                   .user_nodes = std::move(model.node_names)};
+  store_graph(graph, file);
+  return file;
+}
+
+Engine build_model(const ModelReader& read, const BuildOptions& options) {
+  const Observer& observer = options.observer;
+  check_options(options);
+  std::shared_ptr<Backend> backend = open_backend(options.device, options.threads, observer);
+  const bool keeps_timings = !options.timing_cache.empty();
+  TimingCache timings = keeps_timings ? read_timing_file(options.timing_cache, observer) : TimingCache{};
+
+  Batch sample;
+  EngineFile file = make_lasting_part(read, options, backend, sample);
+  // Planned from the stored form, as load() will, so that the engine is the same before and after saving.
+  Plan plan = make_plan(stored_graph(file), *backend, file.manifest.options, observer);
+  if (backend->traits().runnable) {
+    tune_plan(plan, backend, timings, sample, file.manifest.options, observer);
+    if (keeps_timings) extend_timing_file(options.timing_cache, timings, observer);
+  } else if (const int untimed = apply_cache(plan, *backend, timings); untimed > 0) {
+    warn(observer,
+         fmt::format("this machine has no {}, so the kernels of {} layers were chosen without timing",
+                     backend->traits().name, untimed));
+  }
+  file.tactics = tactics_of(plan, *backend);
+  file.binaries = backend->compile(choices_of(plan));
+  return Engine(std::make_shared<Engine::State>(std::move(file), std::move(backend), std::move(plan)));
+}
+
+}  // namespace
+
+Engine build(const std::filesystem::path& model, const BuildOptions& options) {
+  return build_model([&](const ReadOptions& how) { return read_onnx_file(model, how); }, options);
+}
+
+Engine build_from_bytes(std::string_view model, const BuildOptions& options) {
+  return build_model([&](const ReadOptions& how) { return read_onnx({model}, "<bytes>", how); }, options);
+}
+
+}  // namespace octavo

@@ -1,0 +1,62 @@
+#include "engine/calibration_data.h"
+
+#include <cmath>
+#include <utility>
+
+#include "base/arrays.h"
+#include "base/text.h"
+#include "engine/describe.h"
+#include "engine/fit.h"
+
+namespace octavo {
+namespace {
+
+std::vector<ExpectedInput> inputs_of(const Graph& graph, const Profile& profile) {
+  std::vector<TensorInfo> tensors;
+  for (const ValueId id : graph.inputs()) {
+    const Value& value = graph.value(id);
+    Port port{.name = value.name, .dtype = value.dtype, .shape = value.shape};
+    if (profile.contains(value.name)) port.range = profile.at(value.name);
+    tensors.push_back(describe_port(port));
+  }
+  std::vector<ExpectedInput> inputs = expected_inputs(tensors);
+  // Vectors of any length are signals, not lists of scalar samples.
+  if (std::ranges::all_of(tensors, [](const TensorInfo& tensor) { return tensor.shape.size() < 2; }))
+    for (ExpectedInput& input : inputs)
+      if (input.has_samples && input.tensor.shape[0].is_free()) input.has_samples = false;
+  return inputs;
+}
+
+bool has_nan(const Tensor& array) {
+  if (!is_float(array.dtype())) return false;
+  const Tensor floats = cast(array, DType::kFloat32);
+  return std::ranges::any_of(floats.values<float>(), [](float x) { return std::isnan(x); });
+}
+
+}  // namespace
+
+CalibrationData::CalibrationData(DataSource& source, const Graph& graph, const Profile& profile)
+    : CalibrationData(source, inputs_of(graph, profile)) {}
+
+CalibrationData::CalibrationData(DataSource& source, const std::vector<ExpectedInput>& inputs)
+    : pieces_(source, inputs) {
+  if (const TensorInfo* lead = leading_input(inputs)) batch_ = std::max<int64_t>(lead->shape[0].size, 1);
+  pieces_.set_size({.least = batch_, .most = batch_});
+  const std::optional<Batch> first = pieces_.next();
+  if (!first) refuse("the calibration data has no samples", "give --calib some typical inputs of the model");
+  for (const auto& [name, array] : *first) first_[name] = array.clone();
+}
+
+std::optional<Batch> CalibrationData::next() {
+  std::optional<Batch> piece = std::exchange(started_, true) ? pieces_.next() : first_;
+  if (!piece) return {};
+  for (const auto& [name, array] : *piece)
+    if (has_nan(array))
+      refuse(fmt::format("calibration input {} has a NaN in {}", quote(name), origin()),
+             "check the preprocessing, or leave that sample out");
+  return piece;
+}
+
+int64_t CalibrationData::samples() const { return round_up(pieces_.samples(), batch_); }
+
+}  // namespace octavo

@@ -1,0 +1,79 @@
+#include "engine/constraints.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "base/check.h"
+#include "base/text.h"
+
+namespace octavo {
+namespace {
+
+// A name such as "split[0]" also matches itself.
+bool matches(const std::string& pattern, const std::string& name) {
+  return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
+bool writes_match(const Graph& graph, const Node& node, const std::string& pattern) {
+  return std::ranges::any_of(node.outputs, [&](ValueId id) {
+    const Value& value = graph.value(id);
+    return matches(pattern, value.name) || std::ranges::any_of(value.aliases, [&](const std::string& name) {
+             return matches(pattern, name);
+           });
+  });
+}
+
+// Real names to show beside a pattern that found none: those that contain it, or else the first few.
+std::string example_names(const Model& model, const std::string& pattern) {
+  constexpr size_t kShown = 4;
+  std::vector<std::string> names;
+  for (const std::string& wider : {"*" + pattern + "*", std::string("*")}) {
+    for (const std::string& name : model.node_names)
+      if (names.size() < kShown && fnmatch(wider.c_str(), name.c_str(), FNM_CASEFOLD) == 0)
+        names.push_back(quote(name));
+    if (!names.empty()) break;
+  }
+  return join(names, ", ");
+}
+
+// One of the user's nodes may have been read as several, and a match takes them all.
+std::vector<NodeId> select(const Model& model, const std::string& pattern, std::string_view flag) {
+  const Graph& graph = model.graph;
+  const std::vector<NodeId> order = graph.order();
+  std::unordered_set<std::string> chosen;
+  for (const std::string& name : model.node_names)
+    if (matches(pattern, name)) chosen.insert(name);
+  for (const NodeId id : order)
+    if (const Node& node = graph.node(id); writes_match(graph, node, pattern))
+      chosen.insert(node.notes.origins.begin(), node.notes.origins.end());
+  if (chosen.empty())
+    refuse(fmt::format("{} {} matches no node and no node's output", flag, quote(pattern)),
+           fmt::format("a pattern must match a whole name, such as {}; * stands for any text",
+                       example_names(model, pattern)));
+
+  std::vector<NodeId> nodes;
+  for (const NodeId id : order)
+    if (std::ranges::any_of(graph.node(id).notes.origins,
+                            [&](const std::string& origin) { return chosen.contains(origin); }))
+      nodes.push_back(id);
+  return nodes;
+}
+
+}  // namespace
+
+void apply_constraints(Model& model, const BuildOptions& options) {
+  for (const PrecisionRule& rule : options.layer_precision)
+    for (const NodeId id : select(model, rule.pattern, "--layer-precision"))
+      model.graph.notes(id).precision = rule.precision;
+  for (const PrecisionRule& rule : options.output_precision) {
+    if (rule.precision == Precision::kInt8)
+      refuse(fmt::format("--output-precision {} asks for int8", quote(rule.pattern)), "use fp32 or fp16");
+    for (const NodeId id : select(model, rule.pattern, "--output-precision"))
+      model.graph.notes(id).output_precision = rule.precision;
+  }
+  for (const std::string& pattern : options.no_fuse)
+    for (const NodeId id : select(model, pattern, "--no-fuse")) model.graph.notes(id).no_fuse = true;
+}
+
+}  // namespace octavo

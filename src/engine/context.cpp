@@ -1,0 +1,139 @@
+#include "octavo/context.h"
+
+#include "base/text.h"
+#include "engine/fit.h"
+#include "engine/pieces.h"
+#include "engine/run_pieces.h"
+#include "engine/state.h"
+#include "runtime/tuning.h"
+
+namespace octavo {
+namespace {
+
+constexpr uintptr_t kBufferAlignment = 16;
+// Data with more samples than this is taken for a data set, not for a batch, if the engine sets no bound.
+constexpr int64_t kLargestTimedBatch = 256;
+
+std::vector<void*> in_port_order(const Addresses& addresses, const std::vector<Port>& ports,
+                                 const Bindings& bindings, std::string_view role) {
+  std::vector<void*> ordered;
+  for (const Port& port : ports) {
+    const auto found = addresses.find(port.name);
+    void* address = found == addresses.end() ? nullptr : found->second;
+    if (!address && product(port.shape).evaluate(bindings) > 0)
+      refuse(fmt::format("{} {} has no address", role, quote(port.name)), "bind every input and output");
+    if (reinterpret_cast<uintptr_t>(address) % kBufferAlignment != 0)
+      refuse(fmt::format("{} {} is not aligned to {} bytes", role, quote(port.name), kBufferAlignment),
+             "give it an allocation of its own");
+    ordered.push_back(address);
+  }
+  return ordered;
+}
+
+// The other inputs follow the given ones in the dimensions that they share, and are otherwise as tuned.
+Shapes completed_shapes(const Plan& plan, Shapes shapes) {
+  Bindings bindings = plan.typical;
+  for (const Port& port : plan.inputs) {
+    const auto given = shapes.find(port.name);
+    if (given == shapes.end() || given->second.size() != port.shape.size()) continue;
+    for (size_t axis = 0; axis < port.shape.size(); ++axis)
+      if (const auto symbol = port.shape[axis].symbol_name()) bindings[*symbol] = given->second[axis];
+  }
+  for (const Port& port : plan.inputs) shapes.try_emplace(port.name, evaluate(port.shape, bindings));
+  return shapes;
+}
+
+bool is_one_batch(int64_t samples, const TensorInfo& lead) {
+  if (!lead.shape[0].is_free() || samples == 0) return false;
+  if (!lead.range || lead.range->max.empty()) return samples <= kLargestTimedBatch;
+  return samples >= lead.range->min[0] && samples <= lead.range->max[0];
+}
+
+Batch timing_piece(DataSource& data, const std::vector<TensorInfo>& inputs, const Shapes& asked,
+                   const Shapes& completed) {
+  const std::vector<ExpectedInput> expected = expected_inputs(inputs);
+  Pieces pieces(data, expected);
+  if (const TensorInfo* lead = leading_input(expected)) {
+    const bool whole = asked.empty() && is_one_batch(pieces.samples(), *lead);
+    const int64_t batch = whole ? pieces.samples() : completed.at(lead->name)[0];
+    pieces.set_size({.least = batch, .most = batch});
+  }
+  const std::optional<Batch> piece = pieces.next();
+  if (!piece) refuse("the data has no samples", "give --inputs at least one, or leave it out");
+  Batch kept;
+  for (const auto& [name, array] : *piece) {
+    if (asked.contains(name) && asked.at(name) != array.shape())
+      refuse(fmt::format("--shape gives input {} the shape {}, but the data makes it {}", quote(name),
+                         shape_text(asked.at(name)), shape_text(array.shape())),
+             "with --inputs, use --shape to change only the batch");
+    kept[name] = array.clone();
+  }
+  return kept;
+}
+
+}  // namespace
+
+struct Context::State {
+  explicit State(std::shared_ptr<const Engine::State> of)
+      : engine(std::move(of)), runner(engine->executable()) {}
+
+  Runner& bound_runner() {
+    if (!bound) refuse("the context has nothing bound", "call bind() or stage() first");
+    return runner;
+  }
+
+  std::shared_ptr<const Engine::State> engine;
+  Runner runner;
+  bool bound = false;
+};
+
+Context::Context(const Engine& engine) : state_(std::make_unique<State>(engine.state_)) {}
+Context::Context(Context&&) noexcept = default;
+Context& Context::operator=(Context&&) noexcept = default;
+Context::~Context() = default;
+
+Batch Context::run(const Batch& inputs) {
+  state_->bound = false;
+  return state_->runner.run(inputs);
+}
+
+void Context::run(DataSource& data, const std::function<void(const Batch&)>& receive,
+                  const Observer& observer) {
+  state_->bound = false;
+  run_pieces(state_->runner, *state_->engine->plan, state_->engine->inputs, data, receive, observer);
+}
+
+void Context::bind(const Shapes& input_shapes, const Addresses& inputs, const Addresses& outputs) {
+  const Plan& plan = *state_->engine->plan;
+  state_->bound = false;
+  const Bindings bindings = bind_shapes(plan, input_shapes);
+  state_->runner.bind(bindings, in_port_order(inputs, plan.inputs, bindings, "input"),
+                      in_port_order(outputs, plan.outputs, bindings, "output"));
+  state_->bound = true;
+}
+
+void Context::launch() { state_->bound_runner().launch(); }
+
+void Context::wait() { state_->runner.wait(); }
+
+Shapes Context::stage(const Shapes& shapes, DataSource* data) {
+  const Plan& plan = *state_->engine->plan;
+  state_->bound = false;
+  Shapes staged = completed_shapes(plan, shapes);
+  const Bindings bindings = data && shapes.empty() ? plan.typical : bind_shapes(plan, staged);
+  const Batch inputs =
+      data ? timing_piece(*data, state_->engine->inputs, shapes, staged) : timing_inputs(plan, bindings);
+  state_->runner.stage(inputs);
+  state_->bound = true;
+  for (const auto& [name, array] : inputs) staged[name] = array.shape();
+  return staged;
+}
+
+std::vector<double> Context::time(int count) {
+  if (count < 1) refuse(fmt::format("cannot time {} inferences", count), "ask for at least one");
+  return state_->bound_runner().time(count);
+}
+
+std::vector<double> Context::profile() { return state_->bound_runner().profile(); }
+
+}  // namespace octavo

@@ -1,0 +1,98 @@
+#include "engine/describe.h"
+
+#include <numeric>
+
+#include "base/text.h"
+
+namespace octavo {
+namespace {
+
+std::vector<Dimension> dimensions_of(const Shape& shape) {
+  std::vector<Dimension> dimensions;
+  for (const Dim& dim : shape)
+    dimensions.push_back(dim.is_constant() ? Dimension{dim.value()} : Dimension{-1, dim.text()});
+  return dimensions;
+}
+
+std::vector<size_t> axes_in_order(size_t rank) {
+  std::vector<size_t> axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+std::string layout_name(const std::vector<size_t>& axes) {
+  std::vector<std::string> names;
+  names.reserve(axes.size());
+  for (const size_t axis : axes)
+    names.push_back(axes.size() == 4 ? std::string(1, "nchw"[axis]) : std::to_string(axis));
+  if (axes.size() == 4) return join(names, "");
+  return std::ranges::is_sorted(axes) ? "row_major" : join(names, ",");
+}
+
+// The stride of an axis of size 1 means nothing, so a tensor may have several layouts. The usual ones win.
+std::string layout_of(const Operand& operand, const Bindings& typical) {
+  const Extents strides = evaluate(operand.strides, typical);
+  const auto matters = [&](size_t axis) { return !(operand.shape[axis] == Dim(1)); };
+  const auto outer = [&](size_t a, size_t b) { return std::abs(strides[a]) > std::abs(strides[b]); };
+  const auto explains = [&](std::vector<size_t> axes) {
+    std::erase_if(axes, std::not_fn(matters));
+    return std::ranges::is_sorted(axes, outer);
+  };
+  std::vector<size_t> axes = axes_in_order(strides.size());
+  for (const size_t axis : axes)
+    if (matters(axis) && operand.strides[axis] == Dim(0)) return "broadcast";
+  if (axes.size() == 4 && strides[1] == 1 && strides[3] != 1 && explains({0, 2, 3, 1})) return "nhwc";
+  if (!explains(axes)) std::ranges::stable_sort(axes, outer);
+  return layout_name(axes);
+}
+
+std::vector<TensorInfo> describe_operands(const std::vector<Operand>& operands, const Bindings& typical) {
+  std::vector<TensorInfo> tensors;
+  for (const Operand& operand : operands) {
+    tensors.push_back(
+        {operand.name, operand.dtype, dimensions_of(operand.shape), layout_of(operand, typical)});
+    if (operand.quantized) tensors.back().quantization = Quantization{operand.scale, operand.zero_point};
+  }
+  return tensors;
+}
+
+}  // namespace
+
+TensorInfo describe_port(const Port& port) {
+  std::vector<size_t> axes = axes_in_order(port.shape.size());
+  if (port.channels_last && axes.size() > 2) std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
+  TensorInfo tensor{port.name, port.dtype, dimensions_of(port.shape), layout_name(axes)};
+  if (port.quantized) tensor.quantization = Quantization{port.scale, port.zero_point};
+  if (!is_constant(port.shape)) tensor.range = port.range;
+  return tensor;
+}
+
+Description describe_plan(const Plan& plan, const std::vector<std::string>& user_nodes) {
+  Description description;
+  for (const Port& port : plan.inputs) description.inputs.push_back(describe_port(port));
+  for (const Port& port : plan.outputs) description.outputs.push_back(describe_port(port));
+
+  std::unordered_set<std::string> placed;
+  double all = 0, int8 = 0;
+  for (const Layer& layer : plan.layers) {
+    const int64_t work = multiply_adds(layer, plan.typical);
+    description.layers.push_back({.name = layer.name,
+                                  .kind = kind_of(layer),
+                                  .precision = layer.precision,
+                                  .why = layer.why,
+                                  .nodes = layer.nodes,
+                                  .tactic = layer.tactic,
+                                  .inputs = describe_operands(layer.inputs, plan.typical),
+                                  .outputs = describe_operands(layer.outputs, plan.typical),
+                                  .multiply_adds = work});
+    placed.insert(layer.nodes.begin(), layer.nodes.end());
+    all += static_cast<double>(work);
+    if (layer.precision == Precision::kInt8) int8 += static_cast<double>(work);
+  }
+  description.int8_mac_share = all > 0 ? int8 / all : 0;
+  for (const std::string& node : user_nodes)
+    if (!placed.contains(node)) description.folded.push_back(node);
+  return description;
+}
+
+}  // namespace octavo

@@ -1,0 +1,14 @@
+// From a plan to the public description of it.
+#pragma once
+
+#include "octavo/description.h"
+#include "plan/plan.h"
+
+namespace octavo {
+
+TensorInfo describe_port(const Port& port);
+
+// Fills in the tensors, the layers, the INT8 share and the folded nodes.
+Description describe_plan(const Plan& plan, const std::vector<std::string>& user_nodes);
+
+}  // namespace octavo

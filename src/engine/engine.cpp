@@ -1,0 +1,83 @@
+#include "base/text.h"
+#include "engine/describe.h"
+#include "engine/state.h"
+#include "onnx/writer.h"
+#include "quantize/quantize.h"
+#include "runtime/devices.h"
+
+namespace octavo {
+
+std::string_view version() { return OCTAVO_VERSION; }
+
+Engine::State::State(EngineFile contents, std::shared_ptr<Backend> device, Plan tuned)
+    : file(std::move(contents)), backend(std::move(device)), plan(std::make_shared<Plan>(std::move(tuned))) {
+  for (const Port& port : plan->inputs) inputs.push_back(describe_port(port));
+  for (const Port& port : plan->outputs) outputs.push_back(describe_port(port));
+}
+
+std::shared_ptr<const Executable> Engine::State::executable() const {
+  const std::lock_guard lock(mutex_);
+  if (!executable_) {
+    backend->adopt(file.binaries);
+    executable_ = make_executable(backend, plan);
+  }
+  return executable_;
+}
+
+Engine::Engine(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+const std::vector<TensorInfo>& Engine::inputs() const { return state_->inputs; }
+
+const std::vector<TensorInfo>& Engine::outputs() const { return state_->outputs; }
+
+Shapes Engine::output_shapes(const Shapes& input_shapes) const {
+  const Bindings bindings = bind_shapes(*state_->plan, input_shapes);
+  Shapes shapes;
+  for (const Port& port : state_->plan->outputs) shapes[port.name] = evaluate(port.shape, bindings);
+  return shapes;
+}
+
+Description Engine::describe() const {
+  const Manifest& manifest = state_->file.manifest;
+  Description description = describe_plan(*state_->plan, manifest.user_nodes);
+  description.device = state_->backend->traits().name;
+  description.built_for = manifest.built_for;
+  description.precision = manifest.precision;
+  description.file_bytes = engine_file_bytes(state_->file);
+  return description;
+}
+
+void Engine::save(const std::filesystem::path& path) const { write_engine_file(state_->file, path); }
+
+void Engine::export_model(const std::filesystem::path& path) const {
+  constexpr size_t kProtobufLimit = 2'000'000'000;
+  const EngineFile& file = state_->file;
+  const bool external = file.model.bytes.size() + file.weights.bytes.size() > kProtobufLimit;
+  const std::string location = external ? path.filename().string() + ".data" : "";
+  const OnnxBytes bytes = write_onnx(stored_graph(file), location);
+  if (external) write_file(path.parent_path() / location, bytes.external, "model's weights");
+  write_file(path, bytes.model, "model");
+}
+
+void Engine::export_ranges(const std::filesystem::path& path, const Observer& observer) const {
+  if (const Precision precision = state_->file.manifest.precision; precision != Precision::kInt8)
+    refuse(fmt::format("the engine was built for {}, so it has no ranges", name_of(precision)),
+           "build it with --calib");
+  write_ranges(stored_graph(state_->file), path, observer);
+}
+
+Engine load(const std::filesystem::path& path, const LoadOptions& options) {
+  EngineFile file = read_engine_file(path);
+  std::shared_ptr<Backend> backend = open_backend(options.device, options.threads, options.observer);
+  Plan plan = make_plan(stored_graph(file), *backend, file.manifest.options, options.observer);
+  if (apply_cache(plan, *backend, file.tactics) > 0) {
+    const std::string &device = backend->traits().name, &built_for = file.manifest.built_for;
+    warn(options.observer,
+         fmt::format("the engine is not tuned for {}: it was built for {}; build it again for full speed",
+                     device,
+                     device == built_for ? "another chip, thread count or release" : printable(built_for)));
+  }
+  return Engine(std::make_shared<Engine::State>(std::move(file), std::move(backend), std::move(plan)));
+}
+
+}  // namespace octavo

@@ -1,0 +1,74 @@
+#include "engine/engine_file.h"
+
+#include "engine/container.h"
+#include "onnx/reader.h"
+#include "onnx/writer.h"
+
+namespace octavo {
+namespace {
+
+enum Section { kManifest, kModel, kWeights, kTactics, kBinaries, kSectionCount };
+
+constexpr FileKind kEngine{.magic = "OCTAVO-E",
+                           .version = 1,
+                           .sections = kSectionCount,
+                           .what = "engine",
+                           .remedy = "make one with `octavo build MODEL.onnx -o ENGINE`"};
+
+// Owns the sections that are not kept in their stored form.
+struct Encoded {
+  explicit Encoded(const EngineFile& file)
+      : manifest(encode_manifest(file.manifest)),
+        tactics(encode_table(file.tactics)),
+        binaries(encode_table(file.binaries)),
+        sections{manifest, file.model.bytes, file.weights.bytes, tactics, binaries} {}
+
+  std::string manifest, tactics, binaries;
+  std::vector<std::string_view> sections;
+};
+
+}  // namespace
+
+void store_graph(const Graph& graph, EngineFile& file) {
+  OnnxBytes bytes = write_onnx(graph, "weights");
+  file.model = make_blob(std::move(bytes.model));
+  file.weights = make_blob(std::move(bytes.external));
+  for (const NodeId id : graph.order()) {
+    const Node& node = graph.node(id);
+    file.manifest.notes[node.name] = node.notes;
+    for (const auto* values : {&node.inputs, &node.outputs})
+      for (const ValueId value : *values)
+        if (value != kNone && !graph.value(value).aliases.empty())
+          file.manifest.aliases[graph.value(value).name] = graph.value(value).aliases;
+  }
+}
+
+Graph stored_graph(const EngineFile& file) {
+  const ReadOptions options{.external = [&](const std::string&) { return file.weights; }, .canonical = true};
+  Graph graph = read_onnx(file.model, "the engine's model", options).graph;
+  for (const NodeId id : graph.order()) {
+    const auto found = file.manifest.notes.find(graph.node(id).name);
+    graph.notes(id) = found == file.manifest.notes.end() ? Notes{} : found->second;
+  }
+  for (const auto& [name, aliases] : file.manifest.aliases)
+    if (const ValueId value = graph.find_value(name); value != kNone)
+      for (const std::string& alias : aliases) graph.add_alias(value, alias);
+  return graph;
+}
+
+EngineFile read_engine_file(const std::filesystem::path& path) {
+  const std::vector<Blob> sections = read_container(read_file(path, kEngine.what), kEngine, path.string());
+  return {.manifest = decode_manifest(sections[kManifest].bytes),
+          .model = sections[kModel],
+          .weights = sections[kWeights],
+          .tactics = decode_table(sections[kTactics].bytes),
+          .binaries = decode_table(sections[kBinaries].bytes)};
+}
+
+void write_engine_file(const EngineFile& file, const std::filesystem::path& path) {
+  write_container(path, kEngine, Encoded(file).sections);
+}
+
+size_t engine_file_bytes(const EngineFile& file) { return container_bytes(Encoded(file).sections); }
+
+}  // namespace octavo

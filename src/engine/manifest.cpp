@@ -1,0 +1,155 @@
+#include "engine/manifest.h"
+
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+
+namespace octavo {
+namespace {
+
+using Json = nlohmann::json;
+
+[[noreturn]] void malformed(std::string_view fault) {
+  refuse(fmt::format("the engine's manifest is malformed: {}", printable(fault)), "build the engine again");
+}
+
+// A model's names are any bytes, and JSON holds only Unicode.
+std::string escaped(std::string_view name) {
+  std::string text;
+  for (const char c : name) {
+    const auto byte = static_cast<unsigned char>(c);
+    text += byte >= 0x80 || c == '%' ? fmt::format("%{:02X}", byte) : std::string(1, c);
+  }
+  return text;
+}
+
+std::string unescaped(std::string_view text) {
+  std::string name;
+  for (size_t i = 0; i < text.size(); ++i) {
+    auto byte = static_cast<unsigned char>(text[i]);
+    if (byte == '%') {
+      if (i + 3 > text.size()) malformed("a name ends in half an escape");
+      std::from_chars(text.data() + i + 1, text.data() + i + 3, byte, 16);
+      i += 2;
+    }
+    name += static_cast<char>(byte);
+  }
+  return name;
+}
+
+Json write_names(const std::vector<std::string>& names) {
+  Json list = Json::array();
+  for (const std::string& name : names) list.push_back(escaped(name));
+  return list;
+}
+
+std::vector<std::string> read_names(const Json& list) {
+  std::vector<std::string> names;
+  for (const Json& name : list) names.push_back(unescaped(name.get<std::string>()));
+  return names;
+}
+
+template <class Enum>
+Enum read_enum(const Json& json, std::initializer_list<Enum> choices) {
+  const auto name = json.get<std::string>();
+  for (const Enum choice : choices)
+    if (name_of(choice) == name) return choice;
+  malformed(fmt::format("unknown type '{}'", name));
+}
+
+Precision read_precision(const Json& json) {
+  return read_enum(json, {Precision::kFp32, Precision::kFp16, Precision::kInt8});
+}
+
+Json write_notes(const Notes& notes) {
+  Json json = {{"origins", write_names(notes.origins)}};
+  if (!notes.why.empty()) json["why"] = escaped(notes.why);
+  if (notes.precision) json["precision"] = name_of(*notes.precision);
+  if (notes.output_precision) json["output_precision"] = name_of(*notes.output_precision);
+  if (notes.no_fuse) json["no_fuse"] = true;
+  return json;
+}
+
+Notes read_notes(const Json& json) {
+  Notes notes;
+  notes.origins = read_names(json.at("origins"));
+  notes.why = unescaped(json.value("why", ""));
+  if (json.contains("precision")) notes.precision = read_precision(json["precision"]);
+  if (json.contains("output_precision")) notes.output_precision = read_precision(json["output_precision"]);
+  notes.no_fuse = json.value("no_fuse", false);
+  return notes;
+}
+
+Json write_range(const ShapeRange& range) {
+  return {{"min", range.min}, {"opt", range.opt}, {"max", range.max}};
+}
+
+ShapeRange read_range(const Json& json) {
+  return {json.at("min").get<Extents>(), json.at("opt").get<Extents>(), json.at("max").get<Extents>()};
+}
+
+Json write_format(const IoFormat& format) {
+  Json json = {{"channels_last", format.channels_last}};
+  if (format.dtype) json["dtype"] = name_of(*format.dtype);
+  return json;
+}
+
+IoFormat read_format(const Json& json) {
+  IoFormat format{.channels_last = json.at("channels_last").get<bool>()};
+  if (json.contains("dtype"))
+    format.dtype = read_enum(json["dtype"], {DType::kInt8, DType::kUInt8, DType::kFloat16});
+  return format;
+}
+
+template <class Entry>
+Json write_map(const std::map<std::string, Entry>& entries, Json (*write)(const Entry&)) {
+  Json json = Json::object();
+  for (const auto& [name, entry] : entries) json[escaped(name)] = write(entry);
+  return json;
+}
+
+template <class Entry>
+std::map<std::string, Entry> read_map(const Json& json, Entry (*read)(const Json&)) {
+  std::map<std::string, Entry> entries;
+  for (const auto& item : json.items()) entries[unescaped(item.key())] = read(item.value());
+  return entries;
+}
+
+}  // namespace
+
+std::string encode_manifest(const Manifest& manifest) {
+  Json json;
+  json["octavo"] = OCTAVO_VERSION;
+  json["built_for"] = manifest.built_for;
+  json["precision"] = name_of(manifest.precision);
+  json["float"] = name_of(manifest.options.float_type);
+  json["shapes"] = write_map(manifest.options.shapes, write_range);
+  json["io_formats"] = write_map(manifest.options.io_formats, write_format);
+  if (manifest.options.workspace_limit) json["workspace"] = *manifest.options.workspace_limit;
+  json["user_nodes"] = write_names(manifest.user_nodes);
+  json["notes"] = write_map(manifest.notes, write_notes);
+  json["aliases"] = write_map(manifest.aliases, write_names);
+  return json.dump();
+}
+
+Manifest decode_manifest(std::string_view text) {
+  try {
+    const Json json = Json::parse(text);
+    Manifest manifest;
+    manifest.built_for = json.at("built_for").get<std::string>();
+    manifest.precision = read_precision(json.at("precision"));
+    manifest.options.float_type = read_precision(json.at("float"));
+    manifest.options.shapes = read_map(json.at("shapes"), read_range);
+    manifest.options.io_formats = read_map(json.at("io_formats"), read_format);
+    if (json.contains("workspace")) manifest.options.workspace_limit = json["workspace"].get<size_t>();
+    manifest.user_nodes = read_names(json.at("user_nodes"));
+    manifest.notes = read_map(json.at("notes"), read_notes);
+    manifest.aliases = read_map(json.at("aliases"), read_names);
+    return manifest;
+  } catch (const Json::exception& error) {
+    malformed(error.what());
+  }
+}
+
+}  // namespace octavo

@@ -1,0 +1,21 @@
+// What an engine must remember that ONNX has no place for.
+#pragma once
+
+#include "plan/plan.h"
+
+namespace octavo {
+
+struct Manifest {
+  std::string built_for;  // A back end's name.
+  Precision precision = Precision::kFp32;
+  PlanOptions options;
+  std::vector<std::string> user_nodes;
+  std::map<std::string, Notes> notes;                       // By the name of the graph's node.
+  std::map<std::string, std::vector<std::string>> aliases;  // By the name of the graph's value.
+};
+
+// As JSON.
+std::string encode_manifest(const Manifest& manifest);
+Manifest decode_manifest(std::string_view text);
+
+}  // namespace octavo

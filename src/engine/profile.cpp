@@ -1,0 +1,126 @@
+#include "engine/profile.h"
+
+#include "base/arrays.h"
+#include "base/text.h"
+
+namespace octavo {
+namespace {
+
+void check_range(const std::string& input, const ShapeRange& range, const Shape& declared) {
+  const size_t rank = declared.size();
+  if (range.min.size() != rank || range.opt.size() != rank || range.max.size() != rank)
+    refuse(fmt::format("--shape for {} does not have the {} dimensions of {}", quote(input), rank,
+                       printable(shape_text(declared))),
+           "give a size for every axis, as in NAME:1x3x224x224");
+  for (size_t axis = 0; axis < rank; ++axis)
+    if (range.min[axis] < 0 || range.min[axis] > range.opt[axis] || range.opt[axis] > range.max[axis])
+      refuse(fmt::format("--shape for {} gives axis {} the sizes {}, {} and {}", quote(input), axis,
+                         range.min[axis], range.opt[axis], range.max[axis]),
+             "write NAME:MIN,OPT,MAX with 0 <= MIN <= OPT <= MAX on every axis");
+  element_count(range.max);
+}
+
+// Remembers the sizes that the profile has given to the model's named dimensions.
+class Reshaper {
+ public:
+  explicit Reshaper(const Profile& profile) : profile_(profile) {}
+
+  Shape operator()(const std::string& input, Shape shape) {
+    const auto found = profile_.find(input);
+    if (found != profile_.end()) check_range(input, found->second, shape);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const std::optional<std::string> symbol = shape[axis].symbol_name();
+      if (found != profile_.end()) {
+        const ShapeRange& range = found->second;
+        const Sizes sizes{range.min[axis], range.opt[axis], range.max[axis]};
+        if (symbol) record(*symbol, sizes, input);
+        if (sizes[0] == sizes[2])
+          shape[axis] = sizes[0];
+        else if (!symbol)
+          shape[axis] = Dim::symbol(axis == 0 ? "batch" : fmt::format("{}_{}", input, axis));
+      } else if (symbol && is_fixed(*symbol)) {
+        shape[axis] = sizes_.at(*symbol)[0];
+      } else if (symbol) {
+        left_free_.insert(*symbol);
+      }
+    }
+    return shape;
+  }
+
+  // Whether a later input fixed a dimension that an earlier one had left free.
+  bool came_late() const {
+    return std::ranges::any_of(left_free_, [&](const std::string& symbol) { return is_fixed(symbol); });
+  }
+
+ private:
+  using Sizes = std::array<int64_t, 3>;
+
+  bool is_fixed(const std::string& symbol) const {
+    const auto found = sizes_.find(symbol);
+    return found != sizes_.end() && found->second[0] == found->second[2];
+  }
+
+  void record(const std::string& symbol, const Sizes& sizes, const std::string& input) {
+    if (sizes_.try_emplace(symbol, sizes).first->second != sizes)
+      refuse(fmt::format("--shape for {} gives the model's dimension {} other sizes than it has elsewhere",
+                         quote(input), quote(symbol)),
+             "give a shared dimension the same sizes everywhere");
+  }
+
+  const Profile& profile_;
+  std::map<std::string, Sizes> sizes_;
+  std::set<std::string> left_free_;
+};
+
+// Powers of two pass through any network that halves its pictures, and short sequences fit any table.
+int64_t guessed_size(size_t rank, size_t axis) {
+  if (axis == 0) return 1;
+  return rank == 4 ? 256 : 32;
+}
+
+}  // namespace
+
+Model read_with_profile(const ModelReader& read, const Profile& profile) {
+  Reshaper reshaper(profile);
+  const ReadOptions options{.input_shape = std::ref(reshaper)};
+  Model model = read(options);
+  if (reshaper.came_late()) model = read(options);
+
+  std::vector<std::string> names;
+  for (const ValueId id : model.graph.inputs()) names.push_back(quote(model.graph.value(id).name));
+  for (const auto& [name, range] : profile)
+    if (std::ranges::find(names, quote(name)) == names.end())
+      refuse(fmt::format("--shape names {}, which is not an input of the model", quote(name)),
+             "name one of " + join(names, ", "));
+  return model;
+}
+
+Profile completed_profile(Profile profile, const Graph& graph, const Batch& sample,
+                          const Observer& observer) {
+  Bindings sizes;
+  for (const auto& [name, range] : profile) {
+    const Shape& shape = graph.value(graph.find_value(name)).shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      if (const auto symbol = shape[axis].symbol_name()) sizes[*symbol] = range.opt[axis];
+  }
+  for (const ValueId id : graph.inputs()) {
+    const Value& input = graph.value(id);
+    if (profile.contains(input.name) || is_constant(input.shape)) continue;
+    const auto given = sample.find(input.name);
+    bool guessed = false;
+    for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+      const auto symbol = input.shape[axis].symbol_name();
+      if (!symbol || sizes.contains(*symbol)) continue;
+      guessed |= given == sample.end() && axis > 0;
+      sizes[*symbol] =
+          given == sample.end() ? guessed_size(input.shape.size(), axis) : given->second.shape()[axis];
+    }
+    const Extents& opt = profile[input.name].opt = evaluate(input.shape, sizes);
+    if (guessed)
+      warn(observer, fmt::format("input {} is {}, and will be tuned at {}; pass --shape to choose",
+                                 quote(input.name), printable(shape_text(input.shape)), shape_text(opt)));
+  }
+  return profile;
+}
+
+}  // namespace octavo
