@@ -1,1 +1,6 @@
-octavo_module(cli octavo_report)
+add_executable(octavo main.cpp commands.cpp console.cpp values.cpp)
+target_link_libraries(octavo PRIVATE octavo_report)
+# The program then needs only the C library.
+target_link_options(octavo PRIVATE -static-libstdc++ -static-libgcc)
+# CLI11 runs once, and takes far longer to optimize than to run.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,0 +1,127 @@
+#include "cli/commands.h"
+
+#include <chrono>
+#include <utility>
+
+#include "base/check.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "cli/console.h"
+#include "report/json.h"
+#include "report/plan_text.h"
+
+namespace octavo::cli {
+namespace {
+
+LoadOptions load_options(const Flags& flags) {
+  return {.device = flags.device, .threads = flags.threads, .observer = console_observer(flags.verbose)};
+}
+
+// Null if the flags name none.
+std::shared_ptr<DataSource> open_flagged_data(const Flags& flags) {
+  const std::optional<Preprocessing> preprocessing = parse_preprocessing(flags.pictures);
+  if (flags.data.empty() && preprocessing)
+    refuse("there are no pictures to preprocess",
+           "name a folder of them, or leave out --preprocess, --mean and --std");
+  return flags.data.empty() ? nullptr : open_data(flags.data, preprocessing);
+}
+
+// Before the long work, not after it.
+void check_destination(const std::string& path, std::string_view what, const Flags& flags) {
+  if (path.empty()) return;
+  for (const std::string& source : {flags.model, flags.engine, flags.data}) {
+    std::error_code ignored;
+    if (std::filesystem::equivalent(path, source, ignored))
+      refuse(fmt::format("the {} would replace {}, which this command reads", what, quote(source)),
+             "choose another name");
+  }
+  const FileWriter trial(path, what);
+}
+
+BuildOptions build_options(const Flags& flags) {
+  BuildOptions options{load_options(flags)};
+  if (!flags.precision.empty()) options.precision = parse_precision("--precision", flags.precision);
+  options.float_type = parse_precision("--float", flags.float_type);
+  options.calibrator = flags.calibrator;
+  options.ranges = flags.ranges;
+  options.symmetric = flags.symmetric;
+  options.shapes = parse_shapes(flags.shapes);
+  options.io_formats = parse_io_formats(flags.io_formats);
+  options.layer_precision = parse_rules("--layer-precision", flags.layer_precision);
+  options.output_precision = parse_rules("--output-precision", flags.output_precision);
+  options.no_fuse = flags.no_fuse;
+  options.timing_cache = flags.timing_cache;
+  if (!flags.workspace.empty()) options.workspace_bytes = parse_size("--workspace", flags.workspace);
+  options.calibration = open_flagged_data(flags);
+  return options;
+}
+
+Shapes bench_shapes(const Flags& flags) {
+  Shapes shapes;
+  for (const auto& [name, range] : parse_shapes(flags.shapes)) {
+    if (range.min != range.max || range.min != range.opt)
+      refuse(fmt::format("--shape gives {} a range, and bench times one shape", quote(name)),
+             "write NAME:8x3x224x224");
+    shapes[name] = range.opt;
+  }
+  return shapes;
+}
+
+}  // namespace
+
+void build_command(const Flags& flags) {
+  const BuildOptions options = build_options(flags);
+  check_destination(flags.output, "engine", flags);
+  if (flags.sparsity)
+    print_message("note: ", "--sparsity changes nothing: there are no 2:4 kernels, so dense ones will run");
+  const Engine engine = build(flags.model, options);
+  engine.save(flags.output);
+  print_result(summary_text(engine.describe()));
+}
+
+void run_command(const Flags& flags) {
+  const LoadOptions options = load_options(flags);
+  const std::shared_ptr<DataSource> data = open_flagged_data(flags);
+  check_destination(flags.output, "outputs", flags);
+  Context context(load(flags.engine, options));
+  NpzWriter outputs(flags.output);
+  context.run(
+      *data, [&](const Batch& piece) { outputs.append(piece); }, options.observer);
+  outputs.commit();
+}
+
+void bench_command(const Flags& flags) {
+  const bool bounded = flags.seconds >= 0 && flags.seconds <= 86400;
+  if (!bounded) refuse(fmt::format("--seconds cannot be {}", flags.seconds), "give a time from 0 to 86400");
+  const Shapes shapes = bench_shapes(flags);
+  const std::shared_ptr<DataSource> data = open_flagged_data(flags);
+
+  const auto start = std::chrono::steady_clock::now();
+  const Engine engine = load(flags.engine, load_options(flags));
+  Context context(engine);
+  const std::chrono::duration<double, std::milli> loading = std::chrono::steady_clock::now() - start;
+
+  const Shapes staged = context.stage(shapes, data.get());
+  Timings timings = measure(context, engine.describe(), staged, flags.seconds, flags.profile);
+  timings.load_ms = loading.count();
+  print_result(flags.json ? timings_json(timings) : timings_text(timings));
+}
+
+void inspect_command(const Flags& flags) {
+  const Description engine = load(flags.engine, load_options(flags)).describe();
+  print_result(flags.json ? plan_json(engine) : plan_text(engine));
+}
+
+void export_command(const Flags& flags) {
+  if (flags.output.empty() && flags.ranges.empty())
+    refuse("there is nothing to export to", "pass -o MODEL.onnx, --ranges FILE or both");
+  check_destination(flags.output, "model", flags);
+  check_destination(flags.ranges, "ranges", flags);
+  LoadOptions options = load_options(flags);
+  const Observer observer = std::exchange(options.observer, {});  // Tuning does not matter here.
+  const Engine engine = load(flags.engine, options);
+  if (!flags.ranges.empty()) engine.export_ranges(flags.ranges, observer);
+  if (!flags.output.empty()) engine.export_model(flags.output);
+}
+
+}  // namespace octavo::cli

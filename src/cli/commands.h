@@ -1,0 +1,33 @@
+// What each command does, given its flags as they were typed.
+#pragma once
+
+#include "cli/values.h"
+
+namespace octavo::cli {
+
+// Of all commands. Each reads those that main.cpp declares for it.
+struct Flags {
+  std::string device = "auto";
+  int threads = 0;
+  bool verbose = false;
+
+  std::string model, engine, output, data, ranges;
+  PictureFlags pictures;
+  std::vector<std::string> shapes;
+  bool json = false;
+
+  std::string precision, float_type = "fp16", calibrator = "auto", timing_cache, workspace;
+  std::vector<std::string> layer_precision, output_precision, no_fuse, io_formats;
+  bool symmetric = false, sparsity = false;
+
+  double seconds = 2;
+  bool profile = false;
+};
+
+void build_command(const Flags& flags);
+void run_command(const Flags& flags);
+void bench_command(const Flags& flags);
+void inspect_command(const Flags& flags);
+void export_command(const Flags& flags);
+
+}  // namespace octavo::cli

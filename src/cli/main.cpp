@@ -1,0 +1,168 @@
+// The command line's grammar, and its exit status: 0 done, 2 the user's input is at fault, 1 anything else.
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <csignal>
+
+#include "base/check.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+
+namespace octavo::cli {
+namespace {
+
+CLI::Option* add_text(CLI::App& command, const char* flag, const char* form, std::string& value,
+                      const char* help) {
+  // An unset shell variable must not pass for a flag that was left out.
+  const auto present = [](const std::string& text) {
+    return std::string(text.empty() ? "the value is empty" : "");
+  };
+  return command.add_option(flag, value, help)->type_name(form)->check(present);
+}
+
+void add_list(CLI::App& command, const char* flag, const char* form, std::vector<std::string>& values,
+              const char* help) {
+  command.add_option(flag, values, help)->type_name(form)->allow_extra_args(false);
+}
+
+void add_picture_flags(CLI::App& command, PictureFlags& flags) {
+  constexpr const char* kGroup = "Pictures";
+  add_text(command, "--preprocess", "imagenet|unit|raw", flags.preprocess,
+           "ImageNet's mean and deviation, 0 to 1, or 0 to 255")
+      ->group(kGroup);
+  add_text(command, "--mean", "M[,M,M]", flags.mean, "Subtracted from each channel")->group(kGroup);
+  add_text(command, "--std", "S[,S,S]", flags.deviation, "Then divides each channel")->group(kGroup);
+  command.add_flag("--bgr", flags.bgr, "The model takes blue first")->group(kGroup);
+}
+
+void declare_build(CLI::App& command, Flags& flags) {
+  add_text(command, "model", "FILE", flags.model, "The ONNX model")->required();
+  add_text(command, "-o,--output", "FILE", flags.output, "The engine to write")->required();
+  add_text(command, "--precision", "fp32|fp16|int8", flags.precision,
+           "The lowest precision to use: int8 with --calib, --ranges or a quantized model, else fp32");
+  add_text(command, "--float", "fp16|fp32", flags.float_type,
+           "The type of what is not INT8; fp16 by default");
+  add_text(command, "--calib", "DATA", flags.data,
+           "Calibration samples: .npz, .npy, or a folder of those or of pictures");
+  add_text(command, "--calibrator", "NAME", flags.calibrator,
+           "auto (the default), minmax, entropy, percentile:P or mse");
+  add_text(command, "--ranges", "FILE", flags.ranges,
+           "Ranges as JSON or a calibration cache; they win over --calib");
+  command.add_flag("--symmetric", flags.symmetric, "Signed INT8 with zero point 0 everywhere");
+  add_list(command, "--shape", "NAME:DIMS|NAME:MIN,OPT,MAX", flags.shapes,
+           "An input's shapes, written 1x3x224x224");
+  add_list(command, "--layer-precision", "GLOB:fp32|fp16|int8", flags.layer_precision,
+           "These nodes must have this precision; the last match wins");
+  add_list(command, "--output-precision", "GLOB:fp32|fp16", flags.output_precision,
+           "These nodes' results are not rounded to INT8");
+  add_list(command, "--no-fuse", "GLOB", flags.no_fuse, "These nodes get layers of their own");
+  add_list(command, "--io-format", "NAME:TYPE[:LAYOUT]", flags.io_formats,
+           "Take or give this tensor as int8, uint8, fp16 or the same type, and as nchw or nhwc");
+  command.add_flag("--sparsity", flags.sparsity, "Accepted, but dense kernels run");
+  add_text(command, "--timing-cache", "FILE", flags.timing_cache,
+           "Reuse and extend the tactics measured in this file");
+  add_text(command, "--workspace", "SIZE", flags.workspace,
+           "The most scratch memory for a kernel, such as 64M");
+  add_picture_flags(command, flags.pictures);
+}
+
+void declare_run(CLI::App& command, Flags& flags) {
+  add_text(command, "--inputs", "DATA", flags.data, ".npz, .npy, or a folder of those or of pictures")
+      ->required();
+  add_text(command, "--outputs", "FILE", flags.output, "The .npz file to write")->required();
+  add_picture_flags(command, flags.pictures);
+}
+
+void declare_bench(CLI::App& command, Flags& flags) {
+  add_text(command, "--inputs", "DATA", flags.data, "Time on these values, and not on random ones");
+  add_list(command, "--shape", "NAME:DIMS", flags.shapes, "Time at this shape, written 8x3x224x224");
+  command.add_option("--seconds", flags.seconds, "How long to measure; 2 by default")->type_name("S");
+  command.add_flag("--profile", flags.profile, "Also time each layer");
+  command.add_flag("--json", flags.json, "Print JSON");
+  add_picture_flags(command, flags.pictures);
+}
+
+void declare_inspect(CLI::App& command, Flags& flags) {
+  command.add_flag("--json", flags.json, "Print JSON");
+}
+
+void declare_export(CLI::App& command, Flags& flags) {
+  add_text(command, "-o,--output", "FILE", flags.output, "Write the Q/DQ model as ONNX");
+  add_text(command, "--ranges", "FILE", flags.ranges, "Write the ranges as JSON, or (.cache) for TensorRT");
+}
+
+struct Command {
+  const char *name, *help;
+  void (*declare)(CLI::App&, Flags&);
+  void (*run)(const Flags&);
+};
+
+constexpr std::array kCommands{
+    Command{"build", "Build an engine from an ONNX model", declare_build, build_command},
+    Command{"run", "Run an engine on data", declare_run, run_command},
+    Command{"bench", "Time an engine", declare_bench, bench_command},
+    Command{"inspect", "Show an engine's layers, precisions and reasons", declare_inspect, inspect_command},
+    Command{"export", "Write an engine's Q/DQ model or ranges", declare_export, export_command}};
+
+void add_command(CLI::App& program, const Command& kind, Flags& flags) {
+  constexpr int kMostThreads = 1024;
+  CLI::App& command = *program.add_subcommand(kind.name, kind.help);
+  if (kind.run != build_command) add_text(command, "engine", "FILE", flags.engine, "The engine")->required();
+  kind.declare(command, flags);
+  add_text(command, "--device", "DEVICE", flags.device,
+           "auto (the default), cpu, cuda, cuda:N or cuda:sm_XY");
+  command.add_option("--threads", flags.threads, "CPU threads; all by default")
+      ->type_name("N")
+      ->check(CLI::Range(0, kMostThreads).description(""));
+  command.add_flag("-v,--verbose", flags.verbose, "Log each rewrite and fusion, made or declined");
+}
+
+void run(int argc, char** argv) {
+  Flags flags;
+  CLI::App program("Octavo builds and runs INT8 engines for ONNX models, on NVIDIA GPUs and CPUs.", "octavo");
+  program.set_version_flag("--version", "octavo " + std::string(version()));
+  program.get_formatter()->column_width(44);
+  program.require_subcommand(0, 1);
+  for (const Command& command : kCommands) add_command(program, command, flags);
+  try {
+    program.parse(argc, argv);
+  } catch (const CLI::CallForVersion& request) {
+    print_result(std::string(request.what()) + "\n");
+    return;
+  } catch (const CLI::Success&) {
+    print_result(program.help());
+    return;
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> chosen = program.get_subcommands();
+    refuse(printable(error.what()),
+           "octavo " + (chosen.empty() ? "" : chosen[0]->get_name() + " ") + "--help");
+  }
+  const auto* chosen = std::ranges::find_if(
+      kCommands, [&](const Command& command) { return program.got_subcommand(command.name); });
+  if (chosen == kCommands.end())
+    refuse("a command is needed: build, run, bench, inspect or export", "octavo --help");
+  chosen->run(flags);
+}
+
+}  // namespace
+}  // namespace octavo::cli
+
+int main(int argc, char** argv) {
+  using octavo::cli::print_message;
+  // A closed pipe or a file size limit is then an error like any other.
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  (void)std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    octavo::cli::run(argc, argv);
+    return 0;
+  } catch (const octavo::InputError& error) {
+    print_message("error: ", error.what());
+    return 2;
+  } catch (const std::bad_alloc&) {
+    print_message("error: ", "out of memory\n  try: a smaller batch or shape");
+  } catch (const std::exception& error) {
+    print_message("error: ", error.what());
+  }
+  return 1;
+}

@@ -1,0 +1,25 @@
+// The values of flags. Names may hold colons, so each NAME:VALUE is read from the right.
+#pragma once
+
+#include "octavo/build.h"
+
+namespace octavo::cli {
+
+Precision parse_precision(std::string_view flag, std::string_view text);
+// GLOB:PRECISION
+std::vector<PrecisionRule> parse_rules(std::string_view flag, const std::vector<std::string>& texts);
+// NAME:DIMS or NAME:MIN,OPT,MAX
+std::map<std::string, ShapeRange> parse_shapes(const std::vector<std::string>& texts);
+// NAME:TYPE[:LAYOUT]
+std::map<std::string, IoFormat> parse_io_formats(const std::vector<std::string>& texts);
+// Bytes, or a number with K, M or G for powers of 1024.
+size_t parse_size(std::string_view flag, std::string_view text);
+
+struct PictureFlags {
+  std::string preprocess, mean, deviation;
+  bool bgr = false;
+};
+// Empty if none was given.
+std::optional<Preprocessing> parse_preprocessing(const PictureFlags& flags);
+
+}  // namespace octavo::cli

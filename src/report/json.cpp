@@ -1,0 +1,86 @@
+#include "report/json.h"
+
+#include <nlohmann/json.hpp>
+
+namespace octavo {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Names are any bytes: broken UTF-8 is replaced, and all but ASCII is escaped, so none can drive a terminal.
+std::string dumped(const Json& json) {
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+Json tensor_json(const TensorInfo& tensor) {
+  Json shape = Json::array();
+  for (const Dimension& dimension : tensor.shape)
+    shape.push_back(dimension.is_free() ? Json(dimension.expression) : Json(dimension.size));
+  Json json = {{"name", tensor.name}, {"dtype", name_of(tensor.dtype)}, {"layout", tensor.layout}};
+  json["shape"] = shape;
+  if (tensor.quantization) {
+    json["scale"] = tensor.quantization->scale;
+    json["zero_point"] = tensor.quantization->zero_point;
+  }
+  if (tensor.range) {
+    json["opt"] = tensor.range->opt;
+    if (!tensor.range->max.empty()) {
+      json["min"] = tensor.range->min;
+      json["max"] = tensor.range->max;
+    }
+  }
+  return json;
+}
+
+Json tensors_json(const std::vector<TensorInfo>& tensors) {
+  Json list = Json::array();
+  for (const TensorInfo& tensor : tensors) list.push_back(tensor_json(tensor));
+  return list;
+}
+
+Json layer_json(const LayerInfo& layer) {
+  return {{"name", layer.name},
+          {"kind", layer.kind},
+          {"precision", name_of(layer.precision)},
+          {"nodes", layer.nodes},
+          {"tactic", layer.tactic},
+          {"why", layer.why},
+          {"macs", layer.multiply_adds},
+          {"inputs", tensors_json(layer.inputs)},
+          {"outputs", tensors_json(layer.outputs)}};
+}
+
+}  // namespace
+
+std::string plan_json(const Description& engine) {
+  Json layers = Json::array();
+  for (const LayerInfo& layer : engine.layers) layers.push_back(layer_json(layer));
+  return dumped({{"device", engine.device},
+                 {"built_for", engine.built_for},
+                 {"precision", name_of(engine.precision)},
+                 {"int8_mac_share", engine.int8_mac_share},
+                 {"file_bytes", engine.file_bytes},
+                 {"inputs", tensors_json(engine.inputs)},
+                 {"outputs", tensors_json(engine.outputs)},
+                 {"layers", layers},
+                 {"folded", engine.folded}});
+}
+
+std::string timings_json(const Timings& timings) {
+  Json json = {{"device", timings.device},
+               {"median_ms", timings.median_ms},
+               {"min_ms", timings.min_ms},
+               {"p99_ms", timings.p99_ms},
+               {"samples_per_s", timings.samples_per_s},
+               {"load_ms", timings.load_ms},
+               {"runs", timings.runs},
+               {"shapes", timings.shapes}};
+  if (timings.layers) {
+    json["layers"] = Json::array();
+    for (const LayerTime& layer : *timings.layers)
+      json["layers"].push_back({{"name", layer.name}, {"kind", layer.kind}, {"ms", layer.ms}});
+  }
+  return dumped(json);
+}
+
+}  // namespace octavo

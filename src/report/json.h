@@ -1,0 +1,11 @@
+// Reports for scripts. docs/commands.md lists the keys, which stay.
+#pragma once
+
+#include "report/timings.h"
+
+namespace octavo {
+
+std::string plan_json(const Description& engine);
+std::string timings_json(const Timings& timings);
+
+}  // namespace octavo

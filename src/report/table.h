@@ -1,0 +1,14 @@
+// Columns of text for a terminal.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace octavo {
+
+using Row = std::vector<std::string>;
+
+// `alignment` has an 'l' or an 'r' for each column. Cells may hold any bytes.
+std::string format_table(const std::vector<Row>& rows, std::string_view alignment);
+
+}  // namespace octavo
