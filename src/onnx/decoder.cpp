@@ -1,0 +1,142 @@
+#include "onnx/decoder.h"
+
+#include <charconv>
+
+#include "onnx/schema.h"
+#include "ops/element_type.h"
+#include "ops/rules.h"
+
+namespace octavo {
+namespace {
+
+uint64_t parse_count(const std::string& key, const std::string& text) {
+  uint64_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    invalid(fmt::format("its external data has the {} {}", key, quote(text)));
+  }
+  return count;
+}
+
+// Every type but the two wide floats is stored as one varint for each element, FP16 as its bits.
+std::string typed_bytes(const Message& proto, DType dtype) {
+  if (dtype == DType::kFloat32) return proto.fixed(schema::tensor::kFloatData, sizeof(float));
+  if (dtype == DType::kFloat64) return proto.fixed(schema::tensor::kDoubleData, sizeof(double));
+  uint32_t field = schema::tensor::kInt32Data;
+  if (dtype == DType::kInt64) field = schema::tensor::kInt64Data;
+  if (dtype == DType::kUInt32 || dtype == DType::kUInt64) field = schema::tensor::kUInt64Data;
+  std::string bytes;
+  for (const int64_t element : proto.integers(field)) {
+    bytes.append(reinterpret_cast<const char*>(&element), size_of(dtype));
+  }
+  return bytes;
+}
+
+// Files from before IR version 3 do not say an attribute's type.
+int64_t attribute_type(const Message& proto) {
+  namespace field = schema::attribute;
+  namespace type = schema::attribute_type;
+  if (const int64_t stated = proto.integer(field::kType); stated != 0) return stated;
+  if (proto.has(field::kFloat)) return type::kFloat;
+  if (proto.has(field::kInt)) return type::kInt;
+  if (proto.has(field::kString)) return type::kString;
+  if (proto.has(field::kTensor)) return type::kTensor;
+  return proto.has(field::kFloats) ? type::kFloats : type::kInts;
+}
+
+}  // namespace
+
+Tensor Decoder::tensor(const Message& proto) {
+  const DType dtype = dtype_from_onnx(proto.integer(schema::tensor::kDataType));
+  const Extents shape = proto.integers(schema::tensor::kDims);
+  double magnitude = 1;
+  for (const int64_t size : shape) {
+    magnitude *= static_cast<double>(std::max<int64_t>(size, 1));
+    if (size < 0 || size > kMaxExtent || magnitude > 0x1p48) invalid("it has the shape " + shape_text(shape));
+  }
+  // Nothing is allocated until the file has shown that it holds this much.
+  const uint64_t expected = element_count(shape) * size_of(dtype);
+  const Blob stored = stored_bytes(proto, dtype, expected);
+  if (stored.bytes.size() != expected) {
+    invalid(fmt::format("it holds {} bytes, but {} {} takes {}", stored.bytes.size(), name_of(dtype),
+                        shape_text(shape), expected));
+  }
+  if (expected == 0) return {dtype, shape};
+  void* data = const_cast<char*>(stored.bytes.data());
+  if (dtype == DType::kBool) return cast(Tensor(DType::kUInt8, shape, data), dtype);
+  if (reinterpret_cast<uintptr_t>(data) % size_of(dtype) == 0) return {dtype, shape, data, stored.owner};
+  Tensor aligned(dtype, shape);
+  std::ranges::copy(stored.bytes, static_cast<char*>(aligned.data()));
+  return aligned;
+}
+
+Blob Decoder::stored_bytes(const Message& proto, DType dtype, uint64_t expected) {
+  if (proto.integer(schema::tensor::kDataLocation) == schema::tensor::kExternalLocation) {
+    return external_bytes(proto, expected);
+  }
+  if (const auto raw = proto.bytes(schema::tensor::kRawData)) return {*raw, file_.owner};
+  return make_blob(typed_bytes(proto, dtype));
+}
+
+Blob Decoder::external_bytes(const Message& proto, uint64_t expected) {
+  std::string location;
+  uint64_t offset = 0;
+  uint64_t length = expected;
+  for (const std::string_view bytes : proto.list(schema::tensor::kExternalData)) {
+    const Message entry(bytes);
+    const std::string key = entry.text(schema::entry::kKey);
+    const std::string value = entry.text(schema::entry::kValue);
+    if (key == "location") location = value;
+    if (key == "offset") offset = parse_count(key, value);
+    if (key == "length") length = parse_count(key, value);
+  }
+  if (!external_) {
+    refuse("its data is in the external file " + quote(location),
+           "give the model by its path, or save it with its weights inside");
+  }
+  if (!opened_.contains(location)) opened_.emplace(location, external_(location));
+  const Blob& file = opened_.at(location);
+  if (offset > file.bytes.size() || length > file.bytes.size() - offset) {
+    refuse(fmt::format("it needs {} bytes at offset {} of {}, which has only {}", length, offset,
+                       quote(location), file.bytes.size()),
+           "download or export the model's external data again");
+  }
+  return {file.bytes.substr(offset, length), file.owner};
+}
+
+Attribute Decoder::attribute(const Message& proto) {
+  namespace field = schema::attribute;
+  namespace type = schema::attribute_type;
+  switch (attribute_type(proto)) {
+    case type::kFloat: {
+      const std::vector<float> values = proto.floats(field::kFloat);
+      return values.empty() ? 0.0F : values.back();
+    }
+    case type::kInt:
+      return proto.integer(field::kInt);
+    case type::kString:
+      return proto.text(field::kString);
+    case type::kTensor:
+      return tensor(proto.message(field::kTensor));
+    case type::kFloats:
+      return proto.floats(field::kFloats);
+    case type::kInts:
+      return proto.integers(field::kInts);
+    default:
+      unsupported("the type of the attribute " + quote(proto.text(field::kName)));
+  }
+}
+
+Attributes Decoder::attributes(const Message& node) {
+  Attributes result;
+  for (const std::string_view bytes : node.list(schema::node::kAttribute)) {
+    const Message proto(bytes);
+    const std::string name = proto.text(schema::attribute::kName);
+    if (!result.values.emplace(name, attribute(proto)).second) {
+      invalid(fmt::format("it has the attribute {} twice", quote(name)));
+    }
+  }
+  return result;
+}
+
+}  // namespace octavo

@@ -1,0 +1,28 @@
+// From ONNX's messages for tensors and attributes to Octavo's.
+#pragma once
+
+#include "onnx/message.h"
+#include "onnx/reader.h"
+
+namespace octavo {
+
+class Decoder {
+ public:
+  // The messages lie in `file`.
+  Decoder(Blob file, decltype(ReadOptions::external) external)
+      : file_(std::move(file)), external_(std::move(external)) {}
+
+  Tensor tensor(const Message& proto);
+  Attributes attributes(const Message& node);
+
+ private:
+  Blob stored_bytes(const Message& proto, DType dtype, uint64_t expected);
+  Blob external_bytes(const Message& proto, uint64_t expected);
+  Attribute attribute(const Message& proto);
+
+  Blob file_;
+  decltype(ReadOptions::external) external_;
+  std::map<std::string, Blob> opened_;
+};
+
+}  // namespace octavo

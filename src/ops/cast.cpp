@@ -1,0 +1,69 @@
+// Cast and CastLike.
+#include <array>
+
+#include "ops/arithmetic.h"
+#include "ops/element_type.h"
+#include "ops/import.h"
+#include "ops/rules.h"
+
+namespace octavo {
+namespace {
+
+bool holds_sizes(DType dtype) {
+  return dtype == DType::kInt64 || dtype == DType::kInt32 || dtype == DType::kFloat32 ||
+         dtype == DType::kFloat64;
+}
+
+void infer_cast(Inference& node) {
+  const Value& input = *node.inputs[0];
+  const DType dtype = dtype_from_onnx(node.attributes.integer("to"));
+  set_output(node, dtype, input.shape);
+  if (!input.symbolic || !holds_sizes(dtype)) return;
+  // Only INT64 is sure to keep a huge constant, such as a Slice's "to the end".
+  const auto survives = [&](const Dim& element) {
+    return dtype == DType::kInt64 || !element.is_constant() ||
+           (element.value() >= -kMaxExtent && element.value() <= kMaxExtent);
+  };
+  if (std::ranges::all_of(*input.symbolic, survives)) node.outputs[0].symbolic = input.symbolic;
+}
+
+void reference_cast(const Attributes& /*attributes*/, Inputs inputs, Outputs outputs) {
+  store(inputs[0], outputs[0]);
+}
+
+void import_cast(Import& node) {
+  // These concern only 8-bit floats.
+  node.take_integer("saturate", 1);
+  node.take_text("round_mode", "up");
+  node.finish("Cast", {node.input(0)}, node.attributes);
+}
+
+void import_cast_like(Import& node) {
+  node.attributes.values["to"] = static_cast<int64_t>(node.value(node.input(1)).dtype);
+  import_cast(node);
+}
+
+}  // namespace
+
+DType dtype_from_onnx(int64_t number) {
+  constexpr int64_t kString = 8;
+  if (number >= 1 && number <= static_cast<int64_t>(DType::kUInt64) && number != kString) {
+    return static_cast<DType>(number);
+  }
+  constexpr int64_t kFirstNamed = 14;
+  constexpr std::array kNames{"complex64",      "complex128", "bfloat16",       "float8e4m3fn",
+                              "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",
+                              "int4",           "float4e2m1", "float8e8m0"};
+  if (number == kString) unsupported("tensors of strings");
+  if (number >= kFirstNamed && number - kFirstNamed < kNames.size()) {
+    unsupported(fmt::format("the element type {}", kNames[number - kFirstNamed]));
+  }
+  unsupported(fmt::format("the element type number {}", number));
+}
+
+void define_cast(Catalog& catalog) {
+  catalog.push_back({{"Cast", 1, 1, QuantRole::kFloat, infer_cast, reference_cast, import_cast}, "to"});
+  catalog.push_back({{.name = "CastLike", .max_inputs = 2, .import = import_cast_like}});
+}
+
+}  // namespace octavo

@@ -1,0 +1,42 @@
+// How an operator joins the registry: its file adds a Definition in one of the functions below.
+#pragma once
+
+#include <limits>
+
+#include "graph/operator.h"
+
+namespace octavo {
+
+constexpr int kAnyNumber = std::numeric_limits<int>::max();
+
+struct Definition {
+  Operator op;
+  // Those of its form at kOpset, between spaces. Any other is refused: it may change the meaning.
+  std::string_view attributes;
+  // How many it has in a graph. A file's node may list more, as long as nothing reads them.
+  int outputs = 1;
+};
+
+using Catalog = std::vector<Definition>;
+
+// Null if Octavo lacks it.
+const Definition* find_definition(std::string_view name);
+
+void define_binary(Catalog& catalog);
+void define_cast(Catalog& catalog);
+void define_concat(Catalog& catalog);
+void define_constants(Catalog& catalog);
+void define_convolutions(Catalog& catalog);
+void define_gather(Catalog& catalog);
+void define_matrix_products(Catalog& catalog);
+void define_normalizations(Catalog& catalog);
+void define_pools(Catalog& catalog);
+void define_quantizers(Catalog& catalog);
+void define_reductions(Catalog& catalog);
+void define_reshapes(Catalog& catalog);
+void define_slices(Catalog& catalog);
+void define_softmax(Catalog& catalog);
+void define_transposes(Catalog& catalog);
+void define_unary(Catalog& catalog);
+
+}  // namespace octavo

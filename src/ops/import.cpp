@@ -1,0 +1,217 @@
+#include "ops/import.h"
+
+#include "ops/registry.h"
+#include "ops/rules.h"
+
+namespace octavo {
+namespace {
+
+// Larger constants are weights, which no shape depends on; folding them is left to the rewrites.
+constexpr int64_t kMaxFolded = 1 << 14;
+// A damaged file must not make anyone allocate terabytes.
+constexpr double kMaxElements = 0x1p36;
+constexpr double kMaxConstantElements = 0x1p30;
+
+std::string fresh_name(const std::string& stem, std::unordered_set<std::string>& taken) {
+  std::string name = stem;
+  for (int number = 2; !taken.insert(name).second; ++number) name = fmt::format("{}_{}", stem, number);
+  return name;
+}
+
+void check_form(const Node& node) {
+  for (int index = 0; index < node.op->min_inputs; ++index) {
+    if (node.input(index) == kNone) invalid(fmt::format("input {} is missing", index));
+  }
+  const std::string known = fmt::format(" {} ", find_definition(node.op->name)->attributes);
+  for (const auto& [name, attribute] : node.attributes.values) {
+    if (name.empty() || name.find(' ') != std::string::npos ||
+        known.find(" " + name + " ") == std::string::npos) {
+      unsupported(fmt::format("the attribute {} of {}", quote(name), node.op->name));
+    }
+  }
+}
+
+void check_size(const Value& result, bool from_constants) {
+  double count = 1;
+  bool possible = true;
+  for (const Dim& size : result.shape) {
+    if (!size.is_constant()) continue;
+    possible = possible && size.value() >= 0 && size.value() <= kMaxExtent;
+    count *= static_cast<double>(std::max<int64_t>(size.value(), 1));
+  }
+  if (!possible || count > (from_constants ? kMaxConstantElements : kMaxElements)) {
+    invalid(fmt::format("its result would have the shape {}", printable(shape_text(result.shape))));
+  }
+}
+
+bool is_small(const Value& value) {
+  return is_constant(value.shape) && product(value.shape).value() <= kMaxFolded;
+}
+
+// The node's results, if they are small and already known.
+std::vector<Tensor> fold(const Node& node, const Inference& inference, bool from_constants) {
+  // Q and DQ say where values are rounded, so they stay even on constants.
+  if (node.op->role == QuantRole::kQuantizer) return {};
+  if (const Tensor known = known_tensor(inference.outputs[0])) return {known};
+  if (!from_constants) return {};
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+  for (const Value* input : inference.inputs) {
+    if (input && !is_small(*input)) return {};
+    inputs.push_back(input ? input->constant : Tensor());
+  }
+  for (const Value& output : inference.outputs) {
+    if (!is_small(output)) return {};
+    outputs.emplace_back(output.dtype, evaluate(output.shape));
+  }
+  if (outputs.size() > 1 || outputs[0].size() > 0) node.op->reference(node.attributes, inputs, outputs);
+  return outputs;
+}
+
+}  // namespace
+
+Import::Import(ImportScope& scope, int64_t opset, Node node, std::vector<std::string> output_names)
+    : inputs(std::move(node.inputs)),
+      attributes(std::move(node.attributes)),
+      scope_(scope),
+      opset_(opset),
+      name_(std::move(node.name)),
+      op_(node.op),
+      output_names_(std::move(output_names)) {}
+
+void Import::run() {
+  while (!inputs.empty() && inputs.back() == kNone) inputs.pop_back();
+  if (inputs.size() > op_->max_inputs) {
+    invalid(fmt::format("it has {} inputs, but takes at most {}", inputs.size(), op_->max_inputs));
+  }
+  if (output_names_.empty()) invalid("it has no output");
+  if (op_->import && !(scope_.canonical && op_->infer)) {
+    op_->import(*this);
+  } else {
+    keep();
+  }
+  for (size_t index = 0; index < output_names_.size(); ++index) {
+    const std::string& name = output_names_[index];
+    if (scope_.wanted.contains(name) && !scope_.values.contains(name)) {
+      unsupported(fmt::format("output {} of {}, here {}", index, op_->name, quote(name)));
+    }
+  }
+}
+
+ValueId Import::input(size_t index) const {
+  if (!has_input(index)) invalid(fmt::format("input {} is missing", index));
+  return inputs[index];
+}
+
+void Import::set_input(size_t index, ValueId id) {
+  if (inputs.size() <= index) inputs.resize(index + 1, kNone);
+  inputs[index] = id;
+}
+
+int64_t Import::take_integer(const std::string& name, int64_t otherwise) {
+  const int64_t taken = attributes.integer(name, otherwise);
+  attributes.values.erase(name);
+  return taken;
+}
+
+float Import::take_real(const std::string& name, float otherwise) {
+  const float taken = attributes.real(name, otherwise);
+  attributes.values.erase(name);
+  return taken;
+}
+
+std::string Import::take_text(const std::string& name, const std::string& otherwise) {
+  std::string taken = attributes.text(name, otherwise);
+  attributes.values.erase(name);
+  return taken;
+}
+
+void Import::move_to_input(const std::string& name, size_t index) {
+  if (!attributes.has(name)) return;
+  if (has_input(index)) invalid(fmt::format("it has {} both as an attribute and as an input", name));
+  set_input(index, integers(name, attributes.integers(name)));
+  attributes.values.erase(name);
+}
+
+ValueId Import::constant(const std::string& role, Tensor tensor) {
+  return scope_.graph.add_constant(fresh_value_name(role), std::move(tensor));
+}
+
+ValueId Import::integers(const std::string& role, const Extents& values) {
+  return constant(role, integer_tensor({static_cast<int64_t>(values.size())}, values));
+}
+
+ValueId Import::scalar(float number, ValueId like) {
+  return constant("constant", cast(float_tensor({}, {number}), scope_.graph.value(like).dtype));
+}
+
+ValueId Import::step(std::string_view op, std::vector<ValueId> arguments, Attributes with) {
+  std::string name = fresh_name(fmt::format("{}/{}", name_, op), scope_.node_names);
+  std::vector<std::string> outputs(find_definition(op)->outputs);
+  for (std::string& output : outputs) output = fresh_value_name(fmt::format("{}_output", op));
+  return add(make_node(op, std::move(name), std::move(arguments), std::move(with)), outputs)[0];
+}
+
+ValueId Import::main_step(std::string_view op, std::vector<ValueId> arguments, Attributes with) {
+  return add(make_node(op, claim_name(op), std::move(arguments), std::move(with)),
+             {fresh_value_name("output")})[0];
+}
+
+void Import::finish(std::string_view op, std::vector<ValueId> arguments, Attributes with, size_t output) {
+  std::vector<std::string> names(find_definition(op)->outputs);
+  for (size_t index = 0; index < names.size(); ++index) names[index] = output_name(output + index);
+  const std::vector<ValueId> results =
+      add(make_node(op, claim_name(op), std::move(arguments), std::move(with)), names);
+  for (size_t index = 0; index < names.size(); ++index) scope_.values[names[index]] = results[index];
+}
+
+void Import::finish(Tensor result) {
+  const std::string name = output_name(0);
+  scope_.values[name] = scope_.graph.add_constant(name, std::move(result));
+}
+
+void Import::keep() { finish(op_->name, inputs, attributes); }
+
+std::string Import::claim_name(std::string_view op) {
+  if (name_claimed_) return fresh_name(fmt::format("{}/{}", name_, op), scope_.node_names);
+  name_claimed_ = true;
+  return name_;
+}
+
+std::string Import::fresh_value_name(std::string_view role) {
+  return fresh_name(fmt::format("{}/{}", name_, role), scope_.value_names);
+}
+
+std::string Import::output_name(size_t output) {
+  const bool named = output < output_names_.size() && !output_names_[output].empty();
+  return named ? output_names_[output] : fresh_value_name("unused");
+}
+
+std::vector<ValueId> Import::add(Node node, const std::vector<std::string>& outputs) {
+  Graph& graph = scope_.graph;
+  while (!node.inputs.empty() && node.inputs.back() == kNone) node.inputs.pop_back();
+  check_form(node);
+
+  std::vector<Value> results(outputs.size());
+  std::vector<Assumption> assumptions;
+  Inference inference{node.attributes, {}, results, assumptions};
+  bool from_constants = true;
+  for (const ValueId id : node.inputs) {
+    inference.inputs.push_back(id == kNone ? nullptr : &graph.value(id));
+    from_constants = from_constants && (id == kNone || graph.constant(id));
+  }
+  node.op->infer(inference);
+  for (const Value& result : results) check_size(result, from_constants);
+
+  const std::vector<Tensor> folded =
+      scope_.canonical ? std::vector<Tensor>() : fold(node, inference, from_constants);
+  if (folded.empty()) {
+    node.notes.origins = {name_};
+    return graph.node(graph.add_node(std::move(node), outputs)).outputs;
+  }
+  std::vector<ValueId> constants(folded.size());
+  for (size_t i = 0; i < folded.size(); ++i) constants[i] = graph.add_constant(outputs[i], folded[i]);
+  return constants;
+}
+
+}  // namespace octavo

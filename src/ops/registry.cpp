@@ -1,0 +1,57 @@
+#include "ops/registry.h"
+
+#include "base/check.h"
+#include "ops/catalog.h"
+
+namespace octavo {
+namespace {
+
+using Definitions = std::map<std::string_view, Definition>;
+
+Definitions collect_definitions() {
+  Catalog catalog;
+  for (auto* define :
+       {define_binary, define_cast, define_concat, define_constants, define_convolutions, define_gather,
+        define_matrix_products, define_normalizations, define_pools, define_quantizers, define_reductions,
+        define_reshapes, define_slices, define_softmax, define_transposes, define_unary}) {
+    define(catalog);
+  }
+  Definitions by_name;
+  for (const Definition& definition : catalog) {
+    check(by_name.emplace(definition.op.name, definition).second, "an operator is defined twice");
+  }
+  return by_name;
+}
+
+const Definitions& definitions() {
+  static const Definitions all = collect_definitions();
+  return all;
+}
+
+}  // namespace
+
+const Definition* find_definition(std::string_view name) {
+  const auto found = definitions().find(name);
+  return found == definitions().end() ? nullptr : &found->second;
+}
+
+const Operator* find_operator(std::string_view name) {
+  const Definition* definition = find_definition(name);
+  return definition ? &definition->op : nullptr;
+}
+
+std::vector<const Operator*> all_operators() {
+  std::vector<const Operator*> operators;
+  for (const auto& [name, definition] : definitions()) operators.push_back(&definition.op);
+  return operators;
+}
+
+Node make_node(std::string_view op_name, std::string name, std::vector<ValueId> inputs,
+               Attributes attributes) {
+  const Operator* op = find_operator(op_name);
+  if (!op || !op->infer) internal_error(std::string(op_name) + " cannot stand in a graph");
+  return {
+      .name = std::move(name), .op = op, .attributes = std::move(attributes), .inputs = std::move(inputs)};
+}
+
+}  // namespace octavo
