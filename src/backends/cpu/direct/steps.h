@@ -9,8 +9,8 @@
 
 namespace octavo::cpu {
 
-// Results of a Product, bias included: `rows` pixels by `channels` channels. Tiles of 256 values or more, with
-// a multiple of 16 channels and pitch == channels, are the quickest.
+// Results of a Product, bias included: `rows` pixels by `channels` channels. Tiles of 256 values or more,
+// with a multiple of 16 channels and pitch == channels, are the quickest.
 struct ResultTile {
   const float* values = nullptr;  // 64 bytes may be read past the end of each row.
   int64_t pitch = 0;              // In floats, from one row to the next.

@@ -1,0 +1,25 @@
+#include "backends/cpu/direct/families.h"
+
+namespace octavo::cpu {
+
+bool is_direct(const Layer& layer) {
+  if (const auto* product = layer.as<Product>()) {
+    return product->depthwise() && !product->transposed && !product->matrix && !product->packed;
+  }
+  return layer.as<Map>() != nullptr || layer.as<Pool>() != nullptr || layer.as<Resample>() != nullptr;
+}
+
+Candidates direct_candidates(const Layer& layer, const Bindings& /*typical*/, Isa isa) {
+  if (layer.as<Product>() != nullptr) return {depthwise_tactics(layer, isa)};
+  if (layer.as<Map>() != nullptr) return {map_tactics(layer)};
+  return {{kind_of(layer)}};
+}
+
+std::unique_ptr<CpuKernel> prepare_direct(const Layer& layer, const std::string& tactic, Isa isa) {
+  if (layer.as<Product>() != nullptr) return prepare_depthwise(layer, tactic, isa);
+  if (layer.as<Pool>() != nullptr) return prepare_pool(layer, isa);
+  if (layer.as<Resample>() != nullptr) return prepare_resample(layer, isa);
+  return prepare_map(layer, tactic, isa);
+}
+
+}  // namespace octavo::cpu

@@ -1,0 +1,176 @@
+// Loads and stores of flat arrays: between a tensor's type and FP32, and from byte to byte through a table.
+#pragma once
+
+#include "backends/cpu/direct/simd/vectors.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace octavo::cpu {
+namespace {
+
+template <class T, Combine kCombine>
+void load_combined(const Decoding& decoding, const T* from, const float* other, float* to, int64_t count) {
+  const Floats scale = splat(decoding.scale);
+  const Ints zero = hn::Set(kInts, decoding.zero);
+  const auto convert = [&](const T* source, int64_t i) HWY_ATTR {
+    Floats x;
+    if constexpr (hwy::IsFloat<T>()) {
+      x = load_floats(source);
+    } else {
+      x = hn::ConvertTo(kFloats, widen(source) - zero);
+    }
+    if constexpr (kCombine == Combine::kNone) x = x * scale;
+    if constexpr (kCombine == Combine::kAdd) x = load_floats(other + i) + x * scale;
+    if constexpr (kCombine == Combine::kMul) x = load_floats(other + i) * (x * scale);
+    if constexpr (kCombine == Combine::kFused) x = fused(x, scale, load_floats(other + i));
+    store_floats(x, to + i);
+  };
+  int64_t i = 0;
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes)
+    convert(from + i, i), convert(from + i + kLanes, i + kLanes);
+  if (i + kLanes <= count) convert(from + i, i), i += kLanes;
+  if (i < count) convert(Padded<T>(from + i, count - i).values, i);
+}
+
+template <class T>
+void load_as(const Decoding& decoding, const void* source, Combine combine, const float* other, float* to,
+             int64_t count) {
+  const auto* from = static_cast<const T*>(source);
+  switch (combine) {
+    case Combine::kNone:
+      return load_combined<T, Combine::kNone>(decoding, from, other, to, count);
+    case Combine::kAdd:
+      return load_combined<T, Combine::kAdd>(decoding, from, other, to, count);
+    case Combine::kMul:
+      return load_combined<T, Combine::kMul>(decoding, from, other, to, count);
+    case Combine::kFused:
+      return load_combined<T, Combine::kFused>(decoding, from, other, to, count);
+  }
+}
+
+inline void load_array(const Decoding& decoding, const void* from, Combine combine, const float* other,
+                       float* to, int64_t count) {
+  switch (decoding.dtype) {
+    case DType::kUInt8:
+      return load_as<uint8_t>(decoding, from, combine, other, to, count);
+    case DType::kInt8:
+      return load_as<int8_t>(decoding, from, combine, other, to, count);
+    case DType::kInt32:
+      return load_as<int32_t>(decoding, from, combine, other, to, count);
+    default:
+      return load_as<float>(decoding, from, combine, other, to, count);
+  }
+}
+
+#if OCTAVO_WIDE_X86
+// The low bytes of four vectors whose lanes, plus `offset`, are within 0 to 255. The packs work within each
+// 128 bits, and the permutation undoes that.
+HWY_INLINE auto pack_bytes(Ints a, Ints b, Ints c, Ints d, int16_t offset) {
+#if HWY_TARGET == HWY_AVX2
+  const __m256i add = _mm256_set1_epi16(offset);
+  const __m256i bytes = _mm256_packus_epi16(_mm256_add_epi16(_mm256_packs_epi32(a.raw, b.raw), add),
+                                            _mm256_add_epi16(_mm256_packs_epi32(c.raw, d.raw), add));
+  return hn::Vec256<uint8_t>{_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
+#else
+  const __m512i add = _mm512_set1_epi16(offset);
+  const __m512i bytes = _mm512_packus_epi16(_mm512_add_epi16(_mm512_packs_epi32(a.raw, b.raw), add),
+                                            _mm512_add_epi16(_mm512_packs_epi32(c.raw, d.raw), add));
+  const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+  return hn::Vec512<uint8_t>{_mm512_permutexvar_epi32(order, bytes)};
+#endif
+}
+#endif
+
+// Signed codes are made as unsigned ones 128 higher, and then have their top bit flipped.
+inline void store_codes(const Encoding& encoding, const float* from, uint8_t* to, int64_t count) {
+  const uint8_t flip = encoding.dtype == DType::kInt8 ? 128 : 0;
+  const int offset = encoding.zero + flip;
+  const Floats inverse = splat(encoding.inverse_scale), low = splat(encoding.low),
+               high = splat(encoding.high);
+  const auto steps = [&](int64_t i) HWY_ATTR {
+    const Floats y = load_floats(from + i) * inverse;
+    return nearest(hn::IfThenZeroElse(hn::IsNaN(y), clamp(y, low, high)));
+  };
+  int64_t i = 0;
+#if OCTAVO_WIDE_X86
+  constexpr hn::ScalableTag<uint8_t> kBytes;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    const auto bytes =
+        pack_bytes(steps(i), steps(i + kLanes), steps(i + 2 * kLanes), steps(i + 3 * kLanes), offset);
+    hn::StoreU(hn::Xor(bytes, hn::Set(kBytes, flip)), kBytes, to + i);
+  }
+#endif
+  constexpr hn::Rebind<uint8_t, decltype(kInts)> kCodes;
+  for (; i < count; i += kLanes) {
+    const auto bytes = hn::DemoteTo(kCodes, steps(i) + hn::Set(kInts, offset));
+    store_first(hn::Xor(bytes, hn::Set(kCodes, flip)), kCodes, to + i, count - i);
+  }
+}
+
+inline void store_array(const Encoding& encoding, const float* from, void* to, int64_t count) {
+  if (encoding.dtype != DType::kFloat32) return store_codes(encoding, from, static_cast<uint8_t*>(to), count);
+  const Floats low = splat(encoding.low), high = splat(encoding.high);
+  for (int64_t i = 0; i < count; i += kLanes) {
+    store_first(clamp(load_floats(from + i), low, high), kFloats, static_cast<float*>(to) + i, count - i);
+  }
+}
+
+#if OCTAVO_WIDE_X86
+
+constexpr hn::Rebind<hwy::float16_t, decltype(kFloats)> kHalves;
+constexpr hn::Rebind<uint16_t, decltype(kFloats)> kHalfBits;
+
+inline void from_half(const void* source, float* to, int64_t count) {
+  const auto* from = static_cast<const uint16_t*>(source);
+  const auto convert = [](const uint16_t* bits) HWY_ATTR {
+    return hn::PromoteTo(kFloats, hn::BitCast(kHalves, hn::LoadU(kHalfBits, bits)));
+  };
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) store_floats(convert(from + i), to + i);
+  if (i < count) store_floats(convert(Padded<uint16_t>(from + i, count - i).values), to + i);
+}
+
+inline void to_half(const float* from, void* to, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const auto bits = hn::BitCast(kHalfBits, hn::DemoteTo(kHalves, load_floats(from + i)));
+    store_first(bits, kHalfBits, static_cast<uint16_t*>(to) + i, count - i);
+  }
+}
+
+#else
+
+// Highway's emulation knows neither infinity nor rounding.
+constexpr decltype(Loops::from_half) from_half = nullptr;
+constexpr decltype(Loops::to_half) to_half = nullptr;
+
+#endif
+
+inline void look_up(const uint8_t* table, const uint8_t* from, uint8_t* to, int64_t count) {
+  int64_t i = 0;
+#if OCTAVO_WIDE_X86
+  // A byte shuffle looks up 16 entries, and gives 0 where the index is negative. Each half of the table is
+  // kept as the differences of its eight parts: an index that drops by 16 each time then collects, by
+  // exclusive or, all parts up to its own.
+  constexpr hn::ScalableTag<uint8_t> kBytes;
+  using Bytes = hn::Vec<decltype(kBytes)>;
+  Bytes parts[16];
+  for (int p = 0; p < 16; ++p) {
+    parts[p] = hn::LoadDup128(kBytes, table + 16 * p);
+    if (p % 8) parts[p] = hn::Xor(parts[p], hn::LoadDup128(kBytes, table + 16 * (p - 1)));
+  }
+  for (; i + kVectorBytes <= count; i += kVectorBytes) {
+    const Bytes codes = hn::LoadU(kBytes, from + i);
+    Bytes index = hn::And(codes, hn::Set(kBytes, 127)), lower = hn::Zero(kBytes), upper = lower;
+    OCTAVO_UNROLL for (int p = 0; p < 8; ++p) {
+      lower = hn::Xor(lower, hn::TableLookupBytesOr0(parts[p], index));
+      upper = hn::Xor(upper, hn::TableLookupBytesOr0(parts[8 + p], index));
+      index = index - hn::Set(kBytes, 16);
+    }
+    hn::StoreU(hn::IfThenElse(hn::TestBit(codes, hn::Set(kBytes, 128)), upper, lower), kBytes, to + i);
+  }
+#endif
+  for (; i < count; ++i) to[i] = table[from[i]];
+}
+
+}  // namespace
+}  // namespace octavo::cpu
+HWY_AFTER_NAMESPACE();

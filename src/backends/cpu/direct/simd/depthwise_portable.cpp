@@ -1,0 +1,16 @@
+#include "backends/cpu/direct/simd/depthwise.h"
+
+namespace octavo::cpu {
+
+const DepthwiseLoops kPortableDepthwise = kTheseDepthwiseLoops;
+
+const DepthwiseLoops& depthwise_loops_for([[maybe_unused]] Isa isa) {
+#if HWY_ARCH_X86_64
+  if (isa >= Isa::kVnni) return kVnniDepthwise;
+  if (isa >= Isa::kAvx512) return kAvx512Depthwise;
+  if (isa >= Isa::kAvx2) return kAvx2Depthwise;
+#endif
+  return kPortableDepthwise;
+}
+
+}  // namespace octavo::cpu

@@ -1,0 +1,3 @@
+#include "backends/cpu/direct/simd/depthwise.h"
+
+const octavo::cpu::DepthwiseLoops octavo::cpu::kVnniDepthwise = kTheseDepthwiseLoops;
