@@ -18,7 +18,7 @@ bool saturates(const Operand& output, float y, float limit) {
 
 class StepWriter {
  public:
-  explicit StepWriter(const Layer& layer) : layer_(layer) {}
+  StepWriter(const Layer& layer, std::string_view apply) : layer_(layer), apply_(apply) {}
 
   StepCode write() {
     std::string body =
@@ -87,18 +87,21 @@ class StepWriter {
     }
     if (is_clip_before_codes(step)) return clip_before_codes(step);
     const std::string alpha = number(step.alpha), beta = number(step.beta);
-    return fmt::format("octavo::apply(Fn({}), v{}, v{}, v{}, {}, {})", static_cast<int>(step.fn),
+    return fmt::format("{}(Fn({}), v{}, v{}, v{}, {}, {})", apply_, static_cast<int>(step.fn),
                        step.arguments[0], step.arguments[1], step.arguments[2], alpha, beta);
   }
 
   const Layer& layer_;
+  std::string_view apply_;
   StepCode code_;
   int constants_used_ = 0;
 };
 
 }  // namespace
 
-StepCode generate_steps(const Layer& layer) { return StepWriter(layer).write(); }
+StepCode generate_steps(const Layer& layer, std::string_view apply) {
+  return StepWriter(layer, apply).write();
+}
 
 std::string_view device_type(DType dtype) {
   // clang-format off

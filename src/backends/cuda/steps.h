@@ -22,7 +22,8 @@ struct StepCode {
 };
 
 // For a Map, load 0 is inputs[0], and apply() ignores `result`.
-StepCode generate_steps(const Layer& layer);
+// `apply` names the function to call for a step, which is declared as the one in base/numerics.h.
+StepCode generate_steps(const Layer& layer, std::string_view apply = "octavo::apply");
 
 // The name of an element type in primitives.cuh.
 std::string_view device_type(DType dtype);

@@ -1,0 +1,76 @@
+// A thread's place in a walk, and its run of elements in each operand. A run is one access where it is
+// contiguous, aligned and whole; otherwise it moves element by element, and touches nothing past its end.
+#pragma once
+
+#include "backends/cuda/direct/elements.cuh"
+#include "backends/cuda/direct/walk_params.h"
+
+namespace octavo::cuda {
+
+template <class Config>
+struct Place {
+  static constexpr int n = Config::kRun;
+  u32 index[Config::kLoops];
+  s64 first;  // Along the runs' axis.
+  int count;  // The elements of the run that exist: none in a thread with no work.
+
+  OCTAVO_INLINE explicit Place(const Loops& loops) {
+    u32 number = thread_number<Config::kThreads>(loops.reverse);
+    const bool has_work = number < loops.threads;
+#pragma unroll
+    for (int i = 0; i + 1 < Config::kLoops; ++i) index[i] = split_off(number, loops.extents[i]);
+    index[Config::kLoops - 1] = number;
+    u32 run = index[0];
+    if constexpr (Config::kInterleaved != 0) run += index[2] * loops.extents[0].value;
+    first = s64(run) * n;
+    count = has_work ? max(min(loops.length - first, s64(n)), s64(0)) : 0;
+  }
+
+  template <class T, int access>
+  OCTAVO_INLINE T* address(const Walked& operand) const {
+    s64 offset = access == kContiguous ? first : access == kStrided ? first * operand.strides[0] : 0;
+#pragma unroll
+    for (int i = 1; i < Config::kLoops; ++i)
+      if (!Config::kInterleaved || i != 2) offset += index[i] * operand.strides[i];
+    return static_cast<T*>(operand.data) + offset;
+  }
+
+  template <int access, class T>
+  OCTAVO_INLINE Vector<T, n> load(const Walked& operand, const T* at) const {
+    if (n == 1 || (access == kContiguous && operand.aligned && count == n)) return load_vector<n>(at);
+    const s64 stride = access == kStrided ? operand.strides[0] : access == kContiguous ? 1 : 0;
+    Vector<T, 1> elements[n] = {};
+#pragma unroll
+    for (int i = 0; i < n; ++i)
+      if (i < count || access == kBroadcast) elements[i] = load_vector<1>(at + i * stride);
+    Vector<T, n> run{};
+#pragma unroll
+    for (int i = 0; i < n; ++i) insert(run, i, elements[i]);
+    return run;
+  }
+
+  template <int access, class T>
+  OCTAVO_INLINE void store(const Walked& operand, const Vector<T, n>& run) const {
+    T* at = address<T, access>(operand);
+    if (n == 1 || (access == kContiguous && operand.aligned && count == n)) return store_vector(at, run);
+    const s64 stride = access == kContiguous ? 1 : operand.strides[0];
+#pragma unroll
+    for (int i = 0; i < n; ++i)
+      if (i < count) store_vector(at + i * stride, extract(run, i));
+  }
+
+  template <class Steps, class Params, class T>
+  OCTAVO_INLINE void store_bits(const Params& p, const Vector<T, n>& run) const {
+    unroll<Steps::Stores::kCount>([&]<int k>(Index<k>) { store<Config::kStores[k]>(p.stores[k], run); });
+  }
+
+  template <class Steps, class Params>
+  OCTAVO_INLINE void store_values(const Params& p, const float* y) const {
+    unroll<Steps::Stores::kCount>([&]<int k>(Index<k>) {
+      using T = typename Steps::Stores::template At<k>;
+      store<Config::kStores[k]>(p.stores[k], to_stored<T, n>(y, p.quantizers[k]));
+    });
+  }
+};
+
+}  // namespace octavo::cuda
