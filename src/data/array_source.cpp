@@ -5,6 +5,7 @@
 #include "data/names.h"
 #include "data/npy.h"
 #include "data/sources.h"
+#include "data/zip_reader.h"
 
 namespace octavo {
 namespace {
@@ -12,9 +13,8 @@ namespace {
 using Inputs = std::optional<std::vector<ExpectedInput>>;
 
 bool is_archive(const std::filesystem::path& path) {
-  const std::unique_ptr<Stream> stream = open_file_stream(path);
-  std::string start(std::min<uint64_t>(stream->size(), kNpyMagic.size()), '\0');
-  stream->read(start.data(), start.size());
+  FileStream file(path);
+  const std::string start = file.read_at(0, std::min<uint64_t>(file.size(), kNpyMagic.size()));
   if (start != kNpyMagic && !start.starts_with("PK"))
     refuse(fmt::format("data file {} is neither an .npy nor an .npz file", quote(path.string())),
            "save the inputs with numpy.savez, or give a folder of JPEG or PNG pictures");
@@ -27,15 +27,15 @@ class ArrayFile {
   ArrayFile(const std::filesystem::path& path, const Inputs& inputs) {
     const std::string origin = quote(path.string());
     const bool archive = is_archive(path);
-    std::vector<std::string> names = archive ? zip_members(path) : std::vector<std::string>{""};
-    for (std::string& name : names)
-      if (name.ends_with(".npy")) name.resize(name.size() - 4);
+    const std::vector<ZipMember> members = archive ? zip_members(path) : std::vector<ZipMember>(1);
+    std::vector<std::string> names;
+    for (const ZipMember& member : members) names.push_back(member.name.substr(0, member.name.rfind(".npy")));
     const std::vector<std::string> wanted = inputs ? arrays_for_inputs(names, *inputs, origin) : names;
     for (size_t i = 0; i < wanted.size(); ++i) {
-      const size_t member = std::ranges::find(names, wanted[i]) - names.begin();
+      const ZipMember& member = members[std::ranges::find(names, wanted[i]) - names.begin()];
       NpyReader reader = archive
-                             ? NpyReader(open_zip_stream(path, member), quote(wanted[i]) + " in " + origin)
-                             : NpyReader(open_file_stream(path), origin);
+                             ? NpyReader(open_zip_member(path, member), quote(wanted[i]) + " in " + origin)
+                             : NpyReader(std::make_unique<FileStream>(path), origin);
       arrays_.push_back({wanted[i], std::move(reader), !inputs || (*inputs)[i].has_samples,
                          inputs ? (*inputs)[i].tensor.shape.size() : 0});
     }

@@ -48,18 +48,18 @@ struct GrowingArray {
 bool add_member(zipFile zip, const std::string& name, const GrowingArray& array) {
   constexpr unsigned long kUtf8Name = 1 << 11;
   constexpr uint64_t kBlockBytes = 1 << 20, kZip32Limit = 0xf0000000;
-  const std::unique_ptr<Stream> elements = open_file_stream(array.elements.temporary_path());
+  FileStream elements(array.elements.temporary_path());
   const bool is_utf8 = printable(name) == name;
   const zip_fileinfo info{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
   if (zipOpenNewFileInZip4_64(zip, (name + ".npy").c_str(), &info, nullptr, 0, nullptr, 0, nullptr,
                               /*method=*/0, 0, 0, 0, 0, 0, nullptr, 0, 0, is_utf8 ? kUtf8Name : 0,
-                              elements->size() > kZip32Limit) != ZIP_OK)
+                              elements.size() > kZip32Limit) != ZIP_OK)
     return false;
   std::string block = npy_header(array.dtype, array.shape());
-  for (uint64_t left = elements->size(); !block.empty(); left -= block.size()) {
+  for (uint64_t left = elements.size(); !block.empty(); left -= block.size()) {
     if (zipWriteInFileInZip(zip, block.data(), block.size()) != ZIP_OK) return false;
     block.resize(std::min(left, kBlockBytes));
-    elements->read(block.data(), block.size());
+    elements.read(block.data(), block.size());
   }
   return zipCloseFileInZip(zip) == ZIP_OK;
 }

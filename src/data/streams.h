@@ -1,9 +1,9 @@
-// The bytes of a file, or of a member of a zip archive, from first to last.
+// Bytes that are read from first to last.
 #pragma once
 
+#include <cstdio>
 #include <filesystem>
 #include <memory>
-#include <vector>
 
 namespace octavo {
 
@@ -16,10 +16,24 @@ class Stream {
   virtual void rewind() = 0;
 };
 
-std::unique_ptr<Stream> open_file_stream(const std::filesystem::path& path);
+// Not mapped, because pages that have been read would count as the process's memory.
+class FileStream : public Stream {
+ public:
+  explicit FileStream(std::filesystem::path path);
 
-std::vector<std::string> zip_members(const std::filesystem::path& archive);
-// `index` counts as in zip_members().
-std::unique_ptr<Stream> open_zip_stream(const std::filesystem::path& archive, size_t index);
+  uint64_t size() const override { return size_; }
+  void read(void* destination, size_t bytes) override;
+  void rewind() override { seek(0); }
+
+  void seek(uint64_t offset);
+  std::string read_at(uint64_t offset, uint64_t bytes);
+  // Refuses the file as damaged unless `sound`.
+  void require(bool sound) const;
+
+ private:
+  std::filesystem::path path_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  uint64_t size_ = 0;
+};
 
 }  // namespace octavo

@@ -1,0 +1,1 @@
+octavo_tests(data octavo_data)
