@@ -13,4 +13,7 @@ foreach(level avx2 avx512 vnni)
   endif()
 endforeach()
 
+# These scan every weight while an engine loads.
+set_source_files_properties(dense/weights.cpp dense/winograd.cpp PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
+
 include(direct/direct.cmake OPTIONAL)

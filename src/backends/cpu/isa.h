@@ -8,6 +8,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 namespace octavo {
 
@@ -27,6 +28,8 @@ enum class Isa {
 Isa host_isa();
 // "portable", "avx2", "avx512" or "vnni".
 const char* isa_name(Isa isa);
+// The maker's name for this processor.
+std::string processor_name();
 
 }  // namespace cpu
 

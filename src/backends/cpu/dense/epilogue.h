@@ -1,0 +1,33 @@
+// From a Product's sums to its outputs. Linear steps with one store take a single pass. All else becomes a
+// tile of floats for direct/steps.h.
+#pragma once
+
+#include "backends/cpu/dense/tactic.h"
+#include "backends/cpu/direct/steps.h"
+
+namespace octavo::cpu::dense {
+
+class Epilogue {
+ public:
+  // `shifted` says that the sums' offsets may be other than 0.
+  Epilogue(const Layer& layer, const Tactic& tactic, bool shifted);
+
+  // The constants for one call.
+  Finish bind(const Call& call) const;
+  // Here sums.pixels may be null, for consecutive pixels, and so may sums.offsets, for zeros.
+  void finish(const Call& call, const Finish& bound, Sums sums) const;
+
+ private:
+  bool fuse(const LinearSteps& steps, const Finishers& finishers, bool shifted);
+  bool converts_safely(const LinearSteps& steps) const;
+
+  const Layer& layer_;
+  const Product& product_;
+  std::vector<float> scale_, bias_;
+  Finish constants_;
+  int residual_ = kNone;
+  FinishFunction function_;
+  std::optional<Steps> steps_;
+};
+
+}  // namespace octavo::cpu::dense

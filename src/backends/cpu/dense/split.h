@@ -1,0 +1,35 @@
+// How threads share a product: they form a grid over its rows and its columns.
+#pragma once
+
+#include "backends/cpu/kernel.h"
+
+namespace octavo::cpu::dense {
+
+struct Share {
+  Range rows, pieces;
+};
+
+// The columns come as `pieces` of `width` each. Threads that split the rows all fetch every weight, and those
+// that split the columns all gather every row. This takes the grid whose busiest thread has least to do.
+inline Share share_of(const Worker& worker, int64_t rows, int64_t pieces, int64_t width) {
+  // Each in the time of so many multiplications.
+  constexpr int64_t kGatherCost = 16, kFetchCost = 12;
+  int64_t across = 1, least = INT64_MAX;
+  for (int threads = 1; threads <= worker.count && threads <= pieces; ++threads) {
+    if (worker.count % threads != 0) continue;
+    const int64_t my_rows = divide_up(rows, worker.count / threads),
+                  my_columns = divide_up(pieces, threads) * width;
+    const int64_t cost = my_rows * (my_columns + kGatherCost) + my_columns * kFetchCost;
+    if (cost < least) least = cost, across = threads;
+  }
+  return {Range{0, rows}.part(worker.index / across, worker.count / across),
+          Range{0, pieces}.part(worker.index % across, across)};
+}
+
+// From one row of a block to the next. Long rows take an odd number of cache lines, so that those of a tile
+// fall into different sets.
+constexpr ptrdiff_t row_pitch(int64_t bytes) {
+  return bytes <= 256 ? round_up(bytes, 32) : (divide_up(bytes, 64) | 1) * 64;
+}
+
+}  // namespace octavo::cpu::dense

@@ -1,0 +1,1 @@
+octavo_tests(cpu octavo_cpu octavo_test_support)
