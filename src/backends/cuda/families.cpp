@@ -1,12 +1,14 @@
 #include "backends/cuda/families.h"
 
 #include "backends/cuda/direct/direct.h"
+#include "backends/cuda/hopper/family.h"
 
 namespace octavo::cuda {
 
 std::span<const Family* const> families() {
   static const std::vector<const Family*> all = {
-      &depthwise_family(), &pool_family(), &map_family(), &resample_family(), &product_family(),
+      &hopper_family(), &depthwise_family(), &pool_family(),
+      &map_family(),    &resample_family(),  &product_family(),
   };
   return all;
 }

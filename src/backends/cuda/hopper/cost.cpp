@@ -1,0 +1,100 @@
+#include "backends/cuda/hopper/cost.h"
+
+namespace octavo::cuda::hopper {
+namespace {
+
+// All in cycles of one multiprocessor, for one tile.
+struct TileCosts {
+  double load, multiply, epilogue;
+};
+
+double epilogue_instructions(const Lowered& problem) {
+  double count = 4.5 + 3.0 * problem.steps.loads.size() + (problem.zero_point ? 1 : 0);
+  for (const Step& step : problem.layer.steps) count += step.fn > Fn::kWhere ? 6 : 1;
+  return count;
+}
+
+TileCosts tile_costs(const Lowered& problem, const Tactic& tactic, const Tiling& tiling,
+                     double bytes_per_cycle) {
+  TileCosts costs{};
+  // An MMA is bound by the tensor cores, or by reading its operands from shared memory.
+  const double mma = std::max(tactic.n / 2.0, 16 + tactic.n / 4.0);
+  costs.multiply = mma * tiling.steps * tactic.k / 32 * tactic.m() / 64;
+  costs.epilogue = tactic.m() * tactic.n * epilogue_instructions(problem) / 128 + 60.0 * tactic.team_size;
+  if (problem.packed()) {
+    costs.epilogue += divide_up(tiling.patch_height * tiling.patch_width, 128) * tiling.depth * 8.0;
+  } else if (tactic.patch) {
+    const double rows = tiling.patch_height * tiling.patch_width * tiling.chunks * problem.x.stride;
+    costs.load = rows * std::max(2.0, tactic.k / bytes_per_cycle);
+  } else {
+    const double rows = tactic.m() / (tactic.pairing == Pairing::kInputs ? 2.0 : 1.0);
+    const double filters = tactic.resident ? 0 : tactic.n / (tactic.pairing == Pairing::kWeights ? 2.0 : 1.0);
+    costs.load = tiling.steps * std::max({(rows + filters) * tactic.k / bytes_per_cycle, 2.5 * rows,
+                                          tiling.stage_bytes / 64.0, 120.0});
+  }
+  return costs;
+}
+
+double estimate_cycles(const Lowered& problem, const Tactic& tactic, const Tiling& tiling,
+                       const Schedule& schedule, const Chip& chip) {
+  const double blocks = double(tiling.columns) * schedule.walkers;
+  const double bytes_per_cycle = std::min(50.0, 3200 / std::min<double>(blocks, chip.multiprocessors));
+  const TileCosts costs = tile_costs(problem, tactic, tiling, bytes_per_cycle);
+  const double tiles = schedule.tiles_per_block();
+  // One warp on a scheduler cannot issue every cycle.
+  const double epilogue_latency = costs.epilogue * (tactic.team_size == 1 ? 1.8 : 1.2) + 200;
+  const double in_flight =
+      tactic.patch ? double(schedule.stages * tactic.teams) : double(schedule.stages - 1) / tiling.steps;
+  const double steady = std::max({costs.load, costs.multiply + 60, costs.epilogue, 1200 / in_flight,
+                                  (costs.multiply + epilogue_latency) / tactic.teams});
+  const double first = tactic.patch ? costs.load + costs.multiply : std::max(costs.load, costs.multiply);
+  const double start = 2000 + tiling.resident_bytes / bytes_per_cycle * (tiles > 1 ? 0.5 : 0.1) +
+                       (tactic.pairing == Pairing::kNone ? 0 : 300);
+  // The last term parts tactics whose bottleneck is the same.
+  return ceil(blocks / chip.multiprocessors) * (start + first + epilogue_latency + (tiles - 1) * steady +
+                                                0.1 * tiles * (costs.load + costs.multiply + costs.epilogue));
+}
+
+// False for one that a simpler tactic matches at this size.
+bool makes_sense(const Tactic& tactic, const Tiling& tiling, const Schedule& schedule, const Chip& chip) {
+  const int64_t tiles = schedule.tiles_per_block();
+  if (tactic.teams > tiles ||
+      (tactic.resident && !tactic.patch && tiles == 1 && tiling.steps <= schedule.stages))
+    return false;
+  if (tactic.pairing != Pairing::kNone && 2 * tiling.columns * schedule.walkers < chip.multiprocessors)
+    return false;
+  return !tactic.compact ||
+         (tiles <= 2 && schedule.stages < std::min<int64_t>(tiles * tiling.steps, kMaxStages));
+}
+
+}  // namespace
+
+std::vector<Tactic> promising_tactics(const Lowered& problem, const Grid& grid, const Chip& chip,
+                                      size_t most) {
+  struct Ranked {
+    Tactic tactic;
+    double cycles;
+  };
+  std::vector<Ranked> left;
+  for (const Tactic& tactic : valid_tactics(problem, chip)) {
+    const Tiling tiling = tiling_of(problem, tactic);
+    const Schedule schedule = schedule_of(tactic, tiling, grid, chip);
+    if (makes_sense(tactic, tiling, schedule, chip))
+      left.push_back({tactic, estimate_cycles(problem, tactic, tiling, schedule, chip)});
+  }
+  // The model errs alike on like tactics, so each choice counts against its relatives.
+  std::vector<Tactic> chosen;
+  while (!left.empty() && chosen.size() < most) {
+    const auto best = std::ranges::min_element(left, {}, &Ranked::cycles);
+    const Tactic taken = chosen.emplace_back(best->tactic);
+    left.erase(best);
+    for (auto& [tactic, cycles] : left) {
+      if (tactic.patch != taken.patch || tactic.n != taken.n) continue;
+      const bool same_crew = tactic.m() == taken.m() && tactic.consumers() == taken.consumers();
+      cycles *= !same_crew ? 1.02 : tactic.k == taken.k ? 1.06 : 1.3;
+    }
+  }
+  return chosen;
+}
+
+}  // namespace octavo::cuda::hopper

@@ -1,0 +1,12 @@
+// Which tactics are worth compiling and timing. The model only has to put the winner among the first few.
+#pragma once
+
+#include "backends/cuda/hopper/tactic.h"
+
+namespace octavo::cuda::hopper {
+
+// Best guess first.
+std::vector<Tactic> promising_tactics(const Lowered& problem, const Grid& grid, const Chip& chip,
+                                      size_t most = 16);
+
+}  // namespace octavo::cuda::hopper

@@ -1,0 +1,12 @@
+// A product made ready: its constants on the device, and a launch for tensors of any size.
+#pragma once
+
+#include "backends/cuda/hopper/tactic.h"
+#include "backends/cuda/launch.h"
+
+namespace octavo::cuda::hopper {
+
+std::unique_ptr<CudaKernel> make_kernel(const Lowered& problem, const Tactic& tactic, Function function,
+                                        const Device& device);
+
+}  // namespace octavo::cuda::hopper

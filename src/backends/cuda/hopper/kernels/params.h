@@ -1,0 +1,86 @@
+// The tensor-core kernels' arguments, and the layouts on which they agree with the host. Sizes, addresses and
+// scales are all arguments, so that one compiled kernel serves many layers and every batch.
+#pragma once
+
+#include "backends/cuda/params.h"
+
+namespace octavo::cuda::hopper {
+
+constexpr int kMaxStages = 16, kMaxResidentSteps = 64, kMaxTeams = 4, kMaxLoads = 6;
+// Shared memory begins with the barriers, and then the constants of the block's columns.
+constexpr int kBarrierBytes = 1024;
+
+// An MMA gives lane quarter q the columns 8 j + 2 q and 8 j + 2 q + 1. The host orders the filters so that,
+// within each *span* of columns, those are the q-th quarter of the span's channels. A thread then moves up to
+// 16 adjacent bytes at once, with no shuffles. Spans are `widest` wide, then halve to fill up the tile.
+constexpr int span_at(int column, int tile_n, int widest) {
+  return column / widest * widest + widest <= tile_n ? widest : span_at(column, tile_n, widest / 2);
+}
+
+// The constants of the 4 adjacent channels that each lane quarter has among 16 columns.
+struct alignas(16) ColumnGroup {
+  float scale[4][4], bias[4][4];
+  int negated_sum[4][4];  // Of the filter's weights.
+};
+
+struct alignas(128) TensorMap {
+  unsigned long long opaque[16];
+};
+
+// A tensor of the epilogue. `pitch` is the bytes between an image's pixels, or between a vector's channels.
+struct Port {
+  char* data;
+  int pitch;
+  bool last_use;
+};
+
+// The product is computed on a grid. Along an axis, position g reads the inputs g * stride + start + tap *
+// dilation. It is output g, or in a transposed convolution the outputs g * phases + origin + phase.
+struct GridAxis {
+  Divisor positions, dilation, phases;
+  int input, output, stride, start, taps, origin;
+  int most_before, most_after;  // The most taps that can fall into the padding on either side.
+};
+
+// What the two blocks of a cluster have in common. Each loads half of it and multicasts to both.
+enum class Pairing : unsigned char { kNone, kInputs, kWeights };
+
+struct ProductParams {
+  TensorMap input;
+  GridAxis y, x;
+  int rows;  // The grid's positions in all images.
+  int tiles, stages;
+  bool reverse;  // Walk the tiles from last to first.
+  bool evict_input;
+  int slots_at, weights_at, inputs_at;  // In shared memory.
+
+  const char* weights;  // [tile column][step][filter][bytes], swizzled as in shared memory.
+  const ColumnGroup* columns;
+  int steps;
+  int depth;  // The bytes of an input pixel that one tile column reads.
+  Divisor group_filters;
+  int group_bytes;
+
+  // Only for gemm.cuh.
+  Pairing pairing;
+  bool im2col, resident_weights;
+
+  // Only for patch.cuh. The last three describe an input that the kernel packs.
+  Divisor tiles_y, tiles_x;
+  const char* source;
+  long long source_strides[4];  // In bytes: image, channel, row, column.
+  float source_scale, source_zero;
+  Quantizer packing;
+
+  // Only for epilogue.cuh.
+  Port stores[2], loads[kMaxLoads];
+  Quantizer quantizers[2];
+  StepConstants constants;
+  int filters;
+  Divisor phase_filters;  // `filters`, rounded up to whole spans.
+  int zero_point;
+  const void* zero_point_at;  // Replaces zero_point unless it is null.
+  const int* borders;         // [border class][column]: the sum of the weights that fall into the padding.
+};
+
+}  // namespace octavo::cuda::hopper

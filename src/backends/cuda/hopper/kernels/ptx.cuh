@@ -1,0 +1,235 @@
+// Thin wrappers over the sm_90a instructions that the products use. Shared addresses are 32-bit.
+#pragma once
+
+#include "backends/cuda/hopper/kernels/params.h"
+#include "backends/cuda/primitives.cuh"
+
+namespace octavo::cuda::hopper {
+
+// Swizzles repeat every 1024 bytes of address.
+extern __shared__ __align__(1024) char shared_memory[];
+
+OCTAVO_INLINE u32 shared_address(const void* p) { return u32(__cvta_generic_to_shared(p)); }
+
+// The shuffle tells the compiler that all that derives from the result is the same across the warp.
+OCTAVO_INLINE int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
+// True in one lane of a converged warp, and always the same one.
+OCTAVO_INLINE bool elect() {
+  u32 chosen;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(chosen));
+  return chosen;
+}
+
+OCTAVO_INLINE u32 cluster_rank() {
+  u32 rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+// Also publishes freshly initialized barriers to the other block.
+OCTAVO_INLINE void sync_cluster() {
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::
+                   : "memory");
+}
+
+OCTAVO_INLINE void sync_warpgroup(int warpgroup) {
+  asm volatile("bar.sync %0, 128;" ::"r"(warpgroup + 1) : "memory");
+}
+
+struct Barrier {
+  u64 state;
+
+  OCTAVO_INLINE void init(int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals));
+  }
+  OCTAVO_INLINE void arrive() {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+  }
+  OCTAVO_INLINE void arrive_in_other_block() {
+    asm volatile(
+        "{ .reg .u32 remote; mapa.shared::cluster.u32 remote, %0, %1;\n"
+        "  mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(shared_address(this)),
+        "r"(cluster_rank() ^ 1)
+        : "memory");
+  }
+  OCTAVO_INLINE void arrive_expecting(int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)),
+                 "r"(bytes)
+                 : "memory");
+  }
+  // Waits for the phase of this parity to end. Parity 1 passes on a fresh barrier.
+  OCTAVO_INLINE void wait(u32 parity) {
+    asm volatile(
+        "{ .reg .pred p; .reg .u32 start, spent;\n"
+        "  mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;\n"
+        "  @p bra DONE;\n"
+        "  mov.u32 start, %%clock;\n"
+        "RETRY:\n"
+        "  mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;\n"
+        "  @p bra DONE;\n"
+        "  mov.u32 spent, %%clock;\n"
+        "  sub.u32 spent, spent, start;\n"
+        "  setp.lt.u32 p, spent, 0x80000000;\n"
+        "  @p bra RETRY;\n"
+        "  trap;\n"
+        "DONE: }" ::"r"(shared_address(this)),
+        "r"(parity)
+        : "memory");
+  }
+};
+
+// A position in a ring of pipeline stages.
+struct Cursor {
+  u32 stage = 0, parity = 0;
+
+  OCTAVO_INLINE void next(u32 stages) {
+    if (++stage == stages) stage = 0, parity ^= 1;
+  }
+  OCTAVO_INLINE void skip(u32 steps, u32 stages) {
+    for (stage += steps; stage >= stages; stage -= stages) parity ^= 1;
+  }
+};
+
+// Makes this thread's writes to shared memory visible to the copy engine and the tensor cores.
+OCTAVO_INLINE void fence_for_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// ---- The tensor copy engine (TMA). Coordinates run from the innermost dimension outwards.
+
+OCTAVO_INLINE u64 l2_policy(bool evict_first) {
+  u64 first, normal;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+  return evict_first ? first : normal;
+}
+
+OCTAVO_INLINE void prefetch_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
+
+// With `to_both`, the data and the signal go to the same addresses in both blocks of the cluster.
+struct Destination {
+  u32 address;
+  Barrier& done;
+  bool to_both = false;
+};
+
+// clang-format off
+#define OCTAVO_COPY(mode, source, extra, ...)                                                               \
+  if (to.to_both) OCTAVO_COPY_AS(mode, ".multicast::cluster", source, extra "%4, ", __VA_ARGS__);           \
+  else OCTAVO_COPY_AS(mode, "", source, extra, __VA_ARGS__)
+#define OCTAVO_COPY_AS(mode, multicast, source, extra, ...)                                                 \
+  asm volatile("cp.async.bulk" mode ".shared::cluster.global.mbarrier::complete_tx::bytes" multicast        \
+               ".L2::cache_hint [%0], " source ", [%2], " extra "%3;"                                       \
+               :: "r"(to.address), "l"(from), "r"(shared_address(&to.done)), "l"(policy), "h"(u16(3)),      \
+               __VA_ARGS__ : "memory")
+// clang-format on
+
+OCTAVO_INLINE void copy_bytes(const Destination& to, const void* from, int bytes) {
+  const u64 policy = l2_policy(false);
+  OCTAVO_COPY("", "[%1], %5", "", "r"(bytes));
+}
+
+OCTAVO_INLINE void copy_rows(const Destination& to, const TensorMap* from, u64 policy, int byte, int row) {
+  OCTAVO_COPY(".tensor.2d", "[%1, {%5, %6}]", "", "r"(byte), "r"(row));
+}
+
+OCTAVO_INLINE void copy_patch(const Destination& to, const TensorMap* from, u64 policy, int byte, int x,
+                              int y, int image) {
+  OCTAVO_COPY(".tensor.4d", "[%1, {%5, %6, %7, %8}]", "", "r"(byte), "r"(x), "r"(y), "r"(image));
+}
+
+// (x, y, image) is where the first row's window begins, and (tap_x, tap_y) the offset within each window.
+OCTAVO_INLINE void copy_im2col(const Destination& to, const TensorMap* from, u64 policy, int byte, int x,
+                               int y, int image, u16 tap_x, u16 tap_y) {
+  OCTAVO_COPY(".tensor.4d.im2col", "[%1, {%5, %6, %7, %8}]", "{%9, %10}, ", "r"(byte), "r"(x), "r"(y),
+              "r"(image), "h"(tap_x), "h"(tap_y));
+}
+
+// ---- One thread's accesses, of 4, 8 or 16 bytes. A predicate in place of a branch keeps the arithmetic
+// before a store out of that branch, where rows could not overlap.
+
+template <int kBytes>
+OCTAVO_INLINE void fetch_if(bool wanted, u32 to, const char* from, u64 policy) {
+  if constexpr (kBytes == 16) {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p cp.async.cg.shared.global.L2::cache_hint [%1], [%2], 16, "
+        "%3; }" ::"r"(u32(wanted)),
+        "r"(to), "l"(from), "l"(policy)
+        : "memory");
+  } else {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p cp.async.ca.shared.global [%1], [%2], %3; }" ::"r"(
+                     u32(wanted)),
+                 "r"(to), "l"(from), "n"(kBytes)
+                 : "memory");
+  }
+}
+
+OCTAVO_INLINE void commit_fetches() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int kPending>
+OCTAVO_INLINE void wait_for_fetches() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+// clang-format off
+#define OCTAVO_STORE_IF(type, values, ...)                                                                  \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global" type " [%1], " values "; }"             \
+               :: "r"(u32(wanted)), "l"(to), __VA_ARGS__)
+// clang-format on
+
+template <int kBytes>
+OCTAVO_INLINE void store_if(bool wanted, char* to, const u32* words) {
+  if constexpr (kBytes == 16) {
+    OCTAVO_STORE_IF(".v4.u32", "{%2, %3, %4, %5}", "r"(words[0]), "r"(words[1]), "r"(words[2]),
+                    "r"(words[3]));
+  } else if constexpr (kBytes == 8) {
+    OCTAVO_STORE_IF(".v2.u32", "{%2, %3}", "r"(words[0]), "r"(words[1]));
+  } else {
+    OCTAVO_STORE_IF(".u32", "%2", "r"(words[0]));
+  }
+}
+
+// ---- Warpgroup matrix multiplication. The instruction itself, with its list of registers, is Config::mma.
+
+template <int kRegisters>
+OCTAVO_INLINE void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+template <int kRegisters>
+OCTAVO_INLINE void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+// Describes an operand whose rows are 32, 64 or 128 bytes long and swizzled, or 16 bytes long and not.
+// `group_pitch` is the distance between groups of 8 rows. Adding n moves the start by 16 n bytes. The swizzle
+// is a function of the address alone, so the operand may start at any row of what the copy engine wrote.
+// In a cluster, the high bits of an address hold the block's rank.
+template <int kRowBytes>
+OCTAVO_INLINE u64 describe_operand(u32 address, u32 group_pitch = 8 * kRowBytes) {
+  constexpr u64 kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : kRowBytes == 32 ? 3 : 0;
+  return kSwizzle << 62 | u64(group_pitch >> 4) << 32 | (address & 0x3ffff) >> 4;
+}
+
+// Moves an operand by `bytes`, which never carries into the descriptor's high word.
+OCTAVO_INLINE u64 advance(u64 descriptor, u32 bytes) {
+  return descriptor & ~0xffffffffull | u32(descriptor) + bytes / 16;
+}
+
+// An MMA takes 32 bytes of each row. With 16-byte rows, the second half lies `bytes` after the first.
+OCTAVO_INLINE u64 with_second_half(u64 descriptor, u32 bytes) { return advance(descriptor, bytes << 16); }
+
+OCTAVO_INLINE void mma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+OCTAVO_INLINE void mma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int kPending>
+OCTAVO_INLINE void mma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+// Keeps the compiler from moving a read of this sum above the mma_wait before it.
+OCTAVO_INLINE void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
+OCTAVO_INLINE void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+
+}  // namespace octavo::cuda::hopper

@@ -1,0 +1,61 @@
+// Every Product becomes one plain convolution over a *grid* of positions, with weights of the kernel's type:
+//
+// - A matrix product is a 1x1 convolution.
+// - A transposed convolution of stride s has s x s *phases*, which read the same inputs and write adjacent
+//   outputs. Each phase gets filters of its own.
+// - In a grouped one, a column of tiles reads just its groups' channels, with zeros for foreign weights.
+// - Weights with a zero point take 9 bits. They are split into INT8 terms, each a *pass* over the input.
+#pragma once
+
+#include "backends/cuda/steps.h"
+
+namespace octavo::cuda::hopper {
+
+// See GridAxis in kernels/params.h.
+struct LoweredAxis {
+  int taps, stride, dilation, start;
+  int phases = 1, origin = 0;
+  int most_before, most_after;
+
+  int reach() const { return (taps - 1) * dilation; }
+  int border_classes() const { return (most_before + 1) * (most_after + 1); }
+};
+
+struct Lowered {
+  const Layer& layer;
+  const Product& product;
+  LoweredAxis y, x;
+  int element_bytes;
+  int passes = 1;
+  bool zero_point = false;  // The input has one, or may have at run time.
+  bool borders = false;     // And the copy engine pads it, with 0 rather than with the zero point.
+  int span;                 // The widest; see span_at().
+  int phase_filters;        // The filters of one phase, rounded up to whole spans if there are several.
+  StepCode steps;
+  unsigned image_loads = 0;  // A bit for each of steps.loads that is an image.
+  int image_bytes = 0;       // Of one element of all those.
+
+  bool packed() const { return product.packed.has_value(); }
+  bool phased() const { return y.phases * x.phases > 1; }
+  // Phases and groups do not combine: the weights are then dense.
+  bool splits_groups() const { return product.groups > 1 && !phased(); }
+  int filters() const { return y.phases * x.phases * phase_filters; }
+  int taps() const { return y.taps * x.taps; }
+  // The product's own tap (row-major) that is this tap of this phase, or kNone.
+  int source_tap(int tap, int phase) const;
+};
+
+// Whether a layer is a Product for the tensor cores. A depthwise one is not, unless it is transposed.
+bool is_covered(const Layer& layer);
+Lowered lower(const Layer& layer);
+
+// Whether the kernel should gather this Product's input itself; see PackedPatches in kernels/patch.cuh.
+bool should_pack(const Layer& layer);
+
+struct Grid {
+  int64_t images, height, width;
+  int64_t positions() const { return images * height * width; }
+};
+Grid grid_of(const Lowered& problem, const View& output);
+
+}  // namespace octavo::cuda::hopper

@@ -1,0 +1,88 @@
+#include "backends/cuda/hopper/source.h"
+
+#include "base/text.h"
+
+namespace octavo::cuda::hopper {
+namespace {
+
+// wgmma names each register of its sums, which no template can spell for every width.
+std::string mma_function(DType input, int n) {
+  const bool halves = input == DType::kFloat16;
+  std::vector<std::string> registers, operands;
+  for (int i = 0; i < n / 2; ++i) {
+    registers.push_back(fmt::format("%{}", i));
+    operands.push_back(fmt::format("\"+{}\"(d[{}])", halves ? 'f' : 'r', i));
+  }
+  return fmt::format(
+      R"(  using Sum = {0};
+  static OCTAVO_INLINE void mma(Sum (&d)[{1}], u64 a, u64 b, int accumulate) {{
+    asm volatile("{{ .reg .pred p; setp.ne.s32 p, %{3}, 0; "
+                 "wgmma.mma_async.sync.aligned.m64n{4}{5} {{{6}}}, %{1}, %{2}, p{7}; }}"
+                 : {8} : "l"(a), "l"(b), "r"(accumulate));
+  }}
+)",
+      halves ? "float" : "int", n / 2, n / 2 + 1, n / 2 + 2, n,
+      halves ? "k16.f32.f16.f16" : fmt::format("k32.s32.{}.s8", device_type(input)), join(registers, ","),
+      halves ? ", 1, 1, 0, 0" : "", join(operands, ","));
+}
+
+// ptxas checks each MMA against an even split of the registers, whatever setmaxnreg grants later.
+int mma_width(const Tactic& tactic) {
+  return tactic.n / 2 + 32 > 65536 / tactic.threads() ? tactic.n / 2 : tactic.n;
+}
+
+std::string constants(const Lowered& problem, const Tactic& tactic) {
+  const Tiling tiling = tiling_of(problem, tactic);
+  std::string text;
+  const auto define = [&](const char* name, int64_t value) {
+    text += fmt::format("  static constexpr int {} = {};\n", name, value);
+  };
+  define("kTeams", tactic.teams), define("kTeamSize", tactic.team_size), define("kMmas", tactic.mmas);
+  define("kTileN", tactic.n), define("kTileK", tactic.k), define("kMmaN", mma_width(tactic));
+  define("kPasses", problem.passes), define("kSpan", problem.span), define("kPhased", problem.phased());
+  define("kZeroPoint", problem.zero_point), define("kBorders", problem.borders);
+  define("kImageLoads", problem.image_loads), define("kSlotSets", tiling.slot_sets);
+  int scaled = 0, shifted = 0;
+  for (size_t i = 0; i < problem.layer.outputs.size(); ++i) {
+    const Operand& output = problem.layer.outputs[i];
+    if (is_8bit(output.dtype) && output.inverse_scale != 1) scaled |= 1 << i;
+    if (is_8bit(output.dtype) && output.zero_point != 0) shifted |= 1 << i;
+  }
+  define("kScaledStores", scaled), define("kShiftedStores", shifted);
+  if (!tactic.patch) return text;
+
+  define("kSteps", tiling.steps), define("kChunks", tiling.chunks);
+  define("kTapsY", tiling.taps_y), define("kTapsX", tiling.taps_x);
+  define("kStrideY", problem.y.stride), define("kStrideX", problem.x.stride);
+  define("kDilationY", problem.y.dilation), define("kDilationX", problem.x.dilation);
+  define("kPatchHeight", tiling.patch_height), define("kPatchWidth", tiling.patch_width);
+  define("kPlaneBytes", tiling.plane_bytes);
+  if (!problem.packed()) return text;
+
+  define("kChannels", problem.product.channels());
+  return text + fmt::format("  using Source = {};\n", device_type(problem.layer.inputs[0].dtype));
+}
+
+}  // namespace
+
+Source source_of(const Lowered& problem, const Tactic& tactic) {
+  const DType input = multiplied_input(problem.layer).dtype;
+  const char* kernel = tactic.patch ? "patch" : "gemm";
+  const char* body = !tactic.patch      ? "Gemm<Config>::run"
+                     : problem.packed() ? "convolve_patches<Config, PackedPatches<Config>>"
+                                        : "convolve_patches<Config, CopiedPatches<Config>>";
+  const std::string entry = fmt::format("wgmma_{}", kernel);
+  return {entry, fmt::format(R"(#include "backends/cuda/hopper/kernels/{}.cuh"
+namespace octavo::cuda::hopper {{
+{}struct Config {{
+  using Steps = hopper::Steps;
+  using Input = {};
+{}{}}};
+extern "C" __global__ void __launch_bounds__({}, 1) {}(const __grid_constant__ ProductParams p) {{ {}(p); }}
+}}
+)",
+                             kernel, problem.steps.text, device_type(input), constants(problem, tactic),
+                             mma_function(input, mma_width(tactic)), tactic.threads(), entry, body)};
+}
+
+}  // namespace octavo::cuda::hopper

@@ -1,0 +1,171 @@
+#include "backends/cuda/hopper/tactic.h"
+
+#include <bit>
+
+#include "base/text.h"
+
+namespace octavo::cuda::hopper {
+namespace {
+
+constexpr int kSwizzlePeriod = 1024;
+
+struct Crew {
+  int teams, team_size, mmas;
+};
+constexpr Crew kGemmCrews[] = {{1, 1, 1}, {1, 2, 1}, {1, 3, 1}, {1, 2, 2}, {2, 1, 1}, {2, 1, 2}, {2, 1, 4},
+                               {2, 2, 1}, {3, 1, 1}, {3, 1, 2}, {4, 1, 1}, {4, 1, 2}, {4, 1, 4}};
+constexpr Crew kPatchCrews[] = {{1, 1, 1}, {2, 1, 1}, {2, 1, 2}, {3, 1, 1}, {3, 1, 2},
+                                {3, 1, 4}, {4, 1, 1}, {4, 1, 2}, {4, 1, 4}};
+
+int shared_limit(const Tactic& tactic, const Chip& chip) {
+  // The driver keeps 1 KB for each block.
+  return tactic.compact ? chip.shared_bytes_per_multiprocessor / 2 - 1024 : chip.shared_bytes_per_block;
+}
+
+int depth_of(const Lowered& problem, const Tactic& tactic, int columns) {
+  const Product& product = problem.product;
+  const int pixel_bytes = product.channels() * problem.element_bytes;
+  if (problem.packed()) return problem.y.stride * problem.x.stride * pixel_bytes;
+  if (!problem.splits_groups()) return pixel_bytes;
+  int depth = 0;
+  for (int column = 0; column < columns; ++column) {
+    const int last_filter = std::min((column + 1) * tactic.n, product.filters()) - 1;
+    const int groups = last_filter / (product.filters() / product.groups) + 1;
+    depth = std::max(depth, groups * (pixel_bytes / product.groups) - first_byte_of(problem, tactic, column));
+  }
+  return depth;
+}
+
+// Powers of two, and for other counts of filters the widths that divide them evenly.
+std::vector<int> tile_widths(const Lowered& problem) {
+  const int filters = static_cast<int>(round_up(problem.filters(), 16));
+  std::vector<int> widths;
+  for (int n = 16; n <= 256 && n < 2 * filters; n += 16) {
+    // A span must lie within one phase.
+    const bool divides = filters % 128 != 0 && filters % n == 0 && n <= 192 && !problem.phased();
+    if (std::has_single_bit(static_cast<unsigned>(n)) || divides) widths.push_back(n);
+  }
+  return widths;
+}
+
+// The bounds of an im2col tensor map. Its upper corner may lie a stride short of the padding.
+bool fits_im2col(const LoweredAxis& axis) {
+  return axis.stride <= 8 && std::abs(axis.start) <= 127 && axis.reach() + axis.stride <= 120 &&
+         axis.most_after * axis.dilation <= 120 + axis.reach();
+}
+
+bool is_valid(const Lowered& problem, const Tactic& tactic, const Tiling& tiling, const Chip& chip) {
+  constexpr int kMostUnrolledMmas = 320;
+  const int most_sums = tactic.consumers() == 4 ? 64 : 128;
+  if (tactic.mmas * tactic.n / 2 > most_sums) return false;
+  if (tiling.shared_bytes(tiling.least_stages) > shared_limit(tactic, chip)) return false;
+  if (problem.packed()) return tactic.k == 32;
+  if (tactic.k > 32 && tactic.k / 2 >= tiling.depth) return false;
+  if (tactic.patch) {
+    return problem.taps() > 1 && problem.y.stride <= 2 && problem.x.stride <= 2 &&
+           tiling.patch_height <= 256 && tiling.patch_width * problem.x.stride <= 256 &&
+           int64_t{tiling.steps} * tactic.k / 32 * tactic.mmas <= kMostUnrolledMmas;
+  }
+  if (tactic.pairing == Pairing::kInputs && (tiling.columns % 2 != 0 || problem.splits_groups()))
+    return false;
+  if (tactic.resident && (tactic.pairing == Pairing::kWeights || tiling.steps > kMaxResidentSteps))
+    return false;
+  return fits_im2col(problem.y) && fits_im2col(problem.x);
+}
+
+}  // namespace
+
+std::string Tactic::name() const {
+  return fmt::format("{} {}x{}x{} t{}w{}{}{}{}", patch ? "patch" : "gemm", m(), n, k, teams, team_size,
+                     resident && !patch ? " resident" : "",
+                     std::array{"", " pair-inputs", " pair-weights"}[static_cast<int>(pairing)],
+                     compact ? " compact" : "");
+}
+
+int first_byte_of(const Lowered& problem, const Tactic& tactic, int column) {
+  if (!problem.splits_groups()) return 0;
+  const Product& product = problem.product;
+  const int group = column * tactic.n / (product.filters() / product.groups);
+  return group * product.group_channels() * problem.element_bytes / 16 * 16;
+}
+
+Tiling tiling_of(const Lowered& problem, const Tactic& tactic) {
+  const LoweredAxis &y = problem.y, &x = problem.x;
+  Tiling tiling{.columns = static_cast<int>(divide_up(problem.filters(), tactic.n))};
+  tiling.depth = depth_of(problem, tactic, tiling.columns);
+  if (problem.packed()) {
+    tiling.chunks = divide_up(tiling.depth, 16);
+    tiling.taps_y = y.reach() / y.stride + 1, tiling.taps_x = x.reach() / x.stride + 1;
+    tiling.steps = problem.passes * divide_up(tiling.taps_y * tiling.taps_x * tiling.chunks, 2);
+    tiling.patch_height = 7 + tiling.taps_y, tiling.patch_width = 8 * tactic.mmas - 1 + tiling.taps_x;
+    tiling.plane_bytes = round_up(tiling.patch_height * tiling.patch_width * 16, 128);
+    tiling.stage_bytes = tactic.teams * tiling.chunks * tiling.plane_bytes;
+  } else {
+    tiling.chunks = divide_up(tiling.depth, tactic.k);
+    tiling.taps_y = y.taps, tiling.taps_x = x.taps;
+    tiling.steps = problem.passes * problem.taps() * tiling.chunks;
+    tiling.stage_bytes = (tactic.m() + (tactic.resident ? 0 : tactic.n)) * tactic.k;
+  }
+  if (tactic.patch && !problem.packed()) {
+    tiling.patch_height = 7 * y.stride + y.reach() + 1;
+    tiling.patch_width = 8 * tactic.mmas + x.reach() / x.stride;
+    tiling.plane_bytes = round_up(int64_t{tiling.patch_height} * tiling.patch_width * tactic.k, 8 * tactic.k);
+    tiling.stage_bytes = int64_t{tactic.teams} * tiling.chunks * x.stride * tiling.plane_bytes;
+  }
+  tiling.least_stages = tactic.patch && !problem.packed() ? 1 : 2;
+
+  // A second set of slots pays where a tile's MMAs are over before a fetch is, and there is room.
+  const int slot_set_bytes = tactic.teams * tactic.m() * tactic.n * problem.image_bytes;
+  tiling.slot_sets = slot_set_bytes > 0 && slot_set_bytes <= 65536 && tiling.steps * tactic.k <= 512 ? 2 : 1;
+  tiling.slots_at = kBarrierBytes + round_up(tactic.n / 16 * sizeof(ColumnGroup), kSwizzlePeriod);
+  tiling.weights_at = tiling.slots_at + tiling.slot_sets * slot_set_bytes;
+  tiling.resident_bytes =
+      tactic.resident ? round_up(int64_t{tiling.steps} * tactic.n * tactic.k, kSwizzlePeriod) : 0;
+  return tiling;
+}
+
+Schedule schedule_of(const Tactic& tactic, const Tiling& tiling, const Grid& grid, const Chip& chip) {
+  // Blocks that share weights advance in lockstep, so an odd count gets one tile past the end.
+  const int unit = tactic.pairing == Pairing::kWeights ? 2 : 1;
+  Schedule schedule{};
+  schedule.tiles = tactic.patch
+                       ? grid.images * divide_up(grid.height, 8) * divide_up(grid.width, 8 * tactic.mmas)
+                       : divide_up(grid.positions(), tactic.m());
+  schedule.tiles = round_up(std::max<int64_t>(schedule.tiles, 1), unit);
+  schedule.walkers =
+      std::clamp<int64_t>(chip.multiprocessors / tiling.columns / unit * unit, unit, schedule.tiles);
+
+  constexpr int kMostPatchStages = 4;
+  const int64_t useful = tactic.patch ? divide_up(schedule.tiles_per_block(), tactic.teams)
+                                      : schedule.tiles_per_block() * tiling.steps;
+  const int64_t fitting = (shared_limit(tactic, chip) - tiling.shared_bytes(0)) / tiling.stage_bytes;
+  schedule.stages = std::clamp<int64_t>(std::min(useful, fitting), tiling.least_stages,
+                                        tactic.patch ? kMostPatchStages : kMaxStages);
+  return schedule;
+}
+
+std::vector<Tactic> valid_tactics(const Lowered& problem, const Chip& chip) {
+  std::vector<Tactic> tactics;
+  const auto add = [&](Tactic tactic) {
+    const Tiling tiling = tiling_of(problem, tactic);
+    if (is_valid(problem, tactic, tiling, chip)) tactics.push_back(tactic);
+    // Two larger blocks would not fit a multiprocessor's registers.
+    tactic.compact = true;
+    if (!tactic.patch && tactic.consumers() <= 2 && tactic.mmas * tactic.n <= 128 &&
+        is_valid(problem, tactic, tiling, chip))
+      tactics.push_back(tactic);
+  };
+  for (const int n : tile_widths(problem)) {
+    for (const int k : {128, 64, 32}) {
+      for (const auto [teams, team_size, mmas] : kPatchCrews) add({true, teams, team_size, mmas, n, k, true});
+      if (problem.packed()) continue;
+      for (const auto [teams, team_size, mmas] : kGemmCrews)
+        for (const bool resident : {false, true})
+          for (const Pairing pairing : {Pairing::kNone, Pairing::kInputs, Pairing::kWeights})
+            add({false, teams, team_size, mmas, n, k, resident, pairing});
+    }
+  }
+  return tactics;
+}
+
+}  // namespace octavo::cuda::hopper

@@ -1,0 +1,97 @@
+#include "cases.h"
+
+namespace octavo::testing {
+namespace {
+
+constexpr Format kU8{DType::kUInt8}, kS8{DType::kInt8}, kF16{DType::kFloat16}, kF32{DType::kFloat32};
+
+void add_silu(Layer& layer) {
+  const int x = static_cast<int>(layer.steps.size());
+  add_apply(layer, Fn::kMul, {x, add_apply(layer, Fn::kSigmoid, {x})});
+}
+
+void add_gelu(Layer& layer) { add_apply(layer, Fn::kGelu, {0}); }
+
+void add_prelu_and_gate(Layer& layer) {
+  const int activated = add_apply(layer, Fn::kPRelu, {0, add_load(layer, make_channel_vector(layer))});
+  const Operand gate = make_operand(layer.outputs[0].shape, {DType::kInt8, 3}, {0, 2, 3, 1}, 16);
+  add_apply(layer, Fn::kMul, {activated, add_load(layer, gate)});
+}
+
+void take_bytes_channels_last(Layer& layer) {
+  layer.inputs[0] = make_operand(layer.inputs[0].shape, {DType::kUInt8, 114}, {0, 2, 3, 1});
+  layer.inputs[0].external = true;
+  std::get<Product>(layer.main).packed = make_operand(layer.inputs[0].shape, {DType::kUInt8, 114});
+}
+
+ProductSpec conv(int height, int width, int channels, int filters, Window2D window, ProductSpec rest = {}) {
+  rest.height = height, rest.width = width, rest.channels = channels, rest.filters = filters;
+  rest.window = window;
+  return rest;
+}
+
+ProductSpec matrix(int rows, int depth, int filters, ProductSpec rest) {
+  rest.matrix = true;
+  return conv(rows, 1, depth, filters, {}, std::move(rest));
+}
+
+std::vector<ProductCase> make_cases() {
+  const Window2D point, square = square_window(3), halving = square_window(3, 2);
+  const Window2D odd{
+      .size = {3, 2}, .stride = {2, 1}, .dilation = {2, 3}, .pad_before = {3, 0}, .pad_after = {1, 4}};
+  const Window2D doubling{.size = {2, 2}, .stride = {2, 2}};
+  const Window2D overlapping{.size = {4, 3}, .stride = {2, 2}, .pad_before = {1, 1}, .pad_after = {1, 0}};
+  const Window2D line{.size = {1, 5}, .stride = {1, 3}, .pad_before = {0, 2}, .pad_after = {0, 2}};
+  // clang-format off
+  return {
+      {"Residual", conv(9, 7, 256, 256, point, {.residual = kU8, .low = 0}), 2048},
+      {"Deep", conv(7, 7, 256, 256, square, {.input = kS8, .outputs = {kS8}}), 256, nullptr, {1, 3}, Fill::kExtremes},
+      {"DeepAtBatchOne", conv(7, 7, 256, 96, square, {.low = 0}), 1},
+      {"Square64", conv(19, 21, 64, 64, square, {.low = 0}), 512},
+      {"Square32WithBorders", conv(17, 9, 32, 32, square, {.input = {DType::kUInt8, 77}, .outputs = {{DType::kInt8, -5}}}), 2048},
+      {"Halving", conv(23, 18, 48, 80, halving, {.input = {DType::kInt8, -128, 16}, .outputs = {{DType::kUInt8, 3, 32}}, .low = -1, .high = 1.5f}), 512},
+      {"StridedPoint", conv(14, 13, 128, 128, square_window(1, 2), {.outputs = {kS8}}), 1024},
+      {"ManyTilesOfPoints", conv(150, 151, 24, 16, point, {.input = {DType::kUInt8, 9}, .residual = Format{DType::kInt8, 4}}), 8, nullptr, {6}},
+      {"ManyPatches", conv(120, 130, 8, 10, square, {.residual = kS8}), 8, nullptr, {9}},
+      {"Expanding", conv(11, 10, 24, 144, point, {.input = kS8, .low = 0, .high = 2}), 2048},
+      {"OddWindow", conv(13, 11, 20, 37, odd, {.input = {DType::kUInt8, 200}, .outputs = {kF16, kU8}})},
+      {"SmallerThanItsWindow", conv(2, 3, 16, 16, square_window(7), {.input = {DType::kUInt8, 5}})},
+      {"Line", conv(1, 100, 40, 24, line, {.outputs = {kF32}, .residual = kF32})},
+      {"Classifier", matrix(1, 512, 1000, {.outputs = {kF32}}), 1, nullptr, {1, 70}},
+      {"IntegerSums", matrix(33, 100, 50, {.weight_zero = true, .runtime_zero_point = true, .outputs = {{DType::kInt32}}})},
+      {"WeightZero", conv(9, 9, 32, 32, square, {.weight_zero = true, .runtime_zero_point = true})},
+      {"Grouped", conv(9, 10, 128, 128, square, {.groups = 32, .low = 0})},
+      {"RaggedGroups", conv(9, 10, 60, 105, halving, {.groups = 3, .input = {DType::kInt8, 7}})},
+      {"Doubling", conv(9, 11, 64, 32, doubling, {.transposed = true, .low = 0}), 512},
+      {"OverlappingPhases", conv(6, 7, 24, 20, overlapping, {.groups = 2, .transposed = true, .input = {DType::kUInt8, 31}, .residual = kU8})},
+      {"OddPhases", conv(6, 7, 16, 48, odd, {.transposed = true, .input = kF16, .outputs = {kF16}})},
+      {"Silu", conv(12, 12, 64, 64, square, {.input = {DType::kUInt8, 12}, .outputs = {{DType::kUInt8, 12}}, .folded = false}), 512, add_silu},
+      {"Gelu", matrix(50, 96, 192, {.input = kS8, .outputs = {{DType::kUInt8, 8}}, .folded = false}), 64, add_gelu},
+      {"VectorAndImage", conv(8, 9, 32, 42, point, {.outputs = {kS8, kF32}, .folded = false}), 64, add_prelu_and_gate},
+      {"HalfResidual", conv(9, 7, 128, 256, point, {.input = kF16, .outputs = {kF16}, .residual = kF16, .low = 0}), 2048},
+      {"HalfSquare", conv(15, 17, 36, 50, square, {.input = kF16, .outputs = {kF16, kU8}, .residual = kU8}), 512, add_silu},
+      {"HalfGelu", matrix(40, 200, 72, {.input = kF16, .outputs = {kF16}}), 4, add_gelu},
+      {"Stem7", conv(45, 50, 3, 64, square_window(7, 2), {.packed = true, .input = {DType::kUInt8, 114}, .low = 0}), 512},
+      {"Stem3", conv(33, 30, 3, 32, halving, {.packed = true, .input = kS8, .low = 0}), 512},
+      {"StemOfManyTiles", conv(120, 130, 1, 8, square, {.packed = true, .input = kS8}), 8, nullptr, {9}},
+      {"OddStem", conv(20, 21, 4, 24, odd, {.weight_zero = true, .packed = true, .input = {DType::kInt8, -3}})},
+      {"StemOfBytes", conv(30, 30, 3, 16, square_window(6, 2), {.packed = true}), 64, take_bytes_channels_last},
+      {"HalfStem", conv(45, 50, 3, 64, square_window(7, 2), {.packed = true, .input = kF16, .outputs = {kF16}}), 512},
+  };
+  // clang-format on
+}
+
+}  // namespace
+
+Layer ProductCase::make(const Backend& backend) const {
+  Layer layer = make_product(spec, backend);
+  if (finish != nullptr) finish(layer);
+  return layer;
+}
+
+const std::vector<ProductCase>& product_cases() {
+  static const std::vector<ProductCase> cases = make_cases();
+  return cases;
+}
+
+}  // namespace octavo::testing
