@@ -9,9 +9,6 @@
 namespace octavo::cpu {
 namespace {
 
-// A block's spread input. It shares the first-level cache with the lines of the input and output.
-constexpr int64_t kBufferBytes = 16 << 10;
-
 struct Tactic {
   Isa isa;
   // Threads that divide the rows find their input in their own cache, but few rows divide unevenly.
@@ -35,23 +32,6 @@ std::vector<Tactic> all_tactics(const Layer& layer, Isa highest) {
   return tactics;
 }
 
-// Where the taps of one row of the window find their entries.
-struct RowOfTaps {
-  struct Place {
-    int64_t phase, entry;
-  };
-  std::vector<int64_t> phases;
-  std::vector<Place> places;
-
-  RowOfTaps(const Window2D& window, int taps_per_entry) {
-    for (int64_t tap = 0; tap < window.size[1]; tap += taps_per_entry) {
-      const int64_t x = tap * window.dilation[1], phase = x % window.stride[1];
-      if (std::ranges::count(phases, phase) == 0) phases.push_back(phase);
-      places.push_back({std::ranges::find(phases, phase) - phases.begin(), x / window.stride[1]});
-    }
-  }
-};
-
 // Whether every result, in steps of the output, is sure to be a number that fits INT32.
 bool results_are_tame(const Product& product, float inverse_scale) {
   const double largest_sum = 255.0 * 255 * product.window.size[0] * product.window.size[1];
@@ -63,15 +43,16 @@ bool results_are_tame(const Product& product, float inverse_scale) {
 }
 
 // The steps and store, if the loops can do them.
-std::optional<Convolution> fused_finish(const Layer& layer, bool codes) {
+std::optional<PanelOutput> fused_finish(const Layer& layer, bool codes) {
   const Operand& output = layer.outputs[0];
-  if (output.dtype == DType::kInt32) return Convolution{.finish = Finish::kSums};
+  if (output.dtype == DType::kInt32) return PanelOutput{.finish = Finish::kSums};
   if (layer.outputs.size() > 1) return {};
   const Program program = translate_steps(layer);
-  Convolution result{.finish = Finish::kFloats, .encoding = program.encodings[0]};
+  PanelOutput result{.finish = Finish::kFloats, .encoding = program.encodings[0]};
   for (const Operation& operation : program.operations) {
     result.hard_swish = operation.kind == Operation::Kind::kApply && operation.fn == Fn::kHardSwish &&
-                        operation.arguments[0].kind == Source::Kind::kMain && program.operations.size() == 1 && program.result.kind == Source::Kind::kSlot;
+                        operation.arguments[0].kind == Source::Kind::kMain &&
+                        program.operations.size() == 1 && program.result.kind == Source::Kind::kSlot;
     if (!result.hard_swish) return {};
   }
   if (output.dtype == DType::kFloat32) return result;
@@ -84,19 +65,20 @@ std::optional<Convolution> fused_finish(const Layer& layer, bool codes) {
   return result;
 }
 
-class DepthwiseKernel final : public CpuKernel {
+// The size of the fewest equal parts of `total` that are at most `most`.
+int64_t even_part(int64_t total, int64_t most) { return divide_up(total, divide_up(total, most)); }
+
+class DepthwiseKernel : public CpuKernel {
  public:
   DepthwiseKernel(const Layer& layer, const Tactic& tactic)
       : layer_(layer),
         product_(*layer.as<Product>()),
         window_(product_.window),
-        tactic_(tactic),
         loops_(depthwise_loops_for(tactic.isa)),
         codes_(product_.weights.dtype() == DType::kInt8),
         panel_(2 * loops_.lanes),
         entry_bytes_(4 * panel_),
-        row_(window_, codes_ ? 2 : 1),
-        taps_(window_.size[0] * std::ssize(row_.places)) {
+        divides_channels_(tactic.divides_channels) {
     check(codes_ || layer.inputs[0].dtype == DType::kFloat32, "a float product reads another type");
     if (const auto fused = fused_finish(layer, codes_)) {
       finish_ = *fused;
@@ -104,21 +86,26 @@ class DepthwiseKernel final : public CpuKernel {
       finish_ = {.finish = Finish::kFloats, .encoding = {DType::kFloat32, 1, 0, -INFINITY, INFINITY}};
       evaluator_.emplace(layer, tactic.isa);
     }
-    pack_constants();
   }
 
   void run(const Call& call, Worker& worker) const override {
-    const Image in = image_of(layer_, call.inputs[0]), out = image_of(layer_, call.outputs[0]);
+    Job job{call, image_of(layer_, call.inputs[0]), image_of(layer_, call.outputs[0]), zero_of(call)};
+    const Image& out = job.out;
     // Threads that divide channels take whole cache lines of them.
     const int64_t lines = out.batch * out.height, groups = divide_up(out.channels, 64);
-    int64_t across =
-        tactic_.divides_channels || lines < worker.count ? std::min<int64_t>(worker.count, groups) : 1;
+    int64_t across = divides_channels_ || lines < worker.count ? std::min<int64_t>(worker.count, groups) : 1;
     while (worker.count % across != 0) --across;
     const Range channels = Range{0, out.channels}.part(worker.index % across, across, 64);
     const Range share = Range{0, lines}.part(worker.index / across, worker.count / across);
     if (channels.empty() || share.empty()) return;
 
-    const Job job = make_job(call, in, out, std::min(share.size(), out.height), worker);
+    job.block = block_size({std::min(share.size(), out.height), out.width});
+    const int64_t area = evaluator_ ? job.block.rows * job.block.columns : 0;
+    const int64_t own_bytes = round_up(area * (entry_bytes_ + int64_t{sizeof(int32_t)}), 256);
+    job.results = reinterpret_cast<char*>(worker.scratch(own_bytes + scratch_bytes(job)));
+    job.pixels = reinterpret_cast<int32_t*>(job.results + area * entry_bytes_);
+    job.scratch = job.results + own_bytes;
+    fill_scratch(job);
     for (int64_t line = share.begin; line < share.end;) {
       const int64_t image = line / out.height, y = line % out.height;
       const int64_t rows = std::min({job.block.rows, out.height - y, share.end - line});
@@ -129,97 +116,115 @@ class DepthwiseKernel final : public CpuKernel {
     }
   }
 
- private:
+ protected:
   // What one thread's blocks have in common.
   struct Job {
     const Call& call;
     Image in, out;
     int zero;
     Extent block;
-    int64_t entries;  // In each phase of a line.
-    char *buffer, *results;
-    int64_t* tap_offsets;
-    int32_t* pixels;  // Of a block, from its first.
+    char* scratch;  // The method's own.
+    // For the evaluator: a block's results, and its pixels counted from the first.
+    char* results;
+    int32_t* pixels;
   };
 
-  int64_t lines_for(int64_t rows) const {
-    return (rows - 1) * window_.stride[0] + (window_.size[0] - 1) * int64_t{window_.dilation[0]} + 1;
-  }
+  // Which entry of weights holds a tap, and in INT8 which half of the lane.
+  struct Seat {
+    int64_t entry, half;
+  };
 
-  // As large as the buffer allows, but never mostly margin, and dividing the image evenly.
-  Extent block_size(int64_t rows, int64_t columns) const {
-    const auto even = [](int64_t total, int64_t most) { return divide_up(total, divide_up(total, most)); };
-    const int64_t margin = row_.places.back().entry,
-                  entries = kBufferBytes / entry_bytes_ / std::ssize(row_.phases);
-    const int64_t widest =
-        std::max({entries / lines_for(std::min<int64_t>(rows, 4)) - margin, 2 * margin, int64_t{4}});
-    const int64_t width = std::min(columns, round_up(even(columns, widest), 4));
-    const int64_t tallest = (entries / (width + margin) - lines_for(1)) / window_.stride[0] + 1;
-    return {even(rows, std::max(tallest, lines_for(1) / window_.stride[0] + 1)), width};
-  }
+  virtual Extent block_size(Extent all) const = 0;
+  virtual int64_t scratch_bytes(const Job& job) const = 0;
+  virtual void fill_scratch(const Job& job) const = 0;
+  virtual void convolve(const Job& job, const PanelInput& input, const PanelOutput& output) const = 0;
 
-  Job make_job(const Call& call, const Image& in, const Image& out, int64_t rows, Worker& worker) const {
-    Job job{call, in, out, codes_ ? layer_.inputs[0].zero_point : 0, block_size(rows, out.width)};
-    if (product_.zero_point_input != kNone) {
-      const void* zero = call.inputs[product_.zero_point_input].data;
-      job.zero = call.inputs[0].dtype == DType::kInt8 ? *static_cast<const int8_t*>(zero)
-                                                      : *static_cast<const uint8_t*>(zero);
-    }
-    job.entries = job.block.columns + row_.places.back().entry;
-    const int64_t line = std::ssize(row_.phases) * job.entries, area = job.block.rows * job.block.columns;
-    const int64_t buffer_bytes = lines_for(job.block.rows) * line * entry_bytes_,
-                  result_bytes = area * entry_bytes_;
-    job.buffer = reinterpret_cast<char*>(
-        worker.scratch(buffer_bytes + result_bytes + taps_ * sizeof(int64_t) + area * sizeof(int32_t)));
-    job.results = job.buffer + buffer_bytes;
-    job.tap_offsets = reinterpret_cast<int64_t*>(job.results + result_bytes);
-    job.pixels = reinterpret_cast<int32_t*>(job.tap_offsets + taps_);
-    int64_t* offset = job.tap_offsets;
-    for (int64_t y = 0; y < window_.size[0]; ++y) {
-      for (const auto [phase, entry] : row_.places) {
-        *offset++ = (y * window_.dilation[0] * line + phase * job.entries + entry) * entry_bytes_;
+  // `seats` has the taps in the weights' order.
+  void pack_constants(int64_t entries, const std::vector<Seat>& seats) {
+    constant_bytes_ = (kFirstWeightEntry + entries) * entry_bytes_;
+    const int64_t bytes = divide_up(product_.channels(), panel_) * constant_bytes_;
+    constants_ = allocate_memory(bytes);
+    std::memset(constants_.get(), 0, bytes);
+    const int64_t run = codes_ ? loops_.run : loops_.lanes;
+    for (int64_t k = 0, tap = 0; k < product_.channels(); ++k) {
+      const int64_t c = k % panel_, lane = c / run % 2 * loops_.lanes + c / (2 * run) * run + c % run;
+      char* first = static_cast<char*>(constants_.get()) + k / panel_ * constant_bytes_ + 4 * lane;
+      const auto put = [&](int64_t entry, auto value, int64_t half = 0) {
+        std::memcpy(first + entry * entry_bytes_ + 2 * half, &value, sizeof(value));
+      };
+      const int zero = product_.weight_zero.empty() ? 0 : product_.weight_zero[k];
+      int32_t sum = 0;
+      for (const auto [entry, half] : seats) {
+        if (codes_) {
+          const auto weight = static_cast<int16_t>(product_.weights.values<int8_t>()[tap++] - zero);
+          put(kFirstWeightEntry + entry, weight, half);
+          sum += weight;
+        } else {
+          put(kFirstWeightEntry + entry, product_.weights.values<float>()[tap++]);
+        }
       }
+      put(kWeightSumEntry, sum);
+      if (finish_.finish == Finish::kSums) continue;
+      put(kScaleEntry, codes_ ? product_.scale[k] : 1.0f);
+      put(kBiasEntry, product_.bias[k]);
     }
-    return job;
+  }
+
+  const Layer& layer_;
+  const Product& product_;
+  const Window2D& window_;
+  const DepthwiseLoops& loops_;
+  bool codes_;
+  int64_t panel_, entry_bytes_;
+
+ private:
+  int zero_of(const Call& call) const {
+    if (product_.zero_point_input == kNone) return codes_ ? layer_.inputs[0].zero_point : 0;
+    const void* zero = call.inputs[product_.zero_point_input].data;
+    return call.inputs[0].dtype == DType::kInt8 ? *static_cast<const int8_t*>(zero)
+                                                : *static_cast<const uint8_t*>(zero);
   }
 
   void run_block(const Job& job, int64_t image, const Piece& block, Range channels) const {
     const Image &in = job.in, &out = job.out;
-    const View& input = job.call.inputs[0];
-    Spreading spreading{.dtype = input.dtype,
-                        .height = in.height,
-                        .width = in.width,
-                        .pixel_bytes = in.pitch * element_bytes(input.dtype),
-                        .padding = job.zero,
-                        .top = block.row * window_.stride[0] - window_.pad_before[0],
-                        .left = block.column * window_.stride[1] - window_.pad_before[1],
-                        .lines = lines_for(block.extent.rows),
-                        .entries = job.entries,
-                        .phases = row_.phases.data(),
-                        .phase_count = std::ssize(row_.phases),
-                        .stride = window_.stride[1],
-                        .dilation = window_.dilation[1],
-                        .buffer = job.buffer};
-    Convolution convolution = finish_;
-    convolution.buffer = job.buffer;
-    convolution.line_bytes = window_.stride[0] * spreading.phase_count * job.entries * entry_bytes_;
-    convolution.tap_offsets = job.tap_offsets;
-    convolution.taps = taps_;
-    convolution.zero = job.zero;
-    convolution.extent = block.extent;
+    const View& view = job.call.inputs[0];
+    PanelInput input{
+        .dtype = view.dtype,
+        .height = in.height,
+        .width = in.width,
+        .pixel_bytes = in.pitch * element_bytes(view.dtype),
+        .top = block.row * window_.stride[0] - window_.pad_before[0],
+        .left = block.column * window_.stride[1] - window_.pad_before[1],
+        .row_stride = window_.stride[0],
+        .stride = window_.stride[1],
+        .row_dilation = window_.dilation[0],
+        .dilation = window_.dilation[1],
+        .zero = job.zero,
+        .constants = static_cast<char*>(constants_.get()) + channels.begin / panel_ * constant_bytes_};
+    PanelOutput output = finish_;
+    output.extent = block.extent;
+    const auto convolve_into = [&](char* data, int64_t pixel_bytes, int64_t width) {
+      output.data = data;
+      output.pixel_bytes = pixel_bytes;
+      output.row_bytes = width * pixel_bytes;
+      convolve(job, input, output);
+    };
     const int64_t first_pixel = (image * out.height + block.row) * out.width + block.column;
     const int32_t* pixels = evaluator_ ? list_pixels(job, block.extent) : nullptr;
-    // A panel that has too few channels reads on past the block's last pixel.
-    const int64_t lines_after = (in.batch - image) * in.height - std::min(in.height, spreading.top + spreading.lines);
-    const bool ends_memory = layer_.inputs[0].external && lines_after * in.width * in.pitch < panel_;
 
-    for (int64_t channel = channels.begin; channel < channels.end; channel += panel_) {
-      convolution.channels = std::min(panel_, channels.end - channel);
-      convolution.constants = constants_of(channel);
-      spreading.image = address_of(input, image * in.height * in.width * in.pitch + channel);
-      spreading.readable = ends_memory && convolution.channels < panel_ ? convolution.channels : 0;
-      loops_.spread(spreading);
-      convolve_panel(job, convolution, first_pixel, channel, pixels);
+    for (int64_t c = channels.begin; c < channels.end; c += panel_, input.constants += constant_bytes_) {
+      input.image = address_of(view, image * in.height * in.width * in.pitch + c);
+      output.channels = std::min(panel_, channels.end - c);
+      if (evaluator_) {
+        convolve_into(job.results, output.channels * int64_t{sizeof(float)}, block.extent.columns);
+        evaluator_->run(job.call, ImageBlock(1, {block.size(), output.channels}, first_pixel, c, pixels), {},
+                        dense_plane(job.results, output.channels));
+        continue;
+      }
+      for (const View& to : job.call.outputs) {
+        const int64_t pitch = image_of(layer_, to).pitch;
+        convolve_into(address_of(to, first_pixel * pitch + c), pitch * element_bytes(to.dtype), out.width);
+      }
     }
   }
 
@@ -233,74 +238,129 @@ class DepthwiseKernel final : public CpuKernel {
     return job.pixels;
   }
 
-  void convolve_panel(const Job& job, Convolution& convolution, int64_t first_pixel, int64_t channel,
-                      const int32_t* pixels) const {
-    const auto convolve = [&](char* output, int64_t pixel_bytes, int64_t width) {
-      convolution.output = output;
-      convolution.pixel_bytes = pixel_bytes;
-      convolution.row_bytes = width * pixel_bytes;
-      (codes_ ? loops_.convolve_codes : loops_.convolve_floats)(convolution);
-    };
-    if (evaluator_) {
-      const auto [rows, columns] = convolution.extent;
-      convolve(job.results, convolution.channels * int64_t{sizeof(float)}, columns);
-      const ImageBlock block(1, {rows * columns, convolution.channels}, first_pixel, channel, pixels);
-      return evaluator_->run(job.call, block, {}, dense_plane(job.results, convolution.channels));
-    }
-    for (const View& output : job.call.outputs) {
-      const int64_t pitch = image_of(layer_, output).pitch;
-      convolve(address_of(output, first_pixel * pitch + channel), pitch * element_bytes(output.dtype),
-               job.out.width);
-    }
-  }
-
-  char* constants_of(int64_t channel) const {
-    return static_cast<char*>(constants_.get()) + channel / panel_ * (taps_ + 3) * entry_bytes_;
-  }
-
-  void pack_constants() {
-    const int64_t bytes = divide_up(product_.channels(), panel_) * (taps_ + 3) * entry_bytes_;
-    constants_ = allocate_memory(bytes);
-    std::memset(constants_.get(), 0, bytes);
-    const auto [height, width] = window_.size;
-    const int64_t run = codes_ ? loops_.run : loops_.lanes;
-    for (int64_t k = 0; k < product_.channels(); ++k) {
-      const int64_t c = k % panel_, lane = c / run % 2 * loops_.lanes + c / (2 * run) * run + c % run;
-      const auto put = [&](int64_t entry, auto value, int64_t byte = 0) {
-        std::memcpy(constants_of(k) + entry * entry_bytes_ + 4 * lane + byte, &value, sizeof(value));
-      };
-      int32_t sum = 0;
-      for (int64_t tap = 0; tap < height * width; ++tap) {
-        if (!codes_) {
-          put(tap, product_.weights.values<float>()[k * height * width + tap]);
-          continue;
-        }
-        const int zero = product_.weight_zero.empty() ? 0 : product_.weight_zero[k];
-        const auto weight =
-            static_cast<int16_t>(product_.weights.values<int8_t>()[k * height * width + tap] - zero);
-        put(tap / width * std::ssize(row_.places) + tap % width / 2, weight, tap % width % 2 * 2);
-        sum += weight;
-      }
-      if (finish_.finish != Finish::kSums) {
-        put(taps_, codes_ ? product_.scale[k] : 1.0f);
-        put(taps_ + 1, product_.bias[k]);
-      }
-      put(taps_ + 2, sum);
-    }
-  }
-
-  const Layer& layer_;
-  const Product& product_;
-  const Window2D& window_;
-  Tactic tactic_;
-  const DepthwiseLoops& loops_;
-  bool codes_;
-  int64_t panel_, entry_bytes_;
-  RowOfTaps row_;
-  int64_t taps_;  // Entries that each result reads.
-  Convolution finish_{};
+  bool divides_channels_;
+  PanelOutput finish_{};
   std::optional<Evaluator> evaluator_;  // For steps that the loops cannot do.
   std::shared_ptr<void> constants_;
+  int64_t constant_bytes_ = 0;  // Of one panel.
+};
+
+// The scratch memory is the buffer, then the taps' offsets.
+class SpreadingKernel final : public DepthwiseKernel {
+ public:
+  SpreadingKernel(const Layer& layer, const Tactic& tactic) : DepthwiseKernel(layer, tactic) {
+    const int paired = codes_ ? 2 : 1;
+    for (int64_t tap = 0; tap < window_.size[1]; tap += paired) {
+      const int64_t x = tap * window_.dilation[1], phase = x % window_.stride[1];
+      if (std::ranges::count(phases_, phase) == 0) phases_.push_back(phase);
+      places_.push_back({std::ranges::find(phases_, phase) - phases_.begin(), x / window_.stride[1]});
+    }
+    std::vector<Seat> seats;
+    for (int y = 0; y < window_.size[0]; ++y) {
+      for (int x = 0; x < window_.size[1]; ++x)
+        seats.push_back({y * std::ssize(places_) + x / paired, x % paired});
+    }
+    pack_constants(taps(), seats);
+  }
+
+ private:
+  // The buffer shares the first-level cache with the lines of the input and output.
+  static constexpr int64_t kBufferBytes = 16 << 10;
+
+  // Where a tap finds its entry in a line.
+  struct Place {
+    int64_t phase, entry;
+  };
+
+  int64_t taps() const { return window_.size[0] * std::ssize(places_); }
+  int64_t entries_for(int64_t columns) const { return columns + places_.back().entry; }
+  int64_t lines_for(int64_t rows) const {
+    return (rows - 1) * window_.stride[0] + (window_.size[0] - 1) * int64_t{window_.dilation[0]} + 1;
+  }
+  int64_t buffer_bytes(Extent block) const {
+    return lines_for(block.rows) * std::ssize(phases_) * entries_for(block.columns) * entry_bytes_;
+  }
+
+  // As large as the buffer allows, but never mostly margin.
+  Extent block_size(Extent all) const override {
+    const int64_t margin = entries_for(0), entries = kBufferBytes / entry_bytes_ / std::ssize(phases_);
+    const int64_t widest = entries / lines_for(std::min<int64_t>(all.rows, 8)) - margin;
+    const int64_t width =
+        std::min(all.columns, round_up(even_part(all.columns, std::max(widest, 2 * margin + 4)), 4));
+    const int64_t spare_lines = std::max(entries / entries_for(width) - lines_for(1), lines_for(1));
+    return {even_part(all.rows, spare_lines / window_.stride[0] + 1), width};
+  }
+
+  int64_t scratch_bytes(const Job& job) const override {
+    return buffer_bytes(job.block) + taps() * int64_t{sizeof(int64_t)};
+  }
+
+  int64_t* tap_offsets(const Job& job) const {
+    return reinterpret_cast<int64_t*>(job.scratch + buffer_bytes(job.block));
+  }
+
+  void fill_scratch(const Job& job) const override {
+    int64_t* offset = tap_offsets(job);
+    for (int64_t y = 0; y < window_.size[0]; ++y) {
+      for (const auto [phase, entry] : places_) {
+        const int64_t line = y * window_.dilation[0] * std::ssize(phases_) + phase;
+        *offset++ = (line * entries_for(job.block.columns) + entry) * entry_bytes_;
+      }
+    }
+  }
+
+  void convolve(const Job& job, const PanelInput& input, const PanelOutput& output) const override {
+    const int64_t lines = lines_for(output.extent.rows), row_bytes = input.width * input.pixel_bytes;
+    // A panel that has too few channels reads on past the block's last pixel.
+    const char* last_read =
+        input.image + std::min(input.height, input.top + lines) * row_bytes - input.pixel_bytes;
+    const char* end = address_of(job.call.inputs[0], (job.in.pixels() - 1) * job.in.pitch + job.in.channels);
+    const bool ends_memory = layer_.inputs[0].external && end - last_read < entry_bytes_;
+    loops_.spread(input,
+                  {job.scratch, lines, std::ssize(phases_), entries_for(job.block.columns), phases_.data(),
+                   tap_offsets(job), taps(), ends_memory},
+                  output);
+  }
+
+  std::vector<int64_t> phases_;
+  std::vector<Place> places_;
+};
+
+// The scratch memory is a row of padding.
+class SlidingKernel final : public DepthwiseKernel {
+ public:
+  static bool suits(const Layer& layer) {
+    const Product& product = *layer.as<Product>();
+    const Window2D& window = product.window;
+    // It reads whole panels.
+    const bool readable = !layer.inputs[0].external || product.channels() % (2 * kMaxLanes) == 0;
+    return product.weights.dtype() == DType::kInt8 && layer.outputs[0].dtype != DType::kInt32 && readable &&
+           window.size == std::array{3, 3} && window.dilation[1] == 1 && window.stride[1] <= 2;
+  }
+
+  SlidingKernel(const Layer& layer, const Tactic& tactic) : DepthwiseKernel(layer, tactic) {
+    pack_constants(
+        kSlidingEntries,
+        {{0, 0}, {1, 0}, {2, 0}, {0, 1}, {1, 1}, {2, 1}, {4, window_.stride[1] - 1}, {3, 0}, {3, 1}});
+  }
+
+ private:
+  // A panel uses part of one cache line of each input pixel. So few lines are still there for the next panel.
+  static constexpr int64_t kBlockPixels = 256;
+
+  Extent block_size(Extent all) const override {
+    const int64_t pixels = kBlockPixels / window_.stride[1];
+    const int64_t width = std::min(all.columns, round_up(even_part(all.columns, pixels / 2), 2));
+    return {even_part(all.rows, std::max<int64_t>(1, pixels / width / window_.stride[0])), width};
+  }
+
+  int64_t scratch_bytes(const Job& job) const override { return job.in.width * job.in.pitch + panel_; }
+
+  void fill_scratch(const Job& job) const override { std::memset(job.scratch, job.zero, scratch_bytes(job)); }
+
+  void convolve(const Job& job, const PanelInput& input, const PanelOutput& output) const override {
+    loops_.slide(input, job.scratch, output);
+  }
 };
 
 }  // namespace
@@ -313,7 +373,9 @@ Tactics depthwise_tactics(const Layer& layer, Isa isa) {
 
 std::unique_ptr<CpuKernel> prepare_depthwise(const Layer& layer, const std::string& name, Isa isa) {
   for (const Tactic& tactic : all_tactics(layer, isa)) {
-    if (tactic.name() == name) return std::make_unique<DepthwiseKernel>(layer, tactic);
+    if (tactic.name() != name) continue;
+    if (SlidingKernel::suits(layer)) return std::make_unique<SlidingKernel>(layer, tactic);
+    return std::make_unique<SpreadingKernel>(layer, tactic);
   }
   internal_error("unknown depthwise tactic " + name);
 }

@@ -35,16 +35,26 @@ HWY_INLINE Panel<Ints> pair_up(Words first, Words second) {
           hn::BitCast(kInts, hn::InterleaveUpper(kWords, first, second))};
 }
 
-// The asm statements keep g++ from moving the sums between registers, or reordering them into spills.
-HWY_INLINE void add_products(Ints& sum, Ints pairs, Ints weights) {
+// Given intrinsics, g++ 12 follows each of these with a move, or reorders them into spills.
+HWY_INLINE void add_products(Ints& sum, Ints pairs, Ints operand) {
 #if defined(__AVX512VNNI__)
-  asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(weights.raw), "vm"(pairs.raw));
+  asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(pairs.raw), "vm"(operand.raw));
 #elif HWY_TARGET == HWY_AVX2
-  sum = sum + Ints{_mm256_madd_epi16(pairs.raw, weights.raw)};
-  asm("" : "+x"(sum.raw));
+  asm("vpaddd %1, %0, %0" : "+x"(sum.raw) : "x"(_mm256_madd_epi16(pairs.raw, operand.raw)));
 #else
-  sum = sum + Ints{_mm512_madd_epi16(pairs.raw, weights.raw)};
-  asm("" : "+v"(sum.raw));
+  asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(_mm512_madd_epi16(pairs.raw, operand.raw)));
+#endif
+}
+
+// The same where the sum does not keep its register.
+HWY_INLINE Ints plus_products(Ints sum, Ints pairs, Ints operand) {
+#if defined(__AVX512VNNI__)
+  add_products(sum, pairs, operand);
+  return sum;
+#else
+  Ints unused = sum;
+  return hn::ReorderWidenMulAccumulate(kInts, hn::BitCast(kWords, pairs), hn::BitCast(kWords, operand), sum,
+                                       unused);
 #endif
 }
 
@@ -69,7 +79,7 @@ class CodeWriter {
         high_(hn::Set(kBytes, high)),
         flip_(hn::Set(kBytes, flip)) {}
 
-  // A null `second_to` leaves out the second pixel.
+  template <bool kBoth>
   HWY_INLINE void write(Panel<Ints> first, Panel<Ints> second, uint8_t* first_to, uint8_t* second_to,
                         int64_t channels) const {
     const Words a = hn::SaturatedAdd(hn::ReorderDemote2To(kWords, first.low, first.high), offset_);
@@ -83,7 +93,7 @@ class CodeWriter {
     const Bytes codes = hn::Xor(hn::Min(hn::Max(both, low_), high_), flip_);
     constexpr hn::Half<decltype(kBytes)> kPixel;
     store_first(hn::LowerHalf(kPixel, codes), kPixel, first_to, channels);
-    if (second_to != nullptr) store_first(hn::UpperHalf(kPixel, codes), kPixel, second_to, channels);
+    if (kBoth) store_first(hn::UpperHalf(kPixel, codes), kPixel, second_to, channels);
   }
 
  private:
@@ -111,9 +121,13 @@ HWY_INLINE Panel<Ints> pair_up(Words first, Words second) {
           hn::Or(hn::And(first.high, mask), hn::ShiftLeft<16>(second.high))};
 }
 
-HWY_INLINE void add_products(Ints& sum, Ints pairs, Ints weights) {
-  sum = sum + hn::ShiftRight<16>(hn::ShiftLeft<16>(pairs)) * hn::ShiftRight<16>(hn::ShiftLeft<16>(weights)) +
-        hn::ShiftRight<16>(pairs) * hn::ShiftRight<16>(weights);
+HWY_INLINE Ints plus_products(Ints sum, Ints pairs, Ints operand) {
+  const auto first = [](Ints pair) HWY_ATTR { return hn::ShiftRight<16>(hn::ShiftLeft<16>(pair)); };
+  return sum + first(pairs) * first(operand) + hn::ShiftRight<16>(pairs) * hn::ShiftRight<16>(operand);
+}
+
+HWY_INLINE void add_products(Ints& sum, Ints pairs, Ints operand) {
+  sum = plus_products(sum, pairs, operand);
 }
 
 HWY_INLINE Panel<Ints> in_channel_order(Panel<Ints> lanes) { return lanes; }
@@ -123,10 +137,11 @@ class CodeWriter {
   CodeWriter(int offset, uint8_t low, uint8_t high, uint8_t flip)
       : offset_(offset), low_(low), high_(high), flip_(flip) {}
 
+  template <bool kBoth>
   HWY_INLINE void write(Panel<Ints> first, Panel<Ints> second, uint8_t* first_to, uint8_t* second_to,
                         int64_t channels) const {
     write_pixel(first, first_to, channels);
-    if (second_to != nullptr) write_pixel(second, second_to, channels);
+    if (kBoth) write_pixel(second, second_to, channels);
   }
 
  private:
