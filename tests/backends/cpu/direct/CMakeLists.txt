@@ -1,0 +1,1 @@
+octavo_tests(cpu_direct octavo_cpu octavo_test_support)

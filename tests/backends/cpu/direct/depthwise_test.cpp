@@ -1,0 +1,79 @@
+#include "backends/cpu/direct/backends.h"
+
+namespace octavo::testing {
+namespace {
+
+ProductSpec random_spec(Dice& dice, const Format& input) {
+  ProductSpec spec{.window = dice.window(5), .input = input};
+  spec.channels = spec.filters = spec.groups = std::max(2, dice.channels());
+  spec.height = dice.extent(spec.window, 0, 6);
+  spec.width = dice.extent(spec.window, 1, 11);
+  spec.weight_zero = dice.one_in(4);
+  spec.runtime_zero_point = is_8bit(input.dtype) && dice.one_in(5);
+  spec.weights = dice.among({Fill::kRandom, Fill::kExtremes});
+  return spec;
+}
+
+void expect_depthwise_right(Dice& dice, Layer layer, uint32_t seed) {
+  layer.inputs[0].external = dice.one_in(2);
+  layer.outputs[0].external = true;
+  EXPECT_TRUE(any_cpu().candidates(layer, {{"batch", 1}}).tactics.at(0).starts_with("depthwise"));
+  expect_right(layer, {.fill = dice.among({Fill::kRandom, Fill::kExtremes}), .seed = seed});
+}
+
+TEST(CpuDepthwise, SumsAreExact) {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    Dice dice(seed);
+    ProductSpec spec = random_spec(dice, dice.codes());
+    spec.outputs = {{DType::kInt32}};
+    expect_depthwise_right(dice, make_product(spec, any_cpu()), seed);
+  }
+}
+
+TEST(CpuDepthwise, FinishesWithAnySteps) {
+  for (uint32_t seed = 0; seed < 200; ++seed) {
+    Dice dice(seed);
+    ProductSpec spec = random_spec(dice, dice.stored());
+    spec.outputs = {dice.stored()};
+    if (dice.one_in(6)) spec.outputs.push_back(dice.stored());
+    if (dice.one_in(5)) spec.residual = dice.stored();
+    const int activation = dice.between(0, 5);
+    spec.folded = activation < 2;
+    if (activation == 1 || activation == 2)
+      spec.low = dice.among({0.0f, -0.4f}), spec.high = dice.among({INFINITY, 0.9f});
+    Layer layer = make_product(spec, any_cpu());
+    const int result = static_cast<int>(layer.steps.size());
+    if (activation == 3) add_apply(layer, Fn::kHardSwish, {result});
+    if (activation == 4) add_apply(layer, Fn::kPRelu, {result, add_load(layer, make_channel_vector(layer))});
+    if (activation == 5) add_apply(layer, Fn::kMul, {add_apply(layer, Fn::kSigmoid, {result}), result});
+    expect_depthwise_right(dice, layer, seed);
+  }
+}
+
+TEST(CpuDepthwise, ImagesOfManyBlocks) {
+  for (uint32_t seed = 0; seed < 16; ++seed) {
+    Dice dice(seed);
+    ProductSpec spec{.height = 13,
+                     .width = 141,
+                     .channels = 5,
+                     .filters = 5,
+                     .window = dice.window(3),
+                     .groups = 5,
+                     .input = dice.stored()};
+    if (seed % 2 == 0) spec.residual = dice.codes();
+    expect_depthwise_right(dice, make_product(spec, any_cpu()), seed);
+  }
+}
+
+TEST(CpuDepthwise, SaturatesResultsBeyondInt32) {
+  ProductSpec spec{
+      .height = 4, .width = 5, .channels = 20, .filters = 20, .window = square_window(3), .groups = 20};
+  Layer layer = make_product(spec, any_cpu());
+  for (const float scale : {1e2f, 1e30f, NAN}) {
+    std::get<Product>(layer.main).scale[3] = scale;
+    expect_right(layer);
+  }
+}
+
+}  // namespace
+}  // namespace octavo::testing
