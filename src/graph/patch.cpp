@@ -20,6 +20,8 @@ void Patch::replace(ValueId old, ValueId with) { replacements_.emplace_back(old,
 
 void Patch::rewire(NodeId node, size_t index, ValueId with) { rewirings_.push_back({node, index, with}); }
 
+void Patch::alias(ValueId value, std::string name) { aliases_.emplace_back(value, std::move(name)); }
+
 void Patch::apply(Graph& graph) const {
   check(graph.value_count() == first_value_, "a patch was made for another state of the graph");
   const NodeId first_node = graph.node_count();
@@ -32,7 +34,7 @@ void Patch::apply(Graph& graph) const {
   }
 
   std::vector<ValueId> maybe_dead;
-  std::vector<std::pair<ValueId, std::string>> aliases;
+  std::vector<std::pair<ValueId, std::string>> aliases = aliases_;
   for (const Rewiring& rewiring : rewirings_) {
     maybe_dead.push_back(graph.node(rewiring.node).inputs[rewiring.index]);
     graph.set_input(rewiring.node, rewiring.index, rewiring.with);

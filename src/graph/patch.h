@@ -19,6 +19,9 @@ class Patch {
   // Changes one input of one node, to a value of the same shape.
   void rewire(NodeId node, size_t index, ValueId with);
 
+  // If the value named `name` falls dead, `value` gains that alias.
+  void alias(ValueId value, std::string name);
+
   // Also removes the nodes that fall dead.
   void apply(Graph& graph) const;
 
@@ -38,6 +41,7 @@ class Patch {
   std::vector<Addition> additions_;
   std::vector<std::pair<ValueId, ValueId>> replacements_;
   std::vector<Rewiring> rewirings_;
+  std::vector<std::pair<ValueId, std::string>> aliases_;
 };
 
 // `into` now also does the work of the node that `from` belongs to.

@@ -37,7 +37,7 @@ struct Plan {
   std::vector<Layer> layers;
   std::vector<Storage> storages;
   std::vector<std::pair<std::string, Assumption>> assumptions;  // Each with its node's label.
-  Bindings typical;  // The profile's optimum, with 1 for each free dimension that has none.
+  Bindings typical;  // The profile's optimum, with a guess for each free dimension that has none.
 };
 
 struct PlanOptions {
@@ -50,7 +50,8 @@ struct PlanOptions {
 
 // `graph` has been simplified. Each layer gets its back end's first tactic. Refuses a constraint in the
 // nodes' notes that cannot be met. The same graph, options and device always give the same layers.
-Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, const Observer& observer = {});
+Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options,
+               const Observer& observer = {});
 
 // True for a layer that has a tactic: neither an Alias nor a HostCall.
 bool needs_kernel(const Layer& layer);

@@ -9,11 +9,14 @@ struct Executable {
   std::shared_ptr<Backend> backend;
   std::shared_ptr<const Plan> plan;
   std::vector<std::shared_ptr<const Kernel>> kernels;  // By layer; null where none is needed.
-  std::vector<std::shared_ptr<void>> constants;        // By storage; null but for constants.
+  std::vector<std::shared_ptr<void>> constants;  // By storage; null but for constants that kernels read.
 };
 
 // Refuses a back end that is not runnable.
 std::shared_ptr<const Executable> make_executable(std::shared_ptr<Backend> backend,
                                                   std::shared_ptr<const Plan> plan);
+
+// A copy on the device, followed by kSlackBytes.
+std::shared_ptr<void> upload(Backend& backend, Queue& queue, const Tensor& tensor);
 
 }  // namespace octavo

@@ -30,6 +30,9 @@ class Runner {
   std::vector<double> profile();
   size_t arena_bytes() const;
 
+  // Goes on with other kernels for the same plan, at what was last bound.
+  void replace_kernels(std::shared_ptr<const Executable> executable);
+
  private:
   struct State;
   std::unique_ptr<State> state_;

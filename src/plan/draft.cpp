@@ -1,0 +1,262 @@
+// From groups to drafts. A DQ becomes its reader's load. A Q becomes a store of the layer before it, or,
+// where there is no such layer, a layer of its own.
+#include "plan/draft.h"
+
+#include "base/text.h"
+#include "ops/geometry.h"
+#include "plan/node_kinds.h"
+#include "plan/strides.h"
+
+namespace octavo {
+namespace {
+
+using Kind = Group::Kind;
+
+constexpr size_t kMostStores = 2;
+
+Pool pool_of(const Graph& graph, const Node& node) {
+  Pool pool{.average = node.is("AveragePool") || node.is("GlobalAveragePool"),
+            .global = node.is("GlobalAveragePool") || node.is("GlobalMaxPool"),
+            .count_padding = node.attributes.integer("count_include_pad", 0) != 0};
+  if (!pool.global) pool.window = window_2d(graph, node);
+  return pool;
+}
+
+class Drafter {
+ public:
+  explicit Drafter(const Drafting& drafting)
+      : drafting_(drafting), graph_(drafting.graph), written_(graph_.value_count()) {}
+
+  void add(const Group& group) {
+    const Node& main = graph_.node(group.nodes[0]);
+    Draft draft{.nodes = group.nodes};
+    draft.layer.why = group.why_host;
+    if (group.kind == Kind::kView || group.kind == Kind::kHost) {
+      for (const ValueId output : main.outputs) write(draft, output);
+    } else {
+      add_stores(draft);
+    }
+    const std::vector<ValueId> inputs = data_inputs(graph_, main, group.kind);
+    if (group.kind == Kind::kProduct) {
+      draft_product(drafting_, draft);
+      pack_input(draft);
+    } else if (group.kind == Kind::kMap) {
+      const auto tensor = std::ranges::find_if(inputs, [&](ValueId id) { return !graph_.constant(id); });
+      const ValueId first = tensor == inputs.end() ? inputs[0] : *tensor;
+      draft.read(graph_, first);
+      draft_steps(graph_, group.nodes, first, draft);
+    } else if (group.kind == Kind::kHost) {
+      draft.layer.main = host_call(main, draft);
+    } else {
+      draft_mover(group.kind, main, inputs, draft);
+    }
+    emit(std::move(draft));
+  }
+
+  std::vector<Draft> finish() {
+    for (const ValueId output : graph_.outputs()) provide(output);
+    return std::move(drafts_);
+  }
+
+ private:
+  void write(Draft& draft, ValueId value) {
+    const Value& tensor = graph_.value(value);
+    Operand& operand = draft.layer.outputs.emplace_back(Operand{tensor.name, tensor.dtype, tensor.shape});
+    draft.writes.push_back(value);
+    written_[value] = true;
+    if (const auto rounding = rounding_of(graph_, graph_.producer(value, "QuantizeLinear"))) {
+      set_rounding(operand, *rounding);
+      codes_.emplace(value, *rounding);
+    }
+  }
+
+  void add_stores(Draft& draft) {
+    const ValueId result = graph_.node(draft.nodes.back()).output();
+    std::vector<ValueId> codes;
+    for (const NodeId reader : graph_.value(result).readers) {
+      const Node& node = graph_.node(reader);
+      if (node.is("QuantizeLinear") && rounding_of(graph_, &node)) codes.push_back(node.output());
+    }
+    const bool unrounded = graph_.is_output(result) || codes.size() < graph_.value(result).readers.size() ||
+                           codes.size() > kMostStores;
+    codes.resize(std::min(codes.size(), kMostStores - (unrounded ? 1 : 0)));
+    for (const ValueId value : codes) write(draft, value);
+    if (unrounded) write(draft, result);
+  }
+
+  // Makes sure that some draft writes what `value` is read from.
+  void provide(ValueId value) {
+    value = stored_value(graph_, value);
+    const Node* quantizer = graph_.producer(value, "QuantizeLinear");
+    if (written_[value] || !rounding_of(graph_, quantizer)) return;
+    Draft draft{.nodes = {graph_.value(value).producer}};
+    draft.read(graph_, quantizer->input(0));
+    write(draft, value);
+    emit(std::move(draft));
+  }
+
+  void emit(Draft draft) {
+    for (const ValueId value : draft.reads)
+      if (value != kNone) provide(value);
+    drafts_.push_back(std::move(draft));
+  }
+
+  // Lets the product's own kernel quantize and lay out an input that no layer writes.
+  void pack_input(Draft& draft) {
+    auto& product = std::get<Product>(draft.layer.main);
+    ValueId source = draft.reads[0];
+    if (draft.layer.precision == Precision::kInt8) {
+      const ValueId codes = stored_value(graph_, source);
+      const Node* quantizer = graph_.producer(codes, "QuantizeLinear");
+      if (codes == source || written_[codes] || !rounding_of(graph_, quantizer)) return;
+      if (graph_.only_reader(codes) == nullptr || graph_.only_reader(source) == nullptr) return;
+      source = quantizer->input(0);
+    }
+    if (stored_value(graph_, source) != source || !drafting_.backend.packs_input(draft.layer)) return;
+    if (draft.layer.precision != Precision::kInt8 && !comes_from_caller(source)) return;
+    product.packed = draft.layer.inputs[0];
+    if (draft.layer.precision != Precision::kInt8) product.packed->dtype = stored_type(draft.layer.precision);
+    draft.layer.inputs[0] = operand_for(graph_, source);
+    draft.reads[0] = source;
+  }
+
+  bool comes_from_caller(ValueId value) const {
+    while (graph_.value(value).producer != kNone) {
+      const Node& node = graph_.node(graph_.value(value).producer);
+      const std::optional<NodeKind> kind = kind_of(graph_, node);
+      if (!kind || kind->kind != Kind::kView || node.is("Concat")) return false;
+      value = node.input(0);
+    }
+    return true;
+  }
+
+  HostCall host_call(const Node& node, Draft& draft) const {
+    HostCall call{node};
+    for (const ValueId input : node.inputs) {
+      call.inputs.push_back(input == kNone ? kNone : draft.read(graph_, input));
+      call.input_types.push_back(input == kNone ? DType::kFloat32 : graph_.value(input).dtype);
+    }
+    for (const ValueId output : node.outputs) call.output_types.push_back(graph_.value(output).dtype);
+    if (is_matrix_product(node)) {
+      const Shape& rows = graph_.value(node.input(0)).shape;
+      call.depth = node.attributes.integer("transA", 0) != 0 ? rows.front() : rows.back();
+    } else if (node.op->role == QuantRole::kProduct) {
+      const Shape& weights = graph_.value(node.input(1)).shape;
+      call.depth = product({weights.begin() + 1, weights.end()});
+    }
+    return call;
+  }
+
+  // Views, pools and resampling, which may work on bare codes. Those are then shown with their scale.
+  void draft_mover(Kind kind, const Node& node, const std::vector<ValueId>& inputs, Draft& draft) {
+    for (const ValueId input : inputs) {
+      draft.layer.inputs.push_back(operand_for(graph_, input));
+      draft.reads.push_back(input);
+      provide(input);
+    }
+    const auto known = codes_.find(inputs[0]);
+    const std::optional<Rounding> rounding =
+        known != codes_.end() && known->second.scale > 0 ? std::optional(known->second) : std::nullopt;
+    if (rounding) {
+      for (Operand& operand : draft.layer.inputs) set_rounding(operand, *rounding);
+      set_rounding(draft.layer.outputs[0], *rounding);
+      codes_.emplace(draft.writes[0], *rounding);
+    }
+    if (kind == Kind::kView) draft.layer.main = Alias{};
+    if (kind == Kind::kPool) draft.layer.main = pool_of(graph_, node);
+    if (kind != Kind::kResample) return;
+    Resample resample = resample_of(node, draft);
+    if (rounding)
+      resample.fill = dequantize(static_cast<int>(resample.fill), rounding->scale, rounding->zero_point);
+    draft.layer.main = std::move(resample);
+  }
+
+  Resample resample_of(const Node& node, Draft& draft) const {
+    const Resampling resampling = *resampling_of(graph_, node);
+    Resample resample{.fill = resampling.fill};
+    for (const Resampling::Axis& axis : resampling.axes) {
+      const Dim from = graph_.value(node.input(0)).shape[axis.axis],
+                to = graph_.value(node.output()).shape[axis.axis];
+      const auto add_table = [&](DType dtype) {
+        const Shape shape{to, axis.taps};
+        const auto compute = [axis, from, to, dtype](const Bindings& bindings) {
+          const AxisTable table = axis.table(from.evaluate(bindings), to.evaluate(bindings));
+          const Extents extents{to.evaluate(bindings), axis.taps};
+          if (dtype == DType::kFloat32) return float_tensor(extents, table.weights);
+          return integer_tensor(extents, {table.positions.begin(), table.positions.end()}, dtype);
+        };
+        std::vector<Storage>& storages = drafting_.plan.storages;
+        draft.layer.inputs.push_back(
+            {.name = fmt::format("{}/{}_{}", node.name, dtype == DType::kFloat32 ? "weights" : "positions",
+                                 axis.axis),
+             .dtype = dtype,
+             .shape = shape,
+             .strides = strides_for(shape, row_major(2)),
+             .storage = static_cast<int>(storages.size())});
+        storages.push_back({.kind = Storage::Kind::kBound, .bytes = product(shape) * 4, .compute = compute});
+        draft.reads.push_back(kNone);
+        return static_cast<int>(draft.reads.size()) - 1;
+      };
+      resample.axes.push_back({axis.axis, axis.taps, add_table(DType::kInt32),
+                               axis.taps > 1 ? add_table(DType::kFloat32) : kNone});
+    }
+    return resample;
+  }
+
+  const Drafting& drafting_;
+  const Graph& graph_;
+  std::vector<bool> written_;
+  std::map<ValueId, Rounding> codes_;
+  std::vector<Draft> drafts_;
+};
+
+}  // namespace
+
+int Draft::read(const Graph& graph, ValueId value) {
+  // A product's own input has a layout and a type of its own, so its steps do not share it.
+  const auto found = std::find(reads.begin() + (layer.as<Product>() != nullptr && !reads.empty() ? 1 : 0),
+                               reads.end(), value);
+  if (found != reads.end()) return static_cast<int>(found - reads.begin());
+  reads.push_back(value);
+  layer.inputs.push_back(operand_for(graph, value));
+  return static_cast<int>(reads.size()) - 1;
+}
+
+ValueId stored_value(const Graph& graph, ValueId value) {
+  return dequantized_from(graph, value) ? graph.node(graph.value(value).producer).input(0) : value;
+}
+
+void set_rounding(Operand& operand, const Rounding& rounding) {
+  operand.dtype = rounding.dtype;
+  operand.scale = rounding.scale;
+  // ONNX leaves a scale of 0 open. Every code then means 0, so the zero point is as good as any.
+  operand.inverse_scale = rounding.scale == 0 ? 0 : 1 / rounding.scale;
+  operand.zero_point = rounding.zero_point;
+  operand.quantized = true;
+}
+
+Operand operand_for(const Graph& graph, ValueId value) {
+  const Value& stored = graph.value(stored_value(graph, value));
+  Operand operand{stored.name, stored.dtype, stored.shape};
+  if (const auto rounding = dequantized_from(graph, value)) set_rounding(operand, *rounding);
+  return operand;
+}
+
+Window2D window_2d(const Graph& graph, const Node& node) {
+  const Window window = *window_of(graph, node);
+  const auto pair = [](const Extents& values) {
+    return std::array{static_cast<int>(values[0]), static_cast<int>(values[1])};
+  };
+  return {pair(window.size), pair(window.strides), pair(window.dilations), pair(window.pad_before),
+          pair(window.pad_after)};
+}
+
+std::vector<Draft> draft_layers(const Graph& graph, const Backend& backend, const PlanOptions& options,
+                                Plan& plan, const Observer& observer) {
+  const Drafting drafting{graph, backend, options, plan, has_quantized_nodes(graph)};
+  Drafter drafter(drafting);
+  for (const Group& group : group_nodes(graph, observer)) drafter.add(group);
+  return drafter.finish();
+}
+
+}  // namespace octavo

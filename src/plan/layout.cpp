@@ -1,0 +1,243 @@
+// Walks the drafts in order and turns each into layers whose operands have places.
+#include "base/text.h"
+#include "plan/places.h"
+#include "plan/reasons.h"
+#include "plan/views.h"
+
+namespace octavo {
+namespace {
+
+// `place`, with the name and the scale of `like`.
+Operand standing_for(Operand place, const Operand& like) {
+  place.name = like.name;
+  if (like.quantized || like.zero_point != 0) {
+    place.scale = like.scale;
+    place.inverse_scale = like.inverse_scale;
+    place.zero_point = like.zero_point;
+    place.quantized = like.quantized;
+  }
+  return place;
+}
+
+class Layout {
+ public:
+  Layout(const Graph& graph, Places& places, const BackendTraits& traits, Plan& plan)
+      : graph_(graph), places_(places), traits_(traits), plan_(plan) {}
+
+  void add(Draft& draft) {
+    describe_nodes(graph_, draft);
+    if (draft.layer.as<Alias>() != nullptr) return add_view(draft);
+    Layer& layer = draft.layer;
+    for (size_t i = 0; i < draft.reads.size(); ++i)
+      if (draft.reads[i] != kNone) layer.inputs[i] = input(draft, i);
+    for (size_t i = 0; i < draft.writes.size(); ++i) {
+      const Place place = output(draft, draft.writes[i]);
+      places_.set(draft.writes[i], place);
+      layer.outputs[i] = standing_for(place.operand, layer.outputs[i]);
+    }
+    if (auto* map = std::get_if<Map>(&layer.main)) map->rearranges = joins_concat(draft);
+    emit(draft);
+  }
+
+  void finish_output(size_t index) {
+    const Operand from = places_.of(graph_.outputs()[index]).operand, to = places_.output_port(index).operand;
+    if (!same_place(from, to))
+      add_reformat(from, to,
+                   fmt::format("gives the output {} in the caller's type and layout", quote(to.name)));
+  }
+
+ private:
+  void emit(Draft& draft) {
+    settle_precision(graph_, draft);
+    plan_.layers.push_back(std::move(draft.layer));
+  }
+
+  void add_reformat(const Operand& from, const Operand& to, std::string why) {
+    Layer& layer = plan_.layers.emplace_back(
+        Layer{.name = to.name + "/reformat", .why = std::move(why), .inputs = {from}, .outputs = {to}});
+    layer.precision = precision_of_data(layer);
+  }
+
+  // A Q that writes into a Concat is that Concat's work on one of its parts.
+  bool joins_concat(Draft& draft) const {
+    const Node* reader = graph_.only_reader(draft.writes[0]);
+    if (!draft.layer.steps.empty() || reader == nullptr || !reader->is("Concat") ||
+        !draft.layer.inputs[0].quantized)
+      return false;
+    draft.layer.why =
+        fmt::format("brings {} to the scale of {}", quote(draft.layer.inputs[0].name), reader->label());
+    return true;
+  }
+
+  Operand input(const Draft& draft, size_t index) {
+    const Layer& layer = draft.layer;
+    const Operand operand = standing_for(places_.of(draft.reads[index]).operand, layer.inputs[index]);
+    const auto* product = layer.as<Product>();
+    if (needs_image(draft, index)) {
+      DType dtype = operand.dtype == DType::kFloat16 && !traits_.fp16 ? DType::kFloat32 : operand.dtype;
+      if (product != nullptr && index == 0 && layer.precision != Precision::kInt8)
+        dtype = stored_type(layer.precision);
+      // Only a DQ that a draft saw may be read as codes; a view of one may have hidden it.
+      if (index > 0 && !layer.inputs[index].quantized && is_8bit(dtype)) dtype = DType::kFloat32;
+      return image(operand, dtype, layer);
+    }
+    if (product != nullptr && index == 0)
+      return is_8bit(operand.dtype) ? image(operand, DType::kFloat32, layer) : operand;
+    const bool in_steps = layer.as<Map>() != nullptr ||
+                          (product != nullptr && static_cast<int>(index) != product->zero_point_input);
+    if (!in_steps) return operand;
+    const Shape& shape = layer.outputs[0].shape;
+    if (product == nullptr) return broadcast(operand, shape);
+    // A product reads a vector over the channels as plain, dense floats or codes.
+    const bool dense = std::ranges::all_of(broadcast(operand, shape).strides,
+                                           [](const Dim& stride) { return stride == 0 || stride == 1; });
+    if (dense && operand.quantized == layer.inputs[index].quantized) return broadcast(operand, shape);
+    const DType dtype = layer.inputs[index].quantized ? operand.dtype : DType::kFloat32;
+    return broadcast(converted(operand, dtype, row_major(operand.shape.size()), false, layer), shape);
+  }
+
+  Operand image(const Operand& operand, DType dtype, const Layer& reader) {
+    const Order order = image_order(reader);
+    const std::optional<Operand> fitting = as_image(operand, order, traits_.alignment, !operand.external);
+    return fitting && operand.dtype == dtype ? *fitting : converted(operand, dtype, order, true, reader);
+  }
+
+  // Readers that need the same conversion share it.
+  Operand converted(const Operand& from, DType dtype, const Order& order, bool as_an_image,
+                    const Layer& reader) {
+    const auto finish = [&](const Operand& to) {
+      Operand result = dtype == from.dtype ? standing_for(to, from) : to;
+      result.name = from.name;
+      return result;
+    };
+    std::vector<Conversion>& known = conversions_[from.storage];
+    for (const Conversion& c : known) {
+      const bool same_source = c.from.shape == from.shape && same_place(c.from, from) &&
+                               c.from.scale == from.scale && c.from.zero_point == from.zero_point;
+      if (same_source && c.to.dtype == dtype && c.order == order && c.image == as_an_image)
+        return finish(c.to);
+    }
+    known.push_back(
+        {from, places_.allocate(from.shape, dtype, order, as_an_image).operand, order, as_an_image});
+    add_reformat(from, finish(known.back().to),
+                 fmt::format("{} needs {} as {} with its channels last", quote(reader.name), quote(from.name),
+                             name_of(dtype)));
+    return finish(known.back().to);
+  }
+
+  Place output(const Draft& draft, ValueId value) {
+    const Layer& layer = draft.layer;
+    std::optional<Place> place = places_.destination(value);
+    const Shape& shape = graph_.value(value).shape;
+    if (layer.as<Product>() != nullptr || layer.as<Pool>() != nullptr) {
+      const bool storable = place && (traits_.fp16 || place->operand.dtype != DType::kFloat16);
+      if (const auto fitting =
+              storable ? as_image(place->operand, image_order(layer), traits_.alignment, place->owns_padding)
+                       : std::nullopt)
+        return {*fitting, place->owns_padding};
+      return places_.allocate(shape, places_.type_of(value), image_order(layer), true);
+    }
+    if (layer.as<HostCall>() != nullptr) {
+      // The host writes whole spans of memory, so it cannot share one.
+      const bool whole = place && graph_.is_output(value);
+      return whole ? *place : places_.allocate_for(value, row_major(shape.size()));
+    }
+    return place ? *place : places_.allocate_for(value, natural_order(draft));
+  }
+
+  // That of its first input that is as large as its result.
+  Order natural_order(const Draft& draft) const {
+    const Shape& shape = draft.layer.outputs[0].shape;
+    for (const ValueId read : draft.reads) {
+      if (read == kNone || (draft.layer.as<Map>() != nullptr && graph_.value(read).shape != shape)) continue;
+      const Operand input = places_.of(read).operand;
+      return order_of(input.shape, input.strides);
+    }
+    return row_major(shape.size());
+  }
+
+  // A copy that does a view's work, where strides cannot.
+  void add_copy(const Draft& view, const Operand& from, const Operand& to, bool rearranges, std::string why) {
+    Layer copy{
+        .name = view.layer.name, .nodes = view.layer.nodes, .why = std::move(why), .main = Map{rearranges}};
+    copy.inputs = {standing_for(from, view.layer.outputs[0])};
+    copy.inputs[0].name = from.name;
+    copy.outputs = {standing_for(to, view.layer.outputs[0])};
+    copy.precision = precision_of_data(copy);
+    plan_.layers.push_back(std::move(copy));
+  }
+
+  Place concatenate(const Draft& draft, const Node& node, bool& copied_all) {
+    Place whole = places_.reserve(node.output());
+    for (size_t i = 0; i < draft.reads.size(); ++i) {
+      const Operand from = places_.of(draft.reads[i]).operand,
+                    to = *view_backward(graph_, node, i, whole.operand);
+      if (same_place(from, to)) {
+        copied_all = false;
+      } else {
+        add_copy(draft, from, to, true,
+                 fmt::format("copies {}, which could not be written in place", quote(from.name)));
+      }
+    }
+    return whole;
+  }
+
+  Place reshape_by_copy(const Draft& draft, const Node& node, const Operand& from) {
+    const ValueId value = node.output();
+    const Shape& shape = graph_.value(value).shape;
+    std::optional<Place> place = places_.destination(value);
+    const auto reachable = [&] { return place && view_backward(graph_, node, 0, place->operand); };
+    if (!reachable()) place = places_.allocate_for(value, row_major(shape.size()));
+    if (!reachable()) place = places_.allocate(shape, places_.type_of(value), row_major(shape.size()), false);
+    // After a Transpose, the model itself asks for the elements to move.
+    add_copy(draft, from, *view_backward(graph_, node, 0, place->operand),
+             graph_.producer(node.input(0), "Transpose") != nullptr,
+             "its input's layout cannot be read in the new shape");
+    return *place;
+  }
+
+  void add_view(Draft& draft) {
+    const Node& node = graph_.node(draft.nodes[0]);
+    Place place = places_.of(draft.reads[0]);
+    bool copied = true;
+    if (node.is("Concat")) {
+      place = concatenate(draft, node, copied);
+    } else if (const auto viewed = view_forward(graph_, node, place.operand)) {
+      place.operand = *viewed;
+      copied = false;
+    } else {
+      place = reshape_by_copy(draft, node, place.operand);
+    }
+    places_.set(node.output(), place);
+    if (copied) return;
+    Layer& layer = draft.layer;
+    for (size_t i = 0; i < draft.reads.size(); ++i)
+      layer.inputs[i] = standing_for(places_.of(draft.reads[i]).operand, layer.inputs[i]);
+    layer.outputs[0] = standing_for(place.operand, layer.outputs[0]);
+    emit(draft);
+  }
+
+  struct Conversion {
+    Operand from, to;
+    Order order;
+    bool image;
+  };
+
+  const Graph& graph_;
+  Places& places_;
+  const BackendTraits& traits_;
+  Plan& plan_;
+  std::map<int, std::vector<Conversion>> conversions_;  // By the source's storage.
+};
+
+}  // namespace
+
+void lay_out(const Graph& graph, std::vector<Draft> drafts, const std::vector<ValueId>& input_values,
+             const std::vector<DType>& float_types, const Backend& backend, Plan& plan) {
+  Places places(graph, drafts, input_values, float_types, backend.traits().alignment, plan);
+  Layout layout(graph, places, backend.traits(), plan);
+  for (Draft& draft : drafts) layout.add(draft);
+  for (size_t i = 0; i < plan.outputs.size(); ++i) layout.finish_output(i);
+}
+
+}  // namespace octavo

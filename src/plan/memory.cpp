@@ -1,0 +1,129 @@
+#include "plan/memory.h"
+
+#include <numeric>
+
+namespace octavo {
+namespace {
+
+constexpr int64_t kAlignment = 256;
+
+struct Lifetime {
+  int first = kNone, last = kNone;  // Layers.
+};
+
+std::vector<Lifetime> lifetimes_of(const Plan& plan) {
+  std::vector<Lifetime> lifetimes(plan.storages.size());
+  for (int i = 0; i < static_cast<int>(plan.layers.size()); ++i) {
+    const Layer& layer = plan.layers[i];
+    if (layer.as<Alias>() != nullptr) continue;
+    for (const auto* operands : {&layer.inputs, &layer.outputs}) {
+      for (const Operand& operand : *operands) {
+        Lifetime& lifetime = lifetimes[operand.storage];
+        lifetime = {lifetime.first == kNone ? i : lifetime.first, i};
+      }
+    }
+  }
+  return lifetimes;
+}
+
+int uses_of(const Layer& layer, int storage) {
+  return static_cast<int>(std::ranges::count(layer.inputs, storage, &Operand::storage) +
+                          std::ranges::count(layer.outputs, storage, &Operand::storage));
+}
+
+// Best fit among the gaps, which are merged as they come back.
+class Gaps {
+ public:
+  size_t take(size_t bytes) {
+    auto best = gaps_.end();
+    for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap)
+      if (gap->second >= bytes && (best == gaps_.end() || gap->second < best->second)) best = gap;
+    if (best == gaps_.end()) {
+      const bool last_is_free = !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == end_;
+      const size_t offset = last_is_free ? gaps_.rbegin()->first : end_;
+      gaps_.erase(offset);
+      end_ = offset + bytes;
+      return offset;
+    }
+    const auto [offset, size] = *best;
+    gaps_.erase(best);
+    if (size > bytes) gaps_[offset + bytes] = size - bytes;
+    return offset;
+  }
+
+  void give_back(size_t offset, size_t bytes) {
+    if (const auto after = gaps_.find(offset + bytes); after != gaps_.end()) {
+      bytes += after->second;
+      gaps_.erase(after);
+    }
+    const auto next = gaps_.lower_bound(offset);
+    if (next != gaps_.begin() && std::prev(next)->first + std::prev(next)->second == offset) {
+      std::prev(next)->second += bytes;
+    } else {
+      gaps_[offset] = bytes;
+    }
+  }
+
+  size_t end() const { return end_; }
+
+ private:
+  std::map<size_t, size_t> gaps_;  // Offset to size.
+  size_t end_ = 0;
+};
+
+}  // namespace
+
+void reuse_memory(Plan& plan) {
+  const std::vector<Lifetime> lifetimes = lifetimes_of(plan);
+  const auto in_arena = [&](const Operand& operand) {
+    return plan.storages[operand.storage].kind == Storage::Kind::kArena;
+  };
+  std::vector<int> merged(plan.storages.size());
+  std::iota(merged.begin(), merged.end(), 0);
+  for (int i = 0; i < static_cast<int>(plan.layers.size()); ++i) {
+    Layer& layer = plan.layers[i];
+    if (!needs_kernel(layer)) continue;
+    for (Operand& input : layer.inputs) {
+      const bool computed = in_arena(input) || plan.storages[input.storage].kind == Storage::Kind::kInput;
+      input.last_use = computed && lifetimes[input.storage].last == i && uses_of(layer, input.storage) == 1;
+    }
+    const Operand& output = layer.outputs[0];
+    if (!in_arena(output) || lifetimes[output.storage].first != i || uses_of(layer, output.storage) != 1)
+      continue;
+    for (const Step& step : layer.steps) {
+      if (step.kind != Step::Kind::kAddInput) continue;
+      const Operand& input = layer.inputs[step.input];
+      if (input.last_use && in_arena(input) && size_of(input.dtype) == size_of(output.dtype) &&
+          input.strides == output.strides && input.offset == output.offset &&
+          plan.storages[input.storage].bytes == plan.storages[output.storage].bytes) {
+        merged[output.storage] = merged[input.storage];
+        break;
+      }
+    }
+  }
+  for (Layer& layer : plan.layers)
+    for (auto* operands : {&layer.inputs, &layer.outputs})
+      for (Operand& operand : *operands) operand.storage = merged[operand.storage];
+}
+
+ArenaLayout lay_out_arena(const Plan& plan, const Bindings& bindings) {
+  const std::vector<Lifetime> lifetimes = lifetimes_of(plan);
+  std::vector<std::vector<int>> born(plan.layers.size()), dying(plan.layers.size());
+  std::vector<size_t> sizes(plan.storages.size());
+  for (int id = 0; id < static_cast<int>(plan.storages.size()); ++id) {
+    if (plan.storages[id].kind != Storage::Kind::kArena || lifetimes[id].first == kNone) continue;
+    sizes[id] = round_up(std::max<int64_t>(plan.storages[id].bytes.evaluate(bindings), 1), kAlignment);
+    born[lifetimes[id].first].push_back(id);
+    dying[lifetimes[id].last].push_back(id);
+  }
+  ArenaLayout layout{std::vector<size_t>(plan.storages.size())};
+  Gaps gaps;
+  for (size_t i = 0; i < plan.layers.size(); ++i) {
+    for (const int id : born[i]) layout.offsets[id] = gaps.take(sizes[id]);
+    for (const int id : dying[i]) gaps.give_back(layout.offsets[id], sizes[id]);
+  }
+  layout.bytes = gaps.end() + kSlackBytes;
+  return layout;
+}
+
+}  // namespace octavo

@@ -1,0 +1,19 @@
+// One arena holds every inner tensor. Lifetimes are fixed by the plan; offsets follow once sizes are bound.
+#pragma once
+
+#include "plan/plan.h"
+
+namespace octavo {
+
+// Sets Operand::last_use, and lets a result overwrite a residual that nothing else will read: the cache lines
+// that it writes are then those that it has just fetched.
+void reuse_memory(Plan& plan);
+
+struct ArenaLayout {
+  std::vector<size_t> offsets;  // By storage. Those of tensors that live at the same time do not overlap.
+  size_t bytes = 0;
+};
+
+ArenaLayout lay_out_arena(const Plan& plan, const Bindings& bindings);
+
+}  // namespace octavo

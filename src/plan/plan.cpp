@@ -1,0 +1,50 @@
+#include "plan/plan.h"
+
+#include "base/text.h"
+#include "plan/draft.h"
+#include "plan/memory.h"
+#include "plan/ports.h"
+#include "rewrite/rewrite.h"
+
+namespace octavo {
+
+Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, const Observer& observer) {
+  Plan plan;
+  const std::vector<ValueId> input_values = attach_ports(graph, options, plan);
+  propagate_quantization(graph, observer);
+  for (const NodeId id : graph.order())
+    for (const Assumption& assumption : graph.node(id).assumptions)
+      plan.assumptions.emplace_back(graph.node(id).label(), assumption);
+
+  std::vector<Draft> drafts = draft_layers(graph, backend, options, plan, observer);
+  const std::vector<DType> float_types =
+      backend.traits().fp16 ? choose_float_types(graph, drafts, plan, options.float_type == Precision::kFp16)
+                            : std::vector<DType>(graph.value_count(), DType::kFloat32);
+  lay_out(graph, std::move(drafts), input_values, float_types, backend, plan);
+  reuse_memory(plan);
+
+  for (Layer& layer : plan.layers) {
+    if (!needs_kernel(layer)) continue;
+    const Candidates candidates = backend.candidates(layer, plan.typical);
+    if (candidates.tactics.empty()) {
+      refuse(fmt::format("{} has no kernel for the layer {}: {}", backend.traits().name, quote(layer.name),
+                         candidates.why_none),
+             "build for another device, or change the layer's precision with --layer-precision");
+    }
+    layer.tactic = candidates.tactics[0];
+  }
+  return plan;
+}
+
+bool needs_kernel(const Layer& layer) {
+  return layer.as<Alias>() == nullptr && layer.as<HostCall>() == nullptr;
+}
+
+std::vector<Choice> choices_of(const Plan& plan) {
+  std::vector<Choice> choices;
+  for (const Layer& layer : plan.layers)
+    if (needs_kernel(layer)) choices.push_back({&layer, layer.tactic});
+  return choices;
+}
+
+}  // namespace octavo

@@ -1,0 +1,83 @@
+#include "plan/reasons.h"
+
+#include "base/text.h"
+#include "graph/patch.h"
+#include "plan/node_kinds.h"
+
+namespace octavo {
+namespace {
+
+std::string why_of(const Layer& layer, const Notes& notes) {
+  const Operand &input = layer.inputs[0], &output = layer.outputs[0];
+  if (layer.as<Alias>() != nullptr) return "it moves no data";
+  if (layer.as<HostCall>() != nullptr) return "it runs on the host: " + layer.why;
+  if (!layer.why.empty()) return layer.why;
+  if (layer.as<Map>() != nullptr && layer.steps.empty()) {
+    const char* verb = !output.quantized ? "converts" : input.quantized ? "rescales" : "quantizes";
+    return fmt::format("{} {}, which {}", verb, quote(input.name),
+                       input.external ? "the caller gives" : "no earlier layer could store so");
+  }
+  if (layer.precision == Precision::kInt8) return "it reads 8-bit tensors";
+  if (notes.precision) return fmt::format("--layer-precision asks for {}", name_of(*notes.precision));
+  if (!notes.why.empty()) return notes.why;
+  return fmt::format("its input {} is {}", quote(input.name), name_of(input.dtype));
+}
+
+}  // namespace
+
+void describe_nodes(const Graph& graph, Draft& draft) {
+  Notes all;
+  std::vector<std::string> names;
+  for (const NodeId id : draft.nodes) {
+    const Node& node = graph.node(id);
+    merge_notes(all, node.notes);
+    const std::string& name = node.notes.origins.empty() ? node.name : node.notes.origins[0];
+    const bool named =
+        id == draft.nodes[0] || (node.op->role != QuantRole::kQuantizer && !node.notes.origins.empty());
+    if (named && std::ranges::find(names, name) == names.end()) names.push_back(name);
+  }
+  for (const ValueId write : draft.writes)
+    if (const Node* quantizer = graph.producer(write, "QuantizeLinear")) merge_notes(all, quantizer->notes);
+  draft.layer.name = join(names, "+");
+  draft.layer.nodes = all.origins;
+}
+
+Precision precision_of_data(const Layer& layer) {
+  if (const auto* host = layer.as<HostCall>())
+    return std::ranges::any_of(host->input_types, is_float) || !is_8bit(host->input_types[0])
+               ? Precision::kFp32
+               : Precision::kInt8;
+  const bool converts = layer.as<Map>() != nullptr && layer.steps.empty();
+  const DType dtype =
+      converts && is_8bit(layer.outputs[0].dtype) ? layer.outputs[0].dtype : layer.inputs[0].dtype;
+  return is_8bit(dtype) ? Precision::kInt8 : dtype == DType::kFloat16 ? Precision::kFp16 : Precision::kFp32;
+}
+
+void settle_precision(const Graph& graph, Draft& draft) {
+  Layer& layer = draft.layer;
+  const Notes& notes = graph.node(draft.nodes[0]).notes;
+  if (layer.as<Product>() == nullptr) {
+    layer.precision = precision_of_data(layer);
+    // Only a product has INT8 arithmetic of its own, so any other node can honour a float constraint as it
+    // is.
+    const bool pinned =
+        notes.precision && notes.precision != Precision::kInt8 && layer.as<Alias>() == nullptr;
+    if (pinned && layer.precision == Precision::kInt8) layer.precision = Precision::kFp32;
+    layer.why = why_of(layer, notes);
+  }
+  for (const NodeId id : draft.nodes) {
+    const Node& node = graph.node(id);
+    const std::optional<Precision> wanted = node.notes.precision;
+    if (wanted == Precision::kInt8 && layer.precision != Precision::kInt8 && layer.as<Alias>() == nullptr) {
+      refuse(fmt::format("{} is constrained to int8, but cannot run so: {}", node.label(), layer.why),
+             "give its inputs a range with --calib or --ranges, or drop the constraint");
+    }
+    if (wanted && wanted != Precision::kInt8 && is_integer_product(node)) {
+      refuse(fmt::format("{} is constrained to {}, but multiplies integers by definition", node.label(),
+                         name_of(*wanted)),
+             "drop the constraint, or build from the float model");
+    }
+  }
+}
+
+}  // namespace octavo

@@ -1,0 +1,64 @@
+#include "plan/timing_cache.h"
+
+#include "base/files.h"
+#include "base/text.h"
+
+namespace octavo {
+namespace {
+
+std::string text_of(const Window2D& w) {
+  std::string text;
+  for (const auto& pair : {w.size, w.stride, w.dilation, w.pad_before, w.pad_after})
+    text += fmt::format(" {},{}", pair[0], pair[1]);
+  return text;
+}
+
+std::string text_of(const Operand& operand, const Bindings& typical) {
+  return fmt::format(" {}:{}/{}{}", name_of(operand.dtype), shape_text(evaluate(operand.shape, typical)),
+                     shape_text(evaluate(operand.strides, typical)), operand.zero_point != 0 ? "z" : "");
+}
+
+}  // namespace
+
+std::string timing_key(const Layer& layer, const Bindings& typical, const Backend& backend) {
+  std::string text =
+      fmt::format("{} {} {}", backend.traits().fingerprint, kind_of(layer), name_of(layer.precision));
+  if (const auto* product = layer.as<Product>()) {
+    text += fmt::format("{} g{} {}{}", text_of(product->window), product->groups,
+                        product->weight_zero.empty() ? "" : "wz",
+                        product->packed ? name_of(product->packed->dtype) : "");
+  } else if (const auto* pool = layer.as<Pool>()) {
+    text += fmt::format("{} {}", text_of(pool->window), pool->average ? "average" : "max");
+  }
+  for (const Step& step : layer.steps)
+    text += fmt::format(" s{}.{}", static_cast<int>(step.kind), static_cast<int>(step.fn));
+  for (const auto* operands : {&layer.inputs, &layer.outputs})
+    for (const Operand& operand : *operands) text += text_of(operand, typical);
+  // Weights can rule a tactic out, so two layers of one shape may have different lists.
+  return content_hash(text + join(backend.candidates(layer, typical).tactics, ";"));
+}
+
+int apply_cache(Plan& plan, const Backend& backend, const TimingCache& cache) {
+  int missing = 0;
+  for (Layer& layer : plan.layers) {
+    if (!needs_kernel(layer)) continue;
+    const std::vector<std::string> tactics = backend.candidates(layer, plan.typical).tactics;
+    if (tactics.size() < 2) continue;
+    const auto found = cache.find(timing_key(layer, plan.typical, backend));
+    if (found != cache.end() && std::ranges::count(tactics, found->second) > 0) {
+      layer.tactic = found->second;
+    } else {
+      ++missing;
+    }
+  }
+  return missing;
+}
+
+TimingCache tactics_of(const Plan& plan, const Backend& backend) {
+  TimingCache cache;
+  for (const Choice& choice : choices_of(plan))
+    cache[timing_key(*choice.layer, plan.typical, backend)] = choice.tactic;
+  return cache;
+}
+
+}  // namespace octavo

@@ -1,0 +1,76 @@
+#include "plan/views.h"
+
+#include "ops/geometry.h"
+#include "rewrite/rule.h"
+
+namespace octavo {
+namespace {
+
+std::optional<Operand> reshaped(Operand operand, const Shape& shape) {
+  if (operand.shape == shape) return operand;
+  std::optional<Shape> strides = reshaped_strides(operand.shape, operand.strides, shape);
+  if (!strides) return {};
+  operand.shape = shape;
+  operand.strides = std::move(*strides);
+  return operand;
+}
+
+}  // namespace
+
+std::optional<Operand> view_forward(const Graph& graph, const Node& node, Operand input) {
+  const Shape& shape = graph.value(node.output()).shape;
+  const Shape strides = input.strides;
+  if (node.is("Expand")) return broadcast(std::move(input), shape);
+  if (node.is("Transpose")) {
+    const Extents order = permutation_of(graph, node);
+    for (size_t axis = 0; axis < order.size(); ++axis) input.strides[axis] = strides[order[axis]];
+  } else if (node.is("Slice")) {
+    const Slicing slicing = *slicing_of(graph, node);
+    for (size_t axis = 0; axis < strides.size(); ++axis) {
+      input.offset = input.offset + slicing.starts[axis] * strides[axis];
+      if (shape[axis] != 1) input.strides[axis] = strides[axis] * slicing.steps[axis];
+    }
+  } else {
+    return reshaped(std::move(input), shape);
+  }
+  input.shape = shape;
+  return input;
+}
+
+std::optional<Operand> view_backward(const Graph& graph, const Node& node, size_t index, Operand output) {
+  const Shape& shape = graph.value(node.input(index)).shape;
+  const Shape strides = output.strides;
+  if (node.is("Slice") || node.is("Expand")) return {};
+  if (node.is("Transpose")) {
+    const Extents order = permutation_of(graph, node);
+    for (size_t axis = 0; axis < order.size(); ++axis) output.strides[order[axis]] = strides[axis];
+  } else if (node.is("Concat")) {
+    const auto rank = static_cast<int64_t>(shape.size());
+    const int64_t axis = (node.attributes.integer("axis") + rank) % rank;
+    for (size_t i = 0; i < index; ++i)
+      output.offset = output.offset + graph.value(node.input(i)).shape[axis] * strides[axis];
+  } else {
+    return reshaped(std::move(output), shape);
+  }
+  output.shape = shape;
+  return output;
+}
+
+std::optional<Order> order_backward(const Graph& graph, const Node& node, const Order& order) {
+  if (node.is("Expand")) return {};
+  if (node.is("Transpose")) {
+    const Extents permutation = permutation_of(graph, node);
+    Order before = order;
+    for (int& axis : before) axis = static_cast<int>(permutation[axis]);
+    return before;
+  }
+  if (!only_reshapes(node)) return order;
+  const Shape &from = graph.value(node.input(0)).shape, &to = graph.value(node.output()).shape;
+  // With the innermost axis padded, it stays apart from its neighbours, and is found again even at size 1.
+  for (const int64_t unit : {1024, 1})
+    if (const auto strides = reshaped_strides(to, strides_for(to, order, unit), from))
+      return order_of(from, *strides);
+  return {};
+}
+
+}  // namespace octavo

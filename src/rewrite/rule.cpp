@@ -1,0 +1,97 @@
+#include "rewrite/rule.h"
+
+#include <numeric>
+
+#include "base/text.h"
+
+namespace octavo {
+namespace {
+
+class Driver {
+ public:
+  Driver(Graph& graph, std::span<const Rule> rules, const Observer& observer)
+      : graph_(graph), rules_(rules), observer_(observer) {}
+
+  // New nodes are visited at once, so that a node that travels far needs no pass for each step.
+  bool pass() {
+    bool changed = false;
+    declines_.clear();
+    std::vector<NodeId> pending = graph_.order();
+    std::ranges::reverse(pending);
+    while (!pending.empty()) {
+      const NodeId id = pending.back(), first_new = graph_.node_count();
+      pending.pop_back();
+      if (graph_.node(id).op == nullptr || !visit(id)) continue;
+      changed = true;
+      for (NodeId added = graph_.node_count(); added-- > first_new;) pending.push_back(added);
+    }
+    return changed;
+  }
+
+  void report_declines() const {
+    for (const std::string& line : declines_) detail(observer_, line);
+  }
+
+ private:
+  bool visit(NodeId id) {
+    for (const Rule& rule : rules_) {
+      std::string declined;
+      const Node& node = graph_.node(id);
+      const std::optional<Patch> patch = rule.apply({graph_, id, node, declined});
+      if (!declined.empty())
+        declines_.push_back(fmt::format("declined to {} at {}: {}", rule.name, node.label(), declined));
+      if (!patch) continue;
+      if (observer_.detail) detail(observer_, fmt::format("rewrite: {} at {}", rule.name, node.label()));
+      patch->apply(graph_);
+      return true;
+    }
+    return false;
+  }
+
+  Graph& graph_;
+  std::span<const Rule> rules_;
+  const Observer& observer_;
+  std::vector<std::string> declines_;
+};
+
+}  // namespace
+
+void apply_rules(Graph& graph, std::span<const Rule> rules, const Observer& observer) {
+  for (ValueId id = graph.value_count(); id-- > 0;) graph.prune(id);
+  Driver driver(graph, rules, observer);
+  for (int passes = 0; driver.pass(); ++passes) check(passes < 1000, "rewrites undo each other");
+  driver.report_declines();
+}
+
+Node part_of(const Node& node, std::string_view op_name, std::vector<ValueId> inputs, Attributes attributes) {
+  Node part =
+      make_node(op_name, fmt::format("{}/{}", node.name, op_name), std::move(inputs), std::move(attributes));
+  part.notes = node.notes;
+  return part;
+}
+
+Node with_input(Node node, size_t index, ValueId input) {
+  node.inputs.resize(std::max(node.inputs.size(), index + 1), kNone);
+  node.inputs[index] = input;
+  return node;
+}
+
+bool can_replace(const Graph& graph, ValueId old, ValueId with) {
+  return !graph.is_output(old) || !(graph.is_input(with) || graph.is_output(with));
+}
+
+ValueId add_integers(Patch& patch, const std::string& name, const Extents& values) {
+  return patch.add_constant(name, integer_tensor({static_cast<int64_t>(values.size())}, values));
+}
+
+bool only_reshapes(const Node& node) {
+  return node.is("Reshape") || node.is("Flatten") || node.is("Squeeze") || node.is("Unsqueeze");
+}
+
+Extents permutation_of(const Graph& graph, const Node& transpose) {
+  Extents reversed(graph.value(transpose.input(0)).rank());
+  std::iota(reversed.rbegin(), reversed.rend(), 0);
+  return transpose.attributes.integers("perm", reversed);
+}
+
+}  // namespace octavo

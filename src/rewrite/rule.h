@@ -1,0 +1,47 @@
+// A rule looks at one node and returns a patch, or nothing. Only the driver changes the graph.
+#pragma once
+
+#include <span>
+
+#include "base/arrays.h"
+#include "graph/patch.h"
+#include "ops/registry.h"
+
+namespace octavo {
+
+struct Site {
+  const Graph& graph;
+  NodeId id;
+  const Node& node;
+  std::string& declined;
+
+  const Value& input(size_t index) const { return graph.value(node.input(index)); }
+  const Value& output() const { return graph.value(node.output()); }
+  // For a near miss: `--verbose` shows the reason.
+  std::nullopt_t decline(std::string reason) const {
+    declined = std::move(reason);
+    return std::nullopt;
+  }
+};
+
+struct Rule {
+  std::string_view name;
+  std::optional<Patch> (*apply)(const Site&);
+};
+
+// Applies the rules, earlier ones first, until none matches.
+void apply_rules(Graph& graph, std::span<const Rule> rules, const Observer& observer);
+
+// A node of another operator that does part of the work of `node`, and so carries its notes.
+Node part_of(const Node& node, std::string_view op_name, std::vector<ValueId> inputs,
+             Attributes attributes = {});
+// `node` on other inputs.
+Node with_input(Node node, size_t index, ValueId input);
+// Whether Patch::replace(old, with) may be used: two of the caller's tensors cannot become one.
+bool can_replace(const Graph& graph, ValueId old, ValueId with);
+ValueId add_integers(Patch& patch, const std::string& name, const Extents& values);
+// Reshape, Flatten, Squeeze and Unsqueeze.
+bool only_reshapes(const Node& node);
+Extents permutation_of(const Graph& graph, const Node& transpose);
+
+}  // namespace octavo

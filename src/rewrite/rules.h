@@ -1,0 +1,36 @@
+// Every rule. rewrite.cpp puts them in order.
+#pragma once
+
+#include "rewrite/rule.h"
+
+namespace octavo {
+
+// constants.cpp
+std::optional<Patch> fold_constants(const Site& site);
+std::optional<Patch> settle_quantized_constant(const Site& site);
+
+// redundancy.cpp
+std::optional<Patch> drop_identity(const Site& site);
+std::optional<Patch> merge_twins(const Site& site);
+std::optional<Patch> merge_views(const Site& site);
+std::optional<Patch> drop_repeated_rounding(const Site& site);
+
+// affine.cpp
+std::optional<Patch> expand_batch_norm(const Site& site);
+std::optional<Patch> fold_affine(const Site& site);
+
+// forms.cpp
+std::optional<Patch> normalize_gemm(const Site& site);
+std::optional<Patch> widen_to_two_dimensions(const Site& site);
+std::optional<Patch> reduce_as_pool(const Site& site);
+std::optional<Patch> fold_pad(const Site& site);
+
+// sink_views.cpp
+std::optional<Patch> sink_view(const Site& site);
+
+// propagate.cpp
+std::optional<Patch> raise_quantize(const Site& site);
+std::optional<Patch> sink_dequantize(const Site& site);
+std::optional<Patch> keep_relu_quantized(const Site& site);
+
+}  // namespace octavo

@@ -1,0 +1,46 @@
+#include "runtime/executable.h"
+
+#include "base/parallel.h"
+#include "base/text.h"
+
+namespace octavo {
+
+std::shared_ptr<void> upload(Backend& backend, Queue& queue, const Tensor& tensor) {
+  std::shared_ptr<void> memory = backend.allocate(tensor.bytes() + kSlackBytes);
+  if (tensor.size() > 0) queue.upload(memory.get(), tensor.data(), tensor.bytes());
+  return memory;
+}
+
+std::shared_ptr<const Executable> make_executable(std::shared_ptr<Backend> backend,
+                                                  std::shared_ptr<const Plan> plan) {
+  if (!backend->traits().runnable) {
+    refuse(fmt::format("this machine has no {} device to run on", backend->traits().name),
+           "run with --device cpu, or on a machine with that GPU");
+  }
+  auto executable = std::make_shared<Executable>(Executable{std::move(backend), std::move(plan)});
+  Backend& device = *executable->backend;
+  const std::vector<Layer>& layers = executable->plan->layers;
+  device.compile(choices_of(*executable->plan));
+  executable->kernels.resize(layers.size());
+  // The heaviest layers come last in most networks. Started first, they leave no thread idle at the end.
+  parallel_for(layers.size(), 0, [&](size_t turn) {
+    const size_t i = layers.size() - 1 - turn;
+    if (needs_kernel(layers[i])) executable->kernels[i] = device.prepare(layers[i], layers[i].tactic);
+  });
+
+  // Host layers read constants where they are.
+  executable->constants.resize(executable->plan->storages.size());
+  std::unique_ptr<Queue> queue;
+  for (const Choice& choice : choices_of(*executable->plan)) {
+    for (const Operand& input : choice.layer->inputs) {
+      const Storage& storage = executable->plan->storages[input.storage];
+      if (storage.kind != Storage::Kind::kConstant || executable->constants[input.storage]) continue;
+      if (!queue) queue = device.make_queue();
+      executable->constants[input.storage] = upload(device, *queue, storage.constant);
+    }
+  }
+  if (queue) queue->wait();
+  return executable;
+}
+
+}  // namespace octavo

@@ -1,0 +1,172 @@
+#include "runtime/runner.h"
+
+#include <list>
+
+#include "base/text.h"
+#include "runtime/schedule.h"
+
+namespace octavo {
+namespace {
+
+// Each holds a CUDA graph. A server with more shapes than this records the rarest again.
+constexpr size_t kMostSchedules = 32;
+
+// Device memory that only grows.
+struct Buffer {
+  std::shared_ptr<void> memory;
+  size_t bytes = 0;
+
+  void* at_least(size_t wanted, Backend& backend, Queue& queue) {
+    if (memory && wanted <= bytes) return memory.get();
+    queue.wait();
+    memory.reset();
+    memory = backend.allocate(wanted + kSlackBytes);
+    bytes = wanted;
+    return memory.get();
+  }
+};
+
+}  // namespace
+
+struct Runner::State {
+  std::shared_ptr<const Executable> executable;
+  Buffer arena;
+  std::vector<Buffer> input_buffers, output_buffers;
+  Batch held_inputs;
+  std::vector<Tensor> results;  // Where fetch() puts the outputs.
+  std::unique_ptr<Queue> queue;
+  std::list<std::pair<Bindings, Schedule>> schedules;  // The most recent first.
+  bool bound = false;
+  Addresses addresses;
+
+  Backend& backend() const { return *executable->backend; }
+
+  Schedule& current() {
+    if (!bound) refuse("the context has no inputs and outputs", "bind or stage them before launching");
+    return schedules.front().second;
+  }
+};
+
+Runner::Runner(std::shared_ptr<const Executable> executable) : state_(std::make_unique<State>()) {
+  state_->executable = std::move(executable);
+  state_->queue = state_->backend().make_queue();
+  state_->input_buffers.resize(state_->executable->plan->inputs.size());
+  state_->output_buffers.resize(state_->executable->plan->outputs.size());
+}
+
+Runner::~Runner() {
+  try {
+    state_->queue->wait();
+  } catch (
+      const Error&) {  // NOLINT(bugprone-empty-catch): whoever wanted that result has been told by wait().
+  }
+}
+
+Batch Runner::run(const Batch& inputs) {
+  stage(inputs);
+  launch();
+  return fetch();
+}
+
+void Runner::stage(const Batch& inputs) {
+  State& s = *state_;
+  const Plan& plan = *s.executable->plan;
+  const bool shared_memory = s.backend().traits().host_memory;
+  std::map<std::string, Extents> shapes;
+  for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
+  const Bindings bindings = bind_shapes(plan, shapes);
+
+  s.bound = false;
+  std::vector<void*> from, to;
+  for (size_t i = 0; i < plan.inputs.size(); ++i) {
+    const Port& port = plan.inputs[i];
+    const Tensor& tensor = inputs.at(port.name);
+    if (!tensor || tensor.dtype() != port.dtype) {
+      refuse(fmt::format("the input {} is {}, and the engine takes {}", quote(port.name),
+                         tensor ? name_of(tensor.dtype()) : "empty", name_of(port.dtype)),
+             fmt::format("convert it to {}", name_of(port.dtype)));
+    }
+    from.push_back(shared_memory ? tensor.data()
+                                 : s.input_buffers[i].at_least(tensor.bytes(), s.backend(), *s.queue));
+    if (!shared_memory && tensor.size() > 0) s.queue->upload(from.back(), tensor.data(), tensor.bytes());
+  }
+  std::vector<Tensor> results;
+  for (size_t i = 0; i < plan.outputs.size(); ++i) {
+    const Tensor& result =
+        results.emplace_back(plan.outputs[i].dtype, evaluate(plan.outputs[i].shape, bindings));
+    to.push_back(shared_memory ? result.data()
+                               : s.output_buffers[i].at_least(result.bytes(), s.backend(), *s.queue));
+  }
+  bind(bindings, from, to);
+  s.results = std::move(results);
+  if (shared_memory) s.held_inputs = inputs;
+}
+
+Batch Runner::fetch() {
+  State& s = *state_;
+  const Plan& plan = *s.executable->plan;
+  if (s.results.size() != plan.outputs.size())
+    refuse("the context has no outputs of its own", "stage the inputs before fetching");
+  s.queue->wait();
+  Batch outputs;
+  for (size_t i = 0; i < plan.outputs.size(); ++i) {
+    const Tensor& result = outputs[plan.outputs[i].name] = s.results[i];
+    if (!s.backend().traits().host_memory && result.size() > 0)
+      s.queue->download(result.data(), s.addresses.outputs[i], result.bytes());
+  }
+  return outputs;
+}
+
+void Runner::bind(const Bindings& bindings, const std::vector<void*>& inputs,
+                  const std::vector<void*>& outputs) {
+  State& s = *state_;
+  check(inputs.size() == s.input_buffers.size() && outputs.size() == s.output_buffers.size(),
+        "a port has no address");
+  s.bound = false;
+  s.results.clear();
+  s.held_inputs.clear();
+  const auto known = std::ranges::find(s.schedules, bindings, &std::pair<Bindings, Schedule>::first);
+  if (known != s.schedules.end()) {
+    s.schedules.splice(s.schedules.begin(), s.schedules, known);
+  } else {
+    if (s.schedules.size() == kMostSchedules) {
+      s.queue->wait();
+      s.schedules.pop_back();
+    }
+    s.schedules.emplace_front(bindings, Schedule(*s.executable, *s.queue, bindings));
+  }
+  Schedule& schedule = s.schedules.front().second;
+  s.addresses = {s.arena.at_least(schedule.arena_bytes(), s.backend(), *s.queue), inputs, outputs};
+  schedule.point_at(s.addresses);
+  s.bound = true;
+}
+
+void Runner::launch() { state_->current().launch(); }
+
+void Runner::wait() { state_->queue->wait(); }
+
+std::vector<double> Runner::time(int samples) {
+  Schedule& schedule = state_->current();
+  return state_->queue->time([&] { schedule.launch(); }, samples);
+}
+
+std::vector<double> Runner::profile() { return state_->current().profile(); }
+
+size_t Runner::arena_bytes() const { return state_->arena.bytes; }
+
+void Runner::replace_kernels(std::shared_ptr<const Executable> executable) {
+  State& s = *state_;
+  check(s.bound && executable->plan == s.executable->plan, "kernels were replaced by those of another plan");
+  s.queue->wait();
+  const Bindings bindings = s.schedules.front().first;
+  const Addresses addresses = s.addresses;
+  Batch held_inputs = std::move(s.held_inputs);
+  std::vector<Tensor> results = std::move(s.results);
+  s.schedules.clear();
+  s.executable = std::move(executable);
+  bind(bindings, addresses.inputs, addresses.outputs);
+  s.held_inputs = std::move(held_inputs);
+  s.results = std::move(results);
+}
+
+}  // namespace octavo
