@@ -120,12 +120,9 @@ class GatheringKernel : public CpuKernel {
     if (share.rows.empty() || share.pieces.empty()) return;
 
     const int64_t most_rows = std::min<int64_t>(share.rows.size(), kBlockRows);
-    const int64_t block_bytes =
-        in_place_
-            ? 0
-            : round_up(most_rows * row_pitch(part.depth * std::max(2L, long{bytes_of(multiplier_.format)})) +
-                           kOverrun,
-                       64);
+    // Bytes may have to be widened.
+    const int64_t longest_row = int64_t{part.depth} * std::max(2, bytes_of(multiplier_.format));
+    const int64_t block_bytes = in_place_ ? 0 : most_rows * row_pitch(longest_row);
     const int64_t spills = multiplier_.guard ? spill_limit(most_rows, part.depth) + part.depth : 0;
     uint8_t* scratch = worker.scratch(block_bytes + spills * sizeof(Spill));
     alignas(64) int32_t starts[kMaxRows * kPanel];

@@ -1,6 +1,7 @@
 // How threads share a product: they form a grid over its rows and its columns.
 #pragma once
 
+#include "backends/cpu/dense/routines.h"
 #include "backends/cpu/kernel.h"
 
 namespace octavo::cpu::dense {
@@ -26,10 +27,10 @@ inline Share share_of(const Worker& worker, int64_t rows, int64_t pieces, int64_
           Range{0, pieces}.part(worker.index % across, across)};
 }
 
-// From one row of a block to the next. Long rows take an odd number of cache lines, so that those of a tile
-// fall into different sets.
+// From one row of a block to the next, with room for the overrun. Long rows take an odd number of cache
+// lines, so that those of a tile fall into different sets.
 constexpr ptrdiff_t row_pitch(int64_t bytes) {
-  return bytes <= 256 ? round_up(bytes, 32) : (divide_up(bytes, 64) | 1) * 64;
+  return bytes < 256 ? round_up(bytes + kOverrun, 32) : (divide_up(bytes + kOverrun, 64) | 1) * 64;
 }
 
 }  // namespace octavo::cpu::dense

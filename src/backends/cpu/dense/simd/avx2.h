@@ -52,10 +52,11 @@ struct Avx2 : VectorTypes<32> {
     asm volatile("" : "+x"(vector));
   }
 
-  // To each int32, the two products of its int16 halves. It is exact, and wraps like int32.
+  // To each int32, the two products of its int16 halves. It is exact, and wraps like int32. Given the
+  // intrinsics, g++ 12 loads an operand again at each use, and moves the sums from register to register.
   [[gnu::always_inline]] static void add_word_pairs(Ints& sums, Ints a, Ints b) {
-    sums = Ints(_mm256_add_epi32(__m256i(sums), _mm256_madd_epi16(__m256i(a), __m256i(b))));
-    pin(sums);
+    Ints pairs;
+    asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=x"(pairs) : "x"(a), "x"(b));
   }
 };
 

@@ -31,6 +31,8 @@ struct Avx512 : VectorTypes<64> {
   static void store_first(void* to, Bytes bytes, int count) {
     _mm512_mask_storeu_epi8(to, ~uint64_t{0} >> (kBytes - count), __m512i(bytes));
   }
+
+  static void pin(Ints& /*vector*/) {}
 };
 
 }  // namespace

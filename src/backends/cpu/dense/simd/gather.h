@@ -10,10 +10,11 @@ template <class V, bool Widen>
 class RowWriter {
   using Bytes = typename V::Bytes;
   using Words = typename V::Words;
-  static constexpr ptrdiff_t kSize = Widen ? 2 : 1;
   static_assert(V::kBytes <= kOverrun);
 
  public:
+  static constexpr ptrdiff_t kSize = Widen ? 2 : 1;
+
   RowWriter(const Windows& w, int centre)
       : flip_(spread(w.flip)), centre_(spread(centre)), padding_(spread(Widen ? w.zero - centre : w.zero)) {}
 
@@ -81,37 +82,54 @@ template <class Writer>
   }
 }
 
+// `count` windows of one line, all inside the image. A picture's runs are short, so the windows are the inner
+// loop.
+template <class Writer>
+[[gnu::always_inline]] static inline void copy_inner_windows(Writer& writer, const Windows& w,
+                                                             const uint8_t* from, int64_t count, uint8_t* row,
+                                                             ptrdiff_t pitch) {
+  const ptrdiff_t step = w.x.stride * w.pitch, tap_step = w.x.dilation * w.pitch;
+  const int64_t joined = tap_step == w.tap_bytes ? w.x.taps : 1;
+  const ptrdiff_t run = joined * w.tap_bytes;
+  for (int64_t y = 0; y < w.y.taps; ++y, from += w.y.dilation * w.x.input_size * w.pitch) {
+    for (int64_t x = 0; x < w.x.taps; x += joined, row += run * Writer::kSize) {
+      for (int64_t i = 0; i < count; ++i) {
+        writer.start(row + i * pitch);
+        writer.copy(from + x * tap_step + i * step, run);
+      }
+    }
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    writer.start(row + i * pitch);
+    writer.end();
+  }
+}
+
 template <class V, bool Widen>
 static void gather(const Windows& windows, int64_t first, const Block& block) {
   const Windows w = windows;  // A store of bytes could change what a reference points to.
-  const ptrdiff_t pitch = block.pitch;
-  uint8_t *row = block.data, *const end = row + block.rows * pitch;
+  const ptrdiff_t pitch = block.pitch, line = w.x.input_size * w.pitch;
+  uint8_t* row = block.data;
+  int64_t rows = block.rows;
   RowWriter<V, Widen> writer(w, block.centre);
-  if (w.pointwise) {
-    for (const uint8_t* from = w.input + first * w.pitch; row < end; row += pitch, from += w.pitch) {
-      writer.start(row);
-      writer.copy(from, w.tap_bytes);
-      writer.end();
-    }
-    return;
-  }
-  const ptrdiff_t line = w.x.input_size * w.pitch, tap_line = w.y.dilation * line;
+  if (w.pointwise) return copy_inner_windows(writer, w, w.input + first * w.pitch, rows, row, pitch);
   const int64_t last_top = w.y.input_size - 1 - (w.y.taps - 1) * w.y.dilation;
   const int64_t last_left = w.x.input_size - 1 - (w.x.taps - 1) * w.x.dilation;
-  for (int64_t lines = first / w.x.positions, x = first % w.x.positions; row < end; ++lines, x = 0) {
+  for (int64_t lines = first / w.x.positions, x = first % w.x.positions; rows > 0; ++lines, x = 0) {
     const uint8_t* image = w.input + lines / w.y.positions * w.y.input_size * line;
     const int64_t top = lines % w.y.positions * w.y.stride + w.y.origin;
-    const int64_t last_inner = top >= 0 && top <= last_top ? last_left : -1;
-    for (int64_t left = x * w.x.stride + w.x.origin; x < w.x.positions && row < end;
-         ++x, left += w.x.stride, row += pitch) {
-      writer.start(row);
-      if (left >= 0 && left <= last_inner) [[likely]] {
-        const uint8_t* from = image + top * line + left * w.pitch;
-        for (int64_t tap = 0; tap < w.y.taps; ++tap) copy_taps(writer, w, from + tap * tap_line, w.x.taps);
+    while (x < w.x.positions && rows > 0) {
+      const int64_t left = x * w.x.stride + w.x.origin;
+      int64_t count = 1;
+      if (top >= 0 && top <= last_top && left >= 0 && left <= last_left) {
+        count = at_most(at_most((last_left - left) / w.x.stride + 1, w.x.positions - x), rows);
+        copy_inner_windows(writer, w, image + top * line + left * w.pitch, count, row, pitch);
       } else {
+        writer.start(row);
         copy_border_window(writer, w, image, top, left);
+        writer.end();
       }
-      writer.end();
+      x += count, rows -= count, row += count * pitch;
     }
   }
 }

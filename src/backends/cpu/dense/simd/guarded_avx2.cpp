@@ -16,6 +16,11 @@ Ints pair_products(Ints x, Ints w) {
 
 Ints word_ones() { return Ints(_mm256_set1_epi16(1)); }
 
+// As Avx2::add_word_pairs, for sums in memory.
+void add_from_memory(int32_t* to, const int32_t* from, Ints a, Ints b) {
+  store(to, _mm256_add_epi32(_mm256_madd_epi16(__m256i(a), __m256i(b)), load<__m256i>(from)));
+}
+
 template <bool Centred>
 struct SingleStep {
   static void add(Ints& sums, Ints x, Ints w) {
@@ -52,9 +57,7 @@ struct RunTiles {
         }
         OCTAVO_UNROLL for (int i = 0; i < Rows * Vectors; ++i) {
           const int at = i / Vectors * kPanel + i % Vectors * kLanes;
-          auto sums = load<Ints>(before + at);
-          Avx2::add_word_pairs(sums, pairs[i / Vectors][i % Vectors], word_ones());
-          store(t.sums + at, sums);
+          add_from_memory(t.sums + at, before + at, pairs[i / Vectors][i % Vectors], word_ones());
         }
         before = t.sums;
       } while (weights < end);
@@ -102,9 +105,8 @@ void multiply_spills(const Block& block, const uint8_t* weights, int32_t* sums) 
     const auto selector = splat<Ints>(load<int32_t>(&spill->selector)),
                value = splat<Ints>(load<int32_t>(&spill->value));
     OCTAVO_UNROLL for (ptrdiff_t j = 0; j < 2; ++j) {
-      auto sum = load<Ints>(to + 8 * j);
-      Avx2::add_word_pairs(sum, pair_products<Centred>(selector, load<Ints>(step + 32 * j)), value);
-      store(to + 8 * j, sum);
+      add_from_memory(to + 8 * j, to + 8 * j, pair_products<Centred>(selector, load<Ints>(step + 32 * j)),
+                      value);
     }
   }
 }

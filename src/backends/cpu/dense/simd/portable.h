@@ -42,6 +42,9 @@ struct Portable : VectorTypes<16> {
 
   // `count` is from 1 to kBytes.
   static void store_first(void* to, Bytes bytes, int count) { std::memcpy(to, &bytes, count); }
+
+  // A hint to hold the vector in a register from here on.
+  static void pin(Ints& /*vector*/) {}
 };
 
 }  // namespace

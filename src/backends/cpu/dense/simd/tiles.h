@@ -55,8 +55,10 @@ struct RegisterTiles {
         t.ahead += Unroll * t.ahead_per_step;
         OCTAVO_UNROLL for (int step = 0; step < Unroll; ++step, row += 4, weights += kStepBytes) {
           Ints w[Vectors];
-          OCTAVO_UNROLL for (int j = 0; j < Vectors; ++j) w[j] =
-              load<Ints>(weights + 4 * sums_offset(j * kLanes, 0) + j * kLanes / kPanel * t.panel_bytes);
+          OCTAVO_UNROLL for (int j = 0; j < Vectors; ++j) {
+            w[j] = load<Ints>(weights + 4 * sums_offset(j * kLanes, 0) + j * kLanes / kPanel * t.panel_bytes);
+            V::pin(w[j]);
+          }
           OCTAVO_UNROLL for (int i = 0; i < Rows; ++i) {
             const Ints x = splat<Ints>(load<int32_t>(row + i * t.pitch));
             OCTAVO_UNROLL for (int j = 0; j < Vectors; ++j) Step::add(sums[i][j], x, w[j]);
