@@ -14,6 +14,8 @@ struct QuantizeOptions {
   std::string calibrator = "auto";
   std::filesystem::path ranges;  // May be empty. Wins over calibration.
   bool symmetric = false;
+  // Outputs to round, because the caller takes them as 8-bit codes. Other outputs never are.
+  std::vector<std::string> rounded_outputs;
   // May be null. The model before simplify(), so that `ranges` can name weights and tensors that it folded.
   const Graph* as_read = nullptr;
 };

@@ -1,0 +1,116 @@
+// The scales of a Q/DQ graph, as ranges that fit the same model without its Q/DQ nodes.
+#include <algorithm>
+#include <bit>
+
+#include "base/arrays.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "graph/operator.h"
+#include "quantize/given.h"
+#include "quantize/quantize.h"
+#include "quantize/weights.h"
+
+namespace octavo {
+namespace {
+
+using Reads = std::set<std::pair<std::string, std::string>>;  // A tensor's name and a node's.
+
+// Every tensor that is rounded, with its readers.
+RangesFile activation_ranges(const Graph& graph, const Observer& observer) {
+  RangesFile file;
+  for (const NodeId id : graph.order()) {
+    const Node& node = graph.node(id);
+    const std::optional<Rounding> grid = node.is("QuantizeLinear") ? rounding_of(graph, &node) : std::nullopt;
+    if (!grid) continue;
+    std::string name = graph.value(node.input(0)).name;
+    std::vector<std::string> readers;
+    for (const NodeId reader : graph.value(node.output()).readers) {
+      const Node& next = graph.node(reader);
+      if (!next.is("DequantizeLinear")) {
+        readers.push_back(next.name);
+        continue;
+      }
+      for (const NodeId user : graph.value(next.output()).readers) readers.push_back(graph.node(user).name);
+      if (!graph.is_output(next.output())) continue;
+      name = graph.value(next.output()).name;  // The one name that is sure to outlive the pair.
+      readers.emplace_back();
+    }
+    const Range range = range_of(*grid);
+    const auto [entry, added] = file.entries.emplace(name, RangeEntry{range});
+    if (!added && (entry->second.range.low != range.low || entry->second.range.high != range.high)) {
+      warn(observer, fmt::format("{} is rounded at several scales, and gets the widest range", quote(name)));
+      entry->second.range = entry->second.range.joined(range);
+    }
+    file.readers[name].insert(file.readers[name].end(), readers.begin(), readers.end());
+  }
+  return file;
+}
+
+// Whether the ranges alone would lead to the graph's roundings. Those before an operator that only moves data
+// change no result, and may be added freely.
+bool ranges_suffice(Graph graph, const RangesFile& file) {
+  Reads actual;
+  for (const auto& [name, readers] : file.readers)
+    for (const std::string& reader : readers) actual.emplace(name, reader);
+  remove_quantization(graph, true);
+  for (const NodeId id : graph.order()) graph.notes(id).precision = graph.notes(id).output_precision = {};
+  const GivenRanges given = match_ranges(graph, graph, {file.entries}, false, {});
+  const Obstacles obstacles{
+      [&](ValueId id) { return std::string(given.tensors.contains(id) ? "" : "missing"); },
+      [](NodeId) { return std::string(); }};
+  for (const Read& read : place_roundings(graph, group_nodes(graph), obstacles).reads) {
+    const bool found = actual.erase({graph.value(read.value).name, graph.node(read.reader).name}) > 0;
+    if (!found && !read.copies) return false;
+  }
+  return actual.empty();
+}
+
+void add_weight_ranges(const Graph& graph, RangesFile& file) {
+  for (const NodeId id : graph.order()) {
+    const Node& node = graph.node(id);
+    const Node* dequantize = graph.producer(node.input(1), "DequantizeLinear");
+    if (node.op->role != QuantRole::kProduct || dequantize == nullptr || !is_weight(graph, node.input(1)))
+      continue;
+    const Value& codes = graph.value(dequantize->input(0));
+    if (codes.name.find(kEqualizedMark) != std::string::npos || codes.dtype != DType::kInt8) continue;
+    const std::vector<float> scales = to_floats(graph.constant(dequantize->input(1)));
+    const int64_t axis = (dequantize->attributes.integer("axis", 1) + codes.rank()) % codes.rank();
+    if (scales.size() > 1 && axis != output_channel_axis(node, codes.rank())) continue;
+    const Tensor zeros = graph.constant(dequantize->input(2));
+    if (zeros && std::ranges::count(to_integers(zeros), 0) != zeros.size()) continue;
+
+    RangeEntry entry{.layer = node.name};
+    for (const float scale : scales) entry.channel_amax.push_back(127.0 * std::abs(scale));
+    std::string name = codes.name;
+    while (file.entries.contains(name)) name += "+";  // Shared weights
+    file.entries[name] = std::move(entry);
+  }
+}
+
+// TensorRT has only signed, symmetric ranges, and stores amax / 127.
+std::string to_cache(const RangesFile& file) {
+  std::string text = "TRT-8601-EntropyCalibration2\n";
+  for (const auto& [name, entry] : file.entries) {
+    if (name.find_first_of("\r\n") != std::string::npos)
+      refuse(fmt::format("a calibration cache cannot hold the name {}", quote(name)),
+             "write the ranges as JSON");
+    text += fmt::format("{}: {:08x}\n", name,
+                        std::bit_cast<uint32_t>(static_cast<float>(entry.range.amax() / 127)));
+  }
+  return text;
+}
+
+}  // namespace
+
+void write_ranges(const Graph& graph, const std::filesystem::path& path, const Observer& observer) {
+  RangesFile file = activation_ranges(graph, observer);
+  if (file.entries.empty())
+    refuse("there are no ranges to write: no tensor is rounded at a fixed scale",
+           "build with --calib or --ranges");
+  if (path.extension() == ".cache") return write_file(path, to_cache(file), "ranges file");
+  if (ranges_suffice(graph, file)) file.readers.clear();
+  add_weight_ranges(graph, file);
+  write_file(path, to_json(file), "ranges file");
+}
+
+}  // namespace octavo

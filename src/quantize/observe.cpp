@@ -1,0 +1,113 @@
+#include "quantize/observe.h"
+
+#include <cmath>
+
+#include "base/parallel.h"
+#include "base/text.h"
+#include "runtime/runner.h"
+
+namespace octavo {
+namespace {
+
+constexpr const char* kTask = "calibrating";
+
+bool is_image(const Graph& graph, ValueId id) {
+  const Value& value = graph.value(id);
+  return value.rank() == 4 &&
+         std::ranges::none_of(value.readers, [&](NodeId reader) { return graph.node(reader).is("MatMul"); });
+}
+
+Observed make_observed(const Graph& graph, ValueId id, const Calibrator& calibrator) {
+  constexpr int64_t kMostChannels = 1 << 15;  // 64 MB of counts
+  const Value& value = graph.value(id);
+  const int axis = is_image(graph, id) ? 1 : value.rank() - 1;
+  const int64_t size = axis >= 0 && value.shape[axis].is_constant() ? value.shape[axis].value() : 0;
+  Histogram histogram = make_histogram(calibrator, size > 0 && size <= kMostChannels ? size : 1);
+  return {histogram.channels() == size ? axis : kNone, std::move(histogram)};
+}
+
+// The same model with the wanted tensors as further outputs, and without the user's constraints.
+std::shared_ptr<const Executable> make_probe(Graph graph, const std::set<ValueId>& wanted,
+                                             const std::shared_ptr<Backend>& backend) {
+  PlanOptions options;
+  for (const NodeId node : graph.order()) graph.notes(node) = {};
+  for (const ValueId id : wanted) {
+    if (graph.is_input(id)) continue;
+    if (!graph.is_output(id)) graph.add_output(id);
+    if (is_image(graph, id)) options.io_formats[graph.value(id).name].channels_last = true;
+  }
+  return make_executable(backend, std::make_shared<Plan>(make_plan(std::move(graph), *backend, options)));
+}
+
+int64_t samples_in(const Batch& batch) {
+  return batch.empty() || batch.begin()->second.rank() == 0 ? 1 : batch.begin()->second.shape()[0];
+}
+
+// Whether axis 0 of every input is free, and has one length in this batch.
+bool can_split(const Graph& graph, const Batch& batch) {
+  const auto is_free = [&](ValueId id) {
+    return graph.value(id).rank() > 0 && !graph.value(id).shape[0].is_constant();
+  };
+  const auto fits = [&](const auto& entry) {
+    return entry.second.rank() > 0 && entry.second.shape()[0] == samples_in(batch);
+  };
+  return std::ranges::all_of(graph.inputs(), is_free) && std::ranges::all_of(batch, fits);
+}
+
+void refuse_nan(const Batch& batch, int64_t first_sample, const DataSource& data) {
+  for (const auto& [name, tensor] : batch) {
+    if (!is_float(tensor.dtype())) continue;
+    const Tensor floats = cast(tensor, DType::kFloat32);
+    const std::span<float> values = floats.values<float>();
+    const auto found = std::ranges::find_if(values, [](float value) { return std::isnan(value); });
+    if (found == values.end()) continue;
+    const int64_t sample_size = tensor.rank() == 0 ? 1 : tensor.size() / tensor.shape()[0];
+    refuse(fmt::format("input {} is NaN in calibration sample {} (counting from 0), from {}", quote(name),
+                       first_sample + (found - values.begin()) / sample_size, data.origin()),
+           "check that sample's preprocessing, or leave it out");
+  }
+}
+
+void count(const Graph& graph, const Batch& inputs, const Batch& outputs, Observations& observations) {
+  std::vector<std::pair<Histogram*, Tensor>> jobs;
+  for (auto& [id, observed] : observations) {
+    const bool input = graph.is_input(id);
+    const Tensor& tensor = (input ? inputs : outputs).at(graph.value(id).name);
+    const bool reorder = input && observed.channel_axis == 1 && tensor.rank() == 4;
+    jobs.emplace_back(&observed.histogram, reorder ? transposed(tensor, {0, 2, 3, 1}) : tensor);
+  }
+  int64_t elements = 0;
+  for (const auto& job : jobs) elements += job.second.size();
+  constexpr int64_t kWorthThreads = 1 << 17;
+  parallel_for(jobs.size(), elements < kWorthThreads ? 1 : 0,
+               [&](size_t i) { jobs[i].first->add(jobs[i].second.values<float>()); });
+}
+
+}  // namespace
+
+Observations observe(const Graph& graph, const std::set<ValueId>& wanted, const Calibrator& calibrator,
+                     DataSource& data, const std::shared_ptr<Backend>& backend, const Observer& observer) {
+  Observations observations;
+  for (const ValueId id : wanted) observations.emplace(id, make_observed(graph, id, calibrator));
+  Runner runner(make_probe(graph, wanted, backend));
+
+  int64_t done = 0;
+  while (const std::optional<Batch> batch = data.next()) {
+    refuse_nan(*batch, done, data);
+    // One sample a run bounds the memory, and makes the result independent of how the data is batched.
+    const bool split = can_split(graph, *batch);
+    const int64_t samples = samples_in(*batch), step = split ? 1 : samples;
+    for (int64_t first = 0; first < samples; first += step, done += step) {
+      if (done > 0) progress(observer, kTask, done, data.samples() > done ? data.samples() : 0);
+      Batch inputs = *batch;
+      if (split)
+        for (auto& [name, tensor] : inputs) tensor = tensor.rows(first, first + 1);
+      count(graph, inputs, runner.run(inputs), observations);
+    }
+  }
+  if (done == 0) refuse("there are no calibration samples in " + data.origin(), "give at least one sample");
+  progress(observer, kTask, done, done);
+  return observations;
+}
+
+}  // namespace octavo

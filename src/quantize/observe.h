@@ -1,0 +1,21 @@
+// Runs the float model over the calibration data, and counts the values of chosen tensors.
+#pragma once
+
+#include "octavo/data.h"
+#include "plan/backend.h"
+#include "quantize/calibrators.h"
+
+namespace octavo {
+
+struct Observed {
+  int channel_axis;  // kNone if the histogram has one channel for all.
+  Histogram histogram;
+};
+
+using Observations = std::map<ValueId, Observed>;
+
+// One pass, in memory that does not grow with the data. Refuses NaN in the data, and data without samples.
+Observations observe(const Graph& graph, const std::set<ValueId>& wanted, const Calibrator& calibrator,
+                     DataSource& data, const std::shared_ptr<Backend>& backend, const Observer& observer);
+
+}  // namespace octavo

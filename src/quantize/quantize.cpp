@@ -1,0 +1,179 @@
+#include "quantize/quantize.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "quantize/given.h"
+#include "quantize/weights.h"
+
+namespace octavo {
+namespace {
+
+class Quantizer {
+ public:
+  Quantizer(Graph& graph, const QuantizeOptions& options, const Observer& observer)
+      : graph_(graph),
+        options_(options),
+        observer_(observer),
+        calibrator_(parse_calibrator(options.calibrator)) {}
+
+  void take_ranges() {
+    RangesFile file;
+    if (!options_.ranges.empty())
+      file = parse_ranges(read_file(options_.ranges, "ranges file").bytes, options_.ranges.string());
+    given_ = match_ranges(graph_, options_.as_read ? *options_.as_read : graph_, file, options_.symmetric,
+                          observer_);
+    listed_ = round_as_listed(graph_, file, options_.symmetric);
+    if (!file.readers.empty()) {
+      // Such a file says where all of its roundings are, so nothing is carried to other tensors.
+      std::erase_if(given_.tensors, [&](const auto& entry) {
+        return !entry.second.from_model && !file.entries.contains(graph_.value(entry.first).name);
+      });
+    }
+    remove_quantization(graph_, false, observer_);
+    groups_ = group_nodes(graph_);
+  }
+
+  // Observes what would be rounded if every range turned out usable.
+  void calibrate(const std::shared_ptr<Backend>& backend) {
+    std::set<ValueId> wanted;
+    for (const Read& read : place().reads)
+      if (!read.copies && !given_.tensors.contains(read.value)) wanted.insert(read.value);
+    if (!wanted.empty())
+      observations_ = observe(graph_, wanted, calibrator_, *options_.data, backend, observer_);
+  }
+
+  void round() {
+    const Placement placement = place();
+    explain(placement);
+    const ChannelFactors factors =
+        automatic() ? equalize_channels(graph_, observations_, fixed(placement)) : ChannelFactors{};
+    Grids grids =
+        calibrated_grids(graph_, placement.reads, observations_, factors, calibrator_, options_.symmetric);
+    for (const auto& [id, range] : given_.tensors)
+      if (range.fault.empty()) grids[id] = range.grid;
+    std::vector<WeightJob> jobs;
+    for (const NodeId id : placement.int8_products)
+      if (graph_.constant(graph_.node(id).input(1))) jobs.push_back(weight_job(id, factors));
+    const std::vector<Read> reads = settle_copies(graph_, placement.reads, grids);
+    insert_roundings(graph_, reads, grids);
+    quantize_weights(graph_, jobs);
+  }
+
+ private:
+  bool automatic() const { return calibrator_.kind == Calibrator::Kind::kAuto; }
+
+  std::string tensor_obstacle(ValueId id) const {
+    const auto say = [&](std::string_view source, const std::string& fault) {
+      return fault.empty()
+                 ? fault
+                 : fmt::format("the range of {} {} {}", quote(graph_.value(id).name), fault, source);
+    };
+    if (listed_.contains(id)) return say("in the ranges file", "is for other readers");
+    if (const auto given = given_.tensors.find(id); given != given_.tensors.end())
+      return say("in the ranges file", given->second.fault);
+    if (options_.data == nullptr) return say("from the ranges file", "is missing");
+    const auto seen = observations_.find(id);
+    return seen == observations_.end() ? ""
+                                       : say("in calibration", range_fault(seen->second.histogram.range()));
+  }
+
+  std::string weight_obstacle(NodeId id) const {
+    const Node& node = graph_.node(id);
+    const Tensor weights = graph_.constant(node.input(1));
+    const std::vector<double> own = channel_amax(weights, output_channel_axis(node, weights.rank()));
+    if (std::isinf(std::ranges::max(own))) return "its weights are not all finite";
+    const auto given = given_.weights.find(id);
+    for (size_t k = 0; given != given_.weights.end() && k < own.size(); ++k) {
+      const double amax = given->second[k];
+      const std::string fault = range_fault({-amax, amax});
+      if (!fault.empty() && !(amax >= 0 && amax < 1 && own[k] <= amax))
+        return fmt::format("the range of its weights' channel {} {} in the ranges file", k, fault);
+    }
+    return "";
+  }
+
+  Placement place() const {
+    std::vector<ValueId> outputs;
+    for (const ValueId id : graph_.outputs())
+      if (std::ranges::count(options_.rounded_outputs, graph_.value(id).name) > 0) outputs.push_back(id);
+    const Obstacles obstacles{[&](ValueId id) { return tensor_obstacle(id); },
+                              [&](NodeId id) { return weight_obstacle(id); }};
+    return place_roundings(graph_, groups_, obstacles, outputs);
+  }
+
+  std::string why_int8(ValueId input) const {
+    if (observations_.contains(input))
+      return fmt::format("its input is calibrated ({})", options_.calibrator);
+    const auto given = given_.tensors.find(input);
+    const bool from_file = given != given_.tensors.end() ? !given->second.from_model : !listed_.empty();
+    return from_file ? "its input has a range in the ranges file" : "its input is quantized in the model";
+  }
+
+  void explain(const Placement& placement) {
+    for (const auto& [id, why] : placement.why_float) {
+      const Node& node = graph_.node(id);
+      if (node.notes.precision == Precision::kInt8) {
+        refuse(fmt::format("{} is constrained to int8, but {}", node.label(), why),
+               "give it a range with --ranges or data with --calib, or drop the constraint");
+      }
+      graph_.notes(id).why = why;
+      detail(observer_, fmt::format("{} stays float: {}", node.label(), why));
+    }
+    for (const NodeId id : placement.int8_products) graph_.notes(id).why = why_int8(graph_.node(id).input(0));
+  }
+
+  // What equalization must leave alone: whatever the user has given a range or a constraint for.
+  std::set<ValueId> fixed(const Placement& placement) const {
+    std::set<ValueId> ids;
+    for (const auto& entry : given_.tensors) ids.insert(entry.first);
+    for (const auto& entry : given_.weights) ids.insert(graph_.node(entry.first).input(1));
+    for (const auto& entry : placement.why_float) ids.insert(graph_.node(entry.first).input(1));
+    return ids;
+  }
+
+  WeightJob weight_job(NodeId id, const ChannelFactors& factors) const {
+    if (const auto given = given_.weights.find(id); given != given_.weights.end()) return {id, given->second};
+    const Node& node = graph_.node(id);
+    const ValueId input = node.input(0);
+    const auto seen = observations_.find(input);
+    if (!automatic() || seen == observations_.end()) return {id};
+    WeightJob job{.product = id, .balance_taps = true};
+    if (seen->second.channel_axis != (is_convolution(node) ? 1 : graph_.value(input).rank() - 1)) return job;
+    for (const ChannelSummary& channel : seen->second.histogram.summaries()) {
+      const float factor = factors.contains(input) ? factors.at(input)[job.input_means.size()] : 1;
+      job.input_means.push_back(channel.mean * factor);
+    }
+    return job;
+  }
+
+  Graph& graph_;
+  const QuantizeOptions& options_;
+  const Observer& observer_;
+  Calibrator calibrator_;
+  GivenRanges given_;
+  std::set<ValueId> listed_;  // The ranges file has said who reads these rounded.
+  std::vector<Group> groups_;
+  Observations observations_;
+};
+
+}  // namespace
+
+void check_calibrator(const std::string& calibrator) { parse_calibrator(calibrator); }
+
+void quantize_graph(Graph& graph, const QuantizeOptions& options, const std::shared_ptr<Backend>& backend,
+                    const Observer& observer) {
+  if (options.data == nullptr && options.ranges.empty()) {
+    if (!is_quantized(graph))
+      refuse("INT8 needs ranges, and the model has no quantized nodes", "give --calib DATA or --ranges FILE");
+    return remove_quantization(graph, false, observer);
+  }
+  Quantizer quantizer(graph, options, observer);
+  quantizer.take_ranges();
+  if (options.data != nullptr) quantizer.calibrate(backend);
+  quantizer.round();
+}
+
+}  // namespace octavo

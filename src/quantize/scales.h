@@ -1,0 +1,22 @@
+// Gives each rounded tensor its grid, and writes the Q/DQ pairs.
+#pragma once
+
+#include "quantize/equalize.h"
+#include "quantize/placement.h"
+
+namespace octavo {
+
+using Grids = std::map<ValueId, Rounding>;
+
+// For the tensors of `reads` that were observed. Those that are copies of one another get one grid.
+Grids calibrated_grids(const Graph& graph, const std::vector<Read>& reads, const Observations& observations,
+                       const ChannelFactors& factors, const Calibrator& calibrator, bool symmetric);
+
+// `grids` covers the reads that are not copies. A copy is kept if its tensor has, or can take, the grid of
+// the reader's result; otherwise the planner moves the result's Q up, which rounds once instead of twice.
+std::vector<Read> settle_copies(const Graph& graph, const std::vector<Read>& reads, Grids& grids);
+
+// One pair for each tensor, which its readers share.
+void insert_roundings(Graph& graph, const std::vector<Read>& reads, const Grids& grids);
+
+}  // namespace octavo
