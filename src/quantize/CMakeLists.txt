@@ -1,1 +1,1 @@
-octavo_module(quantize octavo_runtime octavo_data)
+octavo_module(quantize octavo_runtime)

@@ -42,6 +42,12 @@ Range range_of(const Rounding& grid) {
   return {-below * scale, (255 - below) * scale};
 }
 
+Rounding with_type(const Rounding& grid, DType dtype) {
+  if (grid.dtype == dtype) return grid;
+  if (dtype == DType::kInt8) return grid_for(range_of(grid), Freedom::kNone);
+  return {dtype, grid.scale, grid.zero_point + 128};
+}
+
 ValueId add_rounding(Patch& patch, const Graph& graph, ValueId value, const Rounding& grid) {
   const std::string& name = graph.value(value).name;
   const ValueId scale = patch.add_constant(name + "_scale", float_tensor({}, {grid.scale}));

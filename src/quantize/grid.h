@@ -29,6 +29,9 @@ Rounding grid_for(const Range& range, Freedom freedom);
 // The range from which grid_for(range, Freedom::kZeroPoint) gives the same values again.
 Range range_of(const Rounding& grid);
 
+// A grid of that type for the same range. INT8 gets zero point 0.
+Rounding with_type(const Rounding& grid, DType dtype);
+
 // Adds a Q and a DQ after `value`, and returns the DQ's result.
 ValueId add_rounding(Patch& patch, const Graph& graph, ValueId value, const Rounding& grid);
 

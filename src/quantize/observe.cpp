@@ -1,7 +1,5 @@
 #include "quantize/observe.h"
 
-#include <cmath>
-
 #include "base/parallel.h"
 #include "base/text.h"
 #include "runtime/runner.h"
@@ -43,31 +41,6 @@ int64_t samples_in(const Batch& batch) {
   return batch.empty() || batch.begin()->second.rank() == 0 ? 1 : batch.begin()->second.shape()[0];
 }
 
-// Whether axis 0 of every input is free, and has one length in this batch.
-bool can_split(const Graph& graph, const Batch& batch) {
-  const auto is_free = [&](ValueId id) {
-    return graph.value(id).rank() > 0 && !graph.value(id).shape[0].is_constant();
-  };
-  const auto fits = [&](const auto& entry) {
-    return entry.second.rank() > 0 && entry.second.shape()[0] == samples_in(batch);
-  };
-  return std::ranges::all_of(graph.inputs(), is_free) && std::ranges::all_of(batch, fits);
-}
-
-void refuse_nan(const Batch& batch, int64_t first_sample, const DataSource& data) {
-  for (const auto& [name, tensor] : batch) {
-    if (!is_float(tensor.dtype())) continue;
-    const Tensor floats = cast(tensor, DType::kFloat32);
-    const std::span<float> values = floats.values<float>();
-    const auto found = std::ranges::find_if(values, [](float value) { return std::isnan(value); });
-    if (found == values.end()) continue;
-    const int64_t sample_size = tensor.rank() == 0 ? 1 : tensor.size() / tensor.shape()[0];
-    refuse(fmt::format("input {} is NaN in calibration sample {} (counting from 0), from {}", quote(name),
-                       first_sample + (found - values.begin()) / sample_size, data.origin()),
-           "check that sample's preprocessing, or leave it out");
-  }
-}
-
 void count(const Graph& graph, const Batch& inputs, const Batch& outputs, Observations& observations) {
   std::vector<std::pair<Histogram*, Tensor>> jobs;
   for (auto& [id, observed] : observations) {
@@ -93,17 +66,9 @@ Observations observe(const Graph& graph, const std::set<ValueId>& wanted, const 
 
   int64_t done = 0;
   while (const std::optional<Batch> batch = data.next()) {
-    refuse_nan(*batch, done, data);
-    // One sample a run bounds the memory, and makes the result independent of how the data is batched.
-    const bool split = can_split(graph, *batch);
-    const int64_t samples = samples_in(*batch), step = split ? 1 : samples;
-    for (int64_t first = 0; first < samples; first += step, done += step) {
-      if (done > 0) progress(observer, kTask, done, data.samples() > done ? data.samples() : 0);
-      Batch inputs = *batch;
-      if (split)
-        for (auto& [name, tensor] : inputs) tensor = tensor.rows(first, first + 1);
-      count(graph, inputs, runner.run(inputs), observations);
-    }
+    if (done > 0) progress(observer, kTask, done, data.samples() > done ? data.samples() : 0);
+    count(graph, *batch, runner.run(*batch), observations);
+    done += samples_in(*batch);
   }
   if (done == 0) refuse("there are no calibration samples in " + data.origin(), "give at least one sample");
   progress(observer, kTask, done, done);

@@ -14,7 +14,7 @@ struct Observed {
 
 using Observations = std::map<ValueId, Observed>;
 
-// One pass, in memory that does not grow with the data. Refuses NaN in the data, and data without samples.
+// One pass, in memory that does not grow with the data. Each batch is one run.
 Observations observe(const Graph& graph, const std::set<ValueId>& wanted, const Calibrator& calibrator,
                      DataSource& data, const std::shared_ptr<Backend>& backend, const Observer& observer);
 

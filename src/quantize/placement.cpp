@@ -21,13 +21,17 @@ class Placer {
         imported_(graph.value_count()),
         offered_(graph.value_count()) {}
 
-  Placement place(const std::vector<ValueId>& rounded_outputs) {
+  Placement place(const CodedPorts& ports) {
     mark_imported();
     for (const Group& group : groups_)
       if (group.kind == Group::Kind::kProduct) decide_product(group.nodes[0]);
+    for (const auto& [id, dtype] : ports) offered_[id] = offered_[id] || graph_.is_input(id);
     for (const Group& group : groups_) mark_offered(group);
-    for (const ValueId output : rounded_outputs) add_read(output, kNone, false);
+    for (const auto& [id, dtype] : ports)
+      if (!graph_.is_input(id)) add_read(id, kNone, false);
     for (auto group = groups_.rbegin(); group != groups_.rend(); ++group) add_reads(*group);
+    for (const auto& [id, dtype] : ports)
+      if (graph_.is_input(id)) round_for_all(id);
     std::ranges::reverse(result_.reads);
     apply_output_constraints();
     result_.int8_products.assign(int8_.begin(), int8_.end());
@@ -114,6 +118,11 @@ class Placer {
     if (taken_.emplace(value, reader).second) result_.reads.push_back({value, reader, copies});
   }
 
+  void round_for_all(ValueId value) {
+    for (const NodeId reader : graph_.value(value).readers)
+      if (!graph_.node(reader).is("QuantizeLinear")) add_read(value, reader, false);
+  }
+
   void add_reads_of(const Group& group, ValueId value) {
     for (const NodeId id : group.nodes) {
       const Node& node = graph_.node(id);
@@ -176,8 +185,8 @@ class Placer {
 }  // namespace
 
 Placement place_roundings(const Graph& graph, const std::vector<Group>& groups, const Obstacles& obstacles,
-                          const std::vector<ValueId>& rounded_outputs) {
-  return Placer(graph, groups, obstacles).place(rounded_outputs);
+                          const CodedPorts& ports) {
+  return Placer(graph, groups, obstacles).place(ports);
 }
 
 bool constrained_to_float(const Node& node) {

@@ -26,9 +26,11 @@ struct Obstacles {
   std::function<std::string(NodeId)> of_weights;
 };
 
-// Of the graph's outputs, only `rounded_outputs` are rounded.
+// The inputs and outputs that the caller holds as 8-bit codes.
+using CodedPorts = std::map<ValueId, DType>;
+
 Placement place_roundings(const Graph& graph, const std::vector<Group>& groups, const Obstacles& obstacles,
-                          const std::vector<ValueId>& rounded_outputs = {});
+                          const CodedPorts& ports = {});
 
 bool constrained_to_float(const Node& node);
 bool is_convolution(const Node& node);

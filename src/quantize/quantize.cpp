@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/arrays.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "quantize/given.h"
@@ -17,7 +18,7 @@ class Quantizer {
       : graph_(graph),
         options_(options),
         observer_(observer),
-        calibrator_(parse_calibrator(options.calibrator)) {}
+        rules_{parse_calibrator(options.calibrator), options.symmetric} {}
 
   void take_ranges() {
     RangesFile file;
@@ -34,6 +35,8 @@ class Quantizer {
     }
     remove_quantization(graph_, false, observer_);
     groups_ = group_nodes(graph_);
+    for (const auto& [name, dtype] : options_.io_types)
+      if (const ValueId id = graph_.find_value(name); id != kNone && is_8bit(dtype)) rules_.ports[id] = dtype;
   }
 
   // Observes what would be rounded if every range turned out usable.
@@ -42,7 +45,7 @@ class Quantizer {
     for (const Read& read : place().reads)
       if (!read.copies && !given_.tensors.contains(read.value)) wanted.insert(read.value);
     if (!wanted.empty())
-      observations_ = observe(graph_, wanted, calibrator_, *options_.data, backend, observer_);
+      observations_ = observe(graph_, wanted, rules_.calibrator, *options_.data, backend, observer_);
   }
 
   void round() {
@@ -50,10 +53,10 @@ class Quantizer {
     explain(placement);
     const ChannelFactors factors =
         automatic() ? equalize_channels(graph_, observations_, fixed(placement)) : ChannelFactors{};
-    Grids grids =
-        calibrated_grids(graph_, placement.reads, observations_, factors, calibrator_, options_.symmetric);
+    Grids grids = calibrated_grids(graph_, placement.reads, observations_, factors, rules_);
     for (const auto& [id, range] : given_.tensors)
-      if (range.fault.empty()) grids[id] = range.grid;
+      if (range.fault.empty())
+        grids[id] = rules_.ports.contains(id) ? with_type(range.grid, rules_.ports[id]) : range.grid;
     std::vector<WeightJob> jobs;
     for (const NodeId id : placement.int8_products)
       if (graph_.constant(graph_.node(id).input(1))) jobs.push_back(weight_job(id, factors));
@@ -63,7 +66,7 @@ class Quantizer {
   }
 
  private:
-  bool automatic() const { return calibrator_.kind == Calibrator::Kind::kAuto; }
+  bool automatic() const { return rules_.calibrator.kind == Calibrator::Kind::kAuto; }
 
   std::string tensor_obstacle(ValueId id) const {
     const auto say = [&](std::string_view source, const std::string& fault) {
@@ -96,12 +99,9 @@ class Quantizer {
   }
 
   Placement place() const {
-    std::vector<ValueId> outputs;
-    for (const ValueId id : graph_.outputs())
-      if (std::ranges::count(options_.rounded_outputs, graph_.value(id).name) > 0) outputs.push_back(id);
     const Obstacles obstacles{[&](ValueId id) { return tensor_obstacle(id); },
                               [&](NodeId id) { return weight_obstacle(id); }};
-    return place_roundings(graph_, groups_, obstacles, outputs);
+    return place_roundings(graph_, groups_, obstacles, rules_.ports);
   }
 
   std::string why_int8(ValueId input) const {
@@ -152,7 +152,7 @@ class Quantizer {
   Graph& graph_;
   const QuantizeOptions& options_;
   const Observer& observer_;
-  Calibrator calibrator_;
+  GridRules rules_;
   GivenRanges given_;
   std::set<ValueId> listed_;  // The ranges file has said who reads these rounded.
   std::vector<Group> groups_;

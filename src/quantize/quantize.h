@@ -14,8 +14,8 @@ struct QuantizeOptions {
   std::string calibrator = "auto";
   std::filesystem::path ranges;  // May be empty. Wins over calibration.
   bool symmetric = false;
-  // Outputs to round, because the caller takes them as 8-bit codes. Other outputs never are.
-  std::vector<std::string> rounded_outputs;
+  // The inputs and outputs that the caller holds as kInt8 or kUInt8 codes. No other output is ever rounded.
+  std::map<std::string, DType> io_types;
   // May be null. The model before simplify(), so that `ranges` can name weights and tensors that it folded.
   const Graph* as_read = nullptr;
 };

@@ -20,7 +20,7 @@ bool pads(const Graph& graph, const Node& node) {
 }  // namespace
 
 Grids calibrated_grids(const Graph& graph, const std::vector<Read>& reads, const Observations& observations,
-                       const ChannelFactors& factors, const Calibrator& calibrator, bool symmetric) {
+                       const ChannelFactors& factors, const GridRules& rules) {
   DisjointSets tied(graph.value_count());
   std::set<ValueId> unique;
   for (const Read& read : reads) {
@@ -42,7 +42,7 @@ Grids calibrated_grids(const Graph& graph, const std::vector<Read>& reads, const
   for (const ValueId value : unique) {
     const int set = tied.find(value);
     members.push_back({value, set,
-                       symmetric              ? Freedom::kNone
+                       rules.symmetric        ? Freedom::kNone
                        : padded.contains(set) ? Freedom::kUnsigned
                                               : Freedom::kLopsided});
   }
@@ -52,13 +52,18 @@ Grids calibrated_grids(const Graph& graph, const std::vector<Read>& reads, const
     const auto found = factors.find(member.value);
     const Distribution seen =
         found == factors.end() ? histogram.distribution() : histogram.distribution(found->second);
-    member.range = choose_range(seen, calibrator, member.freedom);
+    member.range = choose_range(seen, rules.calibrator, member.freedom);
   });
 
   std::map<int, Range> ranges;
   for (const Member& member : members) ranges[member.set] = ranges[member.set].joined(member.range);
+  std::map<int, DType> types;
+  for (const auto& [id, dtype] : rules.ports) types[tied.find(id)] = dtype;
   Grids grids;
-  for (const Member& member : members) grids[member.value] = grid_for(ranges[member.set], member.freedom);
+  for (const Member& member : members) {
+    const Rounding grid = grid_for(ranges[member.set], member.freedom);
+    grids[member.value] = types.contains(member.set) ? with_type(grid, types[member.set]) : grid;
+  }
   return grids;
 }
 

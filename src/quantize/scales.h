@@ -8,9 +8,15 @@ namespace octavo {
 
 using Grids = std::map<ValueId, Rounding>;
 
+struct GridRules {
+  Calibrator calibrator;
+  bool symmetric = false;
+  CodedPorts ports;
+};
+
 // For the tensors of `reads` that were observed. Those that are copies of one another get one grid.
 Grids calibrated_grids(const Graph& graph, const std::vector<Read>& reads, const Observations& observations,
-                       const ChannelFactors& factors, const Calibrator& calibrator, bool symmetric);
+                       const ChannelFactors& factors, const GridRules& rules);
 
 // `grids` covers the reads that are not copies. A copy is kept if its tensor has, or can take, the grid of
 // the reader's result; otherwise the planner moves the result's Q up, which rounds once instead of twice.
