@@ -1,0 +1,1 @@
+octavo_tests(quantize octavo_quantize)
