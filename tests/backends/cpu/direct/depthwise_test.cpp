@@ -1,4 +1,5 @@
-#include "backends/cpu/direct/backends.h"
+#include "backends/cpu/direct/dice.h"
+#include "backends/cpu/levels.h"
 
 namespace octavo::testing {
 namespace {
@@ -14,23 +15,27 @@ ProductSpec random_spec(Dice& dice, const Format& input) {
   return spec;
 }
 
-void expect_depthwise_right(Dice& dice, Layer layer, uint32_t seed) {
-  layer.inputs[0].external = dice.one_in(2);
-  layer.outputs[0].external = true;
-  EXPECT_TRUE(any_cpu().candidates(layer, {{"batch", 1}}).tactics.at(0).starts_with("depthwise"));
-  expect_right(layer, {.fill = dice.among({Fill::kRandom, Fill::kExtremes}), .seed = seed});
-}
+class CpuDepthwise : public AtEveryLevel {
+ protected:
+  void expect_depthwise_right(Dice& dice, Layer layer, uint32_t seed) {
+    layer.inputs[0].external = dice.one_in(2);
+    layer.outputs[0].external = true;
+    EXPECT_TRUE(backend().candidates(layer, {{"batch", 1}}).tactics.at(0).starts_with("depthwise"));
+    expect_right(layer, {.fill = dice.among({Fill::kRandom, Fill::kExtremes}), .seed = seed});
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, CpuDepthwise, every_level(), level_name);
 
-TEST(CpuDepthwise, SumsAreExact) {
+TEST_P(CpuDepthwise, SumsAreExact) {
   for (uint32_t seed = 0; seed < 60; ++seed) {
     Dice dice(seed);
     ProductSpec spec = random_spec(dice, dice.codes());
     spec.outputs = {{DType::kInt32}};
-    expect_depthwise_right(dice, make_product(spec, any_cpu()), seed);
+    expect_depthwise_right(dice, make_product(spec, backend()), seed);
   }
 }
 
-TEST(CpuDepthwise, FinishesWithAnySteps) {
+TEST_P(CpuDepthwise, FinishesWithAnySteps) {
   for (uint32_t seed = 0; seed < 200; ++seed) {
     Dice dice(seed);
     ProductSpec spec = random_spec(dice, dice.stored());
@@ -41,7 +46,7 @@ TEST(CpuDepthwise, FinishesWithAnySteps) {
     spec.folded = activation < 2;
     if (activation == 1 || activation == 2)
       spec.low = dice.among({0.0f, -0.4f}), spec.high = dice.among({INFINITY, 0.9f});
-    Layer layer = make_product(spec, any_cpu());
+    Layer layer = make_product(spec, backend());
     const int result = static_cast<int>(layer.steps.size());
     if (activation == 3) add_apply(layer, Fn::kHardSwish, {result});
     if (activation == 4) add_apply(layer, Fn::kPRelu, {result, add_load(layer, make_channel_vector(layer))});
@@ -50,7 +55,7 @@ TEST(CpuDepthwise, FinishesWithAnySteps) {
   }
 }
 
-TEST(CpuDepthwise, ImagesOfManyBlocks) {
+TEST_P(CpuDepthwise, ImagesOfManyBlocks) {
   for (uint32_t seed = 0; seed < 16; ++seed) {
     Dice dice(seed);
     ProductSpec spec{.height = 13,
@@ -61,14 +66,14 @@ TEST(CpuDepthwise, ImagesOfManyBlocks) {
                      .groups = 5,
                      .input = dice.stored()};
     if (seed % 2 == 0) spec.residual = dice.codes();
-    expect_depthwise_right(dice, make_product(spec, any_cpu()), seed);
+    expect_depthwise_right(dice, make_product(spec, backend()), seed);
   }
 }
 
-TEST(CpuDepthwise, SaturatesResultsBeyondInt32) {
+TEST_P(CpuDepthwise, SaturatesResultsBeyondInt32) {
   ProductSpec spec{
       .height = 4, .width = 5, .channels = 20, .filters = 20, .window = square_window(3), .groups = 20};
-  Layer layer = make_product(spec, any_cpu());
+  Layer layer = make_product(spec, backend());
   for (const float scale : {1e2f, 1e30f, NAN}) {
     std::get<Product>(layer.main).scale[3] = scale;
     expect_right(layer);

@@ -2,8 +2,8 @@
 #include <bit>
 #include <cfloat>
 
-#include "backends/cpu/direct/backends.h"
 #include "backends/cpu/direct/loops.h"
+#include "backends/cpu/levels.h"
 
 namespace octavo::testing {
 namespace {
@@ -31,40 +31,34 @@ float allowed_error(Fn fn, float x, float expected) {
   return 5 * FLT_EPSILON * size + FLT_MIN;
 }
 
-template <class Check>
-void for_each_level(Check check) {
-  for (int level = 0; level <= static_cast<int>(cpu::host_isa()); ++level) {
-    SCOPED_TRACE(cpu::isa_name(static_cast<cpu::Isa>(level)));
-    check(cpu::loops_for(static_cast<cpu::Isa>(level)));
-  }
-}
+using CpuFunctions = AtEveryLevel;
+INSTANTIATE_TEST_SUITE_P(, CpuFunctions, every_level(), level_name);
 
-TEST(CpuFunctions, AreExactOrWithinAFewUnitsInTheLastPlace) {
+TEST_P(CpuFunctions, AreExactOrWithinAFewUnitsInTheLastPlace) {
   const auto both = arguments();
   const std::vector<float>&a = both[0], &b = both[1];
   ASSERT_EQ(a.size() % cpu::kMaxLanes, 0);
   std::vector<float> results(a.size());
-  for_each_level([&](const cpu::Loops& loops) {
-    for (int index = 0; index <= static_cast<int>(Fn::kGeluTanh); ++index) {
-      const auto fn = static_cast<Fn>(index);
-      const cpu::Argument given[] = {{a.data()}, {b.data()}, {a.data()}};
-      loops.apply(fn, given, 0.2f, 0.6f, results.data(), std::ssize(a));
-      for (size_t i = 0; i < a.size(); ++i) {
-        const float expected = apply(fn, a[i], b[i], a[i], 0.2f, 0.6f), got = results[i];
-        const float allowed = std::isfinite(expected) ? allowed_error(fn, a[i], expected) : 0;
-        if (std::isnan(expected) ? std::isnan(got)
-            : allowed > 0        ? fabsf(got - expected) <= allowed
-                                 : std::bit_cast<uint32_t>(got) == std::bit_cast<uint32_t>(expected))
-          continue;
-        ADD_FAILURE() << "function " << index << " of " << a[i] << ", " << b[i] << " is " << expected
-                      << ", not " << got;
-        break;
-      }
+  const cpu::Loops& loops = cpu::loops_for(GetParam());
+  for (int index = 0; index <= static_cast<int>(Fn::kGeluTanh); ++index) {
+    const auto fn = static_cast<Fn>(index);
+    const cpu::Argument given[] = {{a.data()}, {b.data()}, {a.data()}};
+    loops.apply(fn, given, 0.2f, 0.6f, results.data(), std::ssize(a));
+    for (size_t i = 0; i < a.size(); ++i) {
+      const float expected = apply(fn, a[i], b[i], a[i], 0.2f, 0.6f), got = results[i];
+      const float allowed = std::isfinite(expected) ? allowed_error(fn, a[i], expected) : 0;
+      if (std::isnan(expected) ? std::isnan(got)
+          : allowed > 0        ? fabsf(got - expected) <= allowed
+                               : std::bit_cast<uint32_t>(got) == std::bit_cast<uint32_t>(expected))
+        continue;
+      ADD_FAILURE() << "function " << index << " of " << a[i] << ", " << b[i] << " is " << expected
+                    << ", not " << got;
+      break;
     }
-  });
+  }
 }
 
-TEST(CpuFunctions, StoresRoundAndSaturateAnyValue) {
+TEST_P(CpuFunctions, StoresRoundAndSaturateAnyValue) {
   const std::vector<float> values = arguments()[0];
   const Shape shape = {std::ssize(values)};
   for (const Format& format : {Format{DType::kUInt8, 0}, Format{DType::kUInt8, 131}, Format{DType::kInt8, -7},

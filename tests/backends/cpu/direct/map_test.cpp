@@ -1,4 +1,5 @@
-#include "backends/cpu/direct/backends.h"
+#include "backends/cpu/direct/dice.h"
+#include "backends/cpu/levels.h"
 
 namespace octavo::testing {
 namespace {
@@ -38,7 +39,10 @@ Operand random_input(Dice& dice, const Shape& shape, const Format& format, const
   return input;
 }
 
-TEST(CpuMap, CopiesElementsOfAnySizeBetweenAnyLayouts) {
+using CpuMap = AtEveryLevel;
+INSTANTIATE_TEST_SUITE_P(, CpuMap, every_level(), level_name);
+
+TEST_P(CpuMap, CopiesElementsOfAnySizeBetweenAnyLayouts) {
   for (uint32_t seed = 0; seed < 150; ++seed) {
     Dice dice(seed);
     const Shape shape = random_shape(dice);
@@ -53,7 +57,7 @@ TEST(CpuMap, CopiesElementsOfAnySizeBetweenAnyLayouts) {
   }
 }
 
-TEST(CpuMap, ConvertsPicturesToAndFromChannelsLast) {
+TEST_P(CpuMap, ConvertsPicturesToAndFromChannelsLast) {
   for (const int channels : {1, 2, 3, 4, 5, 16, 19, 70}) {
     const Shape shape = {Dim::symbol("batch"), channels, channels < 16 ? 37 : 5, 23};
     const Operand planar = external(make_operand(shape, {kF32}));
@@ -65,7 +69,7 @@ TEST(CpuMap, ConvertsPicturesToAndFromChannelsLast) {
   }
 }
 
-TEST(CpuMap, ConvertsBetweenAllTypes) {
+TEST_P(CpuMap, ConvertsBetweenAllTypes) {
   for (const DType from :
        {kF32, DType::kFloat16, DType::kFloat64, DType::kInt8, DType::kUInt8, DType::kInt16, DType::kUInt16,
         DType::kInt32, DType::kUInt32, DType::kInt64, DType::kUInt64, DType::kBool}) {
@@ -77,7 +81,7 @@ TEST(CpuMap, ConvertsBetweenAllTypes) {
   }
 }
 
-TEST(CpuMap, HandlesOneElement) {
+TEST_P(CpuMap, HandlesOneElement) {
   Layer layer = make_map(external(make_operand({}, {kF32})), {external(make_operand({}, {kF32}))});
   expect_right(layer);
   add_apply(layer, Fn::kNeg, {0});
@@ -104,7 +108,7 @@ int add_random_step(Dice& dice, Layer& layer, const std::vector<int>& order) {
   return loaded;
 }
 
-TEST(CpuMap, RandomStepsGiveTheReferencesBits) {
+TEST_P(CpuMap, RandomStepsGiveTheReferencesBits) {
   for (uint32_t seed = 0; seed < 250; ++seed) {
     Dice dice(seed);
     const Shape shape = random_shape(dice);
@@ -117,7 +121,7 @@ TEST(CpuMap, RandomStepsGiveTheReferencesBits) {
   }
 }
 
-TEST(CpuMap, KeepsManyValuesAlive) {
+TEST_P(CpuMap, KeepsManyValuesAlive) {
   const Shape shape = {3, 700};
   Layer layer = make_map(make_operand(shape, {kF32}), {make_operand(shape, {kF32})});
   for (int i = 0; i < 60; ++i) add_apply(layer, Fn::kLeakyRelu, {i}, 0.9f);
@@ -125,13 +129,13 @@ TEST(CpuMap, KeepsManyValuesAlive) {
   expect_right(layer);
 }
 
-TEST(CpuMap, StepsBetweenCodesAreATable) {
+TEST_P(CpuMap, StepsBetweenCodesAreATable) {
   const Shape shape = {Dim::symbol("batch"), 37, 9, 11};
   for (const Format& to : {Format{DType::kUInt8, 12}, Format{DType::kInt8, -100, 3}}) {
     Layer layer = make_map(external(make_operand(shape, {DType::kInt8, 5}, kChannelsLast)),
                            {make_operand(shape, to, kChannelsLast)});
     add_apply(layer, Fn::kMul, {0, add_apply(layer, Fn::kSigmoid, {0})});
-    EXPECT_EQ(any_cpu().candidates(layer, {}).tactics[0], "table");
+    EXPECT_EQ(backend().candidates(layer, {}).tactics[0], "table");
     expect_right(layer);
   }
 }

@@ -1,18 +1,23 @@
-#include "backends/cpu/direct/backends.h"
+#include "backends/cpu/direct/dice.h"
+#include "backends/cpu/levels.h"
 
 namespace octavo::testing {
 namespace {
 
-Layer random_pool(Dice& dice, const Pool& pool, int height, int width, int channels) {
-  const Format input = dice.stored();
-  std::vector<Format> outputs = {dice.one_in(2) ? input : dice.stored()};
-  if (dice.one_in(5)) outputs.push_back(dice.stored());
-  Layer layer = make_pool(pool, height, width, channels, input, outputs, any_cpu());
-  layer.inputs[0].external = layer.outputs[0].external = true;
-  return layer;
-}
+class CpuPool : public AtEveryLevel {
+ protected:
+  Layer random_pool(Dice& dice, const Pool& pool, int height, int width, int channels) {
+    const Format input = dice.stored();
+    std::vector<Format> outputs = {dice.one_in(2) ? input : dice.stored()};
+    if (dice.one_in(5)) outputs.push_back(dice.stored());
+    Layer layer = make_pool(pool, height, width, channels, input, outputs, backend());
+    layer.inputs[0].external = layer.outputs[0].external = true;
+    return layer;
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, CpuPool, every_level(), level_name);
 
-TEST(CpuPool, WindowsOfAnyShape) {
+TEST_P(CpuPool, WindowsOfAnyShape) {
   for (uint32_t seed = 0; seed < 160; ++seed) {
     Dice dice(seed);
     const Pool pool{.average = dice.one_in(2), .count_padding = dice.one_in(2), .window = dice.window(4)};
@@ -24,7 +29,7 @@ TEST(CpuPool, WindowsOfAnyShape) {
   }
 }
 
-TEST(CpuPool, WholeImages) {
+TEST_P(CpuPool, WholeImages) {
   for (uint32_t seed = 0; seed < 60; ++seed) {
     Dice dice(seed);
     const Pool pool{.average = !dice.one_in(3), .global = true};
@@ -34,9 +39,9 @@ TEST(CpuPool, WholeImages) {
   }
 }
 
-TEST(CpuPool, ReadsHalfPrecisionInputs) {
+TEST_P(CpuPool, ReadsHalfPrecisionInputs) {
   expect_right(
-      make_pool({.window = square_window(3, 2)}, 5, 6, 7, {DType::kFloat16}, {{DType::kFloat32}}, any_cpu()));
+      make_pool({.window = square_window(3, 2)}, 5, 6, 7, {DType::kFloat16}, {{DType::kFloat32}}, backend()));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-#include "backends/cpu/direct/backends.h"
+#include "backends/cpu/direct/dice.h"
+#include "backends/cpu/levels.h"
 
 namespace octavo::testing {
 namespace {
@@ -25,34 +26,38 @@ Resample::Axis random_axis(Dice& dice, Layer& layer, Trial& trial, int axis, int
   return {axis, taps, table, taps > 1 ? add_table(layer, trial, float_tensor({to, taps}, weights)) : kNone};
 }
 
-void expect_random_resample(uint32_t seed, const Format& input, const std::vector<Format>& outputs,
-                            int most_taps) {
-  Dice dice(seed);
-  const Shape from = {Dim::symbol("batch"), std::min(dice.channels(), 33), dice.between(1, 5),
-                      dice.between(1, 9)};
-  Shape to = from;
-  const std::vector<int> order = dice.one_in(3) ? dice.order(4) : std::vector{0, 2, 3, 1};
-  Layer layer{.name = "resample",
-              .inputs = {make_operand(from, input, dice.one_in(4) ? dice.order(4) : order)}};
-  layer.inputs[0].external = true;
-  Trial trial{.seed = seed};
-  Resample resample{.fill = 1};
-  for (int axis = 1; axis < 4; ++axis) {
-    if (dice.one_in(4) == (axis > 1)) continue;
-    to[axis] = dice.between(1, 2 * static_cast<int>(from[axis].value()) + 1);
-    const int taps = std::min(most_taps, dice.among({1, 2, 2, 4}));
-    resample.axes.push_back(
-        random_axis(dice, layer, trial, axis, taps, from[axis].value(), to[axis].value()));
+class CpuResample : public AtEveryLevel {
+ protected:
+  void expect_random_resample(uint32_t seed, const Format& input, const std::vector<Format>& outputs,
+                              int most_taps) {
+    Dice dice(seed);
+    const Shape from = {Dim::symbol("batch"), std::min(dice.channels(), 33), dice.between(1, 5),
+                        dice.between(1, 9)};
+    Shape to = from;
+    const std::vector<int> order = dice.one_in(3) ? dice.order(4) : std::vector{0, 2, 3, 1};
+    Layer layer{.name = "resample",
+                .inputs = {make_operand(from, input, dice.one_in(4) ? dice.order(4) : order)}};
+    layer.inputs[0].external = true;
+    Trial trial{.seed = seed};
+    Resample resample{.fill = 1};
+    for (int axis = 1; axis < 4; ++axis) {
+      if (dice.one_in(4) == (axis > 1)) continue;
+      to[axis] = dice.between(1, 2 * static_cast<int>(from[axis].value()) + 1);
+      const int taps = std::min(most_taps, dice.among({1, 2, 2, 4}));
+      resample.axes.push_back(
+          random_axis(dice, layer, trial, axis, taps, from[axis].value(), to[axis].value()));
+    }
+    layer.main = resample;
+    for (const Format& format : outputs) {
+      layer.outputs.push_back(make_operand(to, format, layer.outputs.empty() ? order : dice.order(4)));
+      layer.outputs.back().external = true;
+    }
+    expect_right(layer, trial);
   }
-  layer.main = resample;
-  for (const Format& format : outputs) {
-    layer.outputs.push_back(make_operand(to, format, layer.outputs.empty() ? order : dice.order(4)));
-    layer.outputs.back().external = true;
-  }
-  expect_right(layer, trial);
-}
+};
+INSTANTIATE_TEST_SUITE_P(, CpuResample, every_level(), level_name);
 
-TEST(CpuResample, SelectsElementsAsTheyAre) {
+TEST_P(CpuResample, SelectsElementsAsTheyAre) {
   for (uint32_t seed = 0; seed < 80; ++seed) {
     Dice dice(~seed);
     const Format format = dice.one_in(5) ? Format{DType::kFloat16} : dice.stored();
@@ -60,21 +65,21 @@ TEST(CpuResample, SelectsElementsAsTheyAre) {
   }
 }
 
-TEST(CpuResample, SelectsAndConverts) {
+TEST_P(CpuResample, SelectsAndConverts) {
   for (uint32_t seed = 0; seed < 50; ++seed) {
     Dice dice(~seed);
     expect_random_resample(seed, dice.stored(), {dice.codes()}, 1);
   }
 }
 
-TEST(CpuResample, InterpolatesInTheReferencesOrder) {
+TEST_P(CpuResample, InterpolatesInTheReferencesOrder) {
   for (uint32_t seed = 0; seed < 120; ++seed) {
     Dice dice(~seed);
     expect_random_resample(seed, dice.stored(), {dice.stored(), {DType::kFloat32}}, 4);
   }
 }
 
-TEST(CpuResample, LinesLongerThanAPiece) {
+TEST_P(CpuResample, LinesLongerThanAPiece) {
   Dice dice(1);
   for (const int taps : {1, 2}) {
     Layer layer{.inputs = {make_operand({3, 70, 40}, {DType::kUInt8, 9, 8})},

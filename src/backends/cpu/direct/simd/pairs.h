@@ -48,14 +48,12 @@ HWY_INLINE void add_products(Ints& sum, Ints pairs, Ints operand) {
 
 // The same where the sum does not keep its register.
 HWY_INLINE Ints plus_products(Ints sum, Ints pairs, Ints operand) {
-#if defined(__AVX512VNNI__)
-  add_products(sum, pairs, operand);
-  return sum;
+#if HWY_TARGET == HWY_AVX2
+  asm("vpaddd %2, %1, %0" : "=x"(sum.raw) : "x"(_mm256_madd_epi16(pairs.raw, operand.raw)), "xm"(sum.raw));
 #else
-  Ints unused = sum;
-  return hn::ReorderWidenMulAccumulate(kInts, hn::BitCast(kWords, pairs), hn::BitCast(kWords, operand), sum,
-                                       unused);
+  add_products(sum, pairs, operand);
 #endif
+  return sum;
 }
 
 HWY_INLINE Panel<Ints> in_channel_order(Panel<Ints> lanes) {

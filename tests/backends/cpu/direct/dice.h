@@ -1,42 +1,12 @@
-// Every CPU back end that this processor can run, with one to three threads.
+// Seeded choices for property tests.
 #pragma once
-
-#include <gtest/gtest.h>
 
 #include <random>
 
-#include "backends/cpu/isa.h"
-#include "support/kernel_tester.h"
+#include "support/layers.h"
 
 namespace octavo::testing {
 
-inline const std::vector<std::shared_ptr<Backend>>& cpu_backends() {
-  static const auto backends = [] {
-    std::vector<std::shared_ptr<Backend>> all;
-    for (int level = 0; level <= static_cast<int>(cpu::host_isa()); ++level) {
-      for (int threads = 1; threads <= 3; ++threads)
-        all.push_back(make_cpu_backend(threads, static_cast<cpu::Isa>(level)));
-    }
-    return all;
-  }();
-  return backends;
-}
-
-// For making layers, which are the same for all.
-inline Backend& any_cpu() { return *cpu_backends()[0]; }
-
-// At every instruction set. The number of threads takes turns.
-inline void expect_right(const Layer& layer, const Trial& trial = {}) {
-  static size_t turn = 0;
-  ++turn;
-  for (size_t level = 0; 3 * level < cpu_backends().size(); ++level) {
-    Backend& backend = *cpu_backends()[3 * level + (turn + level) % 3];
-    SCOPED_TRACE(backend.traits().fingerprint);
-    expect_matches_reference(backend, layer, trial);
-  }
-}
-
-// Seeded choices for property tests.
 class Dice {
  public:
   explicit Dice(uint32_t seed) : random_(seed) {}
