@@ -16,6 +16,17 @@ bool saturates(const Operand& output, float y, float limit) {
   return code(y) == code(limit);
 }
 
+std::string quantizer_function(const Layer& layer) {
+  std::string text = "  static OCTAVO_INLINE Quantizer quantizer(int output, Quantizer given) {\n";
+  for (size_t i = 0; i < layer.outputs.size(); ++i) {
+    if (layer.outputs[i].inverse_scale == 1)
+      text += fmt::format("    if (output == {}) given.inverse_scale = 1;\n", i);
+    if (layer.outputs[i].zero_point == 0)
+      text += fmt::format("    if (output == {}) given.zero_point = 0;\n", i);
+  }
+  return text + "    return given;\n  }\n";
+}
+
 class StepWriter {
  public:
   StepWriter(const Layer& layer, std::string_view apply) : layer_(layer), apply_(apply) {}
@@ -32,8 +43,8 @@ class StepWriter {
         "struct Steps {{\n  using Loads = Types<{}>;\n  using Stores = Types<{}>;\n"
         "  static OCTAVO_INLINE float apply(float result, const float* loaded, const StepConstants& "
         "constants) {{\n"
-        "{}    return v{};\n  }}\n}};\n",
-        join(loads, ", "), join(stores, ", "), body, layer_.steps.size());
+        "{}    return v{};\n  }}\n{}}};\n",
+        join(loads, ", "), join(stores, ", "), body, layer_.steps.size(), quantizer_function(layer_));
     return code_;
   }
 

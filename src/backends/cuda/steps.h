@@ -5,6 +5,8 @@
 //     using Stores = Types<u8>;        // Of the outputs.
 //     // loaded[i] is element() of load i: a plain number, to which this applies the zero point and scale.
 //     static float apply(float result, const float* loaded, const StepConstants& constants);
+//     // quantizer_of() an output, in which a scale of 1 and a zero point of 0 are made known to the
+//     compiler. static Quantizer quantizer(int output, Quantizer given);
 //   };
 //
 // The text needs convert.cuh and the namespace octavo::cuda. It holds nothing from the model but numbers.

@@ -35,7 +35,7 @@ std::array<int, 2> patch_of(const Product& product, const Tile& tile) {
 }
 
 std::vector<Tile> tiles_for(const Layer& layer) {
-  constexpr int kWidestWindow = 64, kMostPatchRegisters = 64;
+  constexpr int kWidestWindow = 64, kMostPatchRegisters = 96;
   const Product* product = layer.as<Product>();
   if (product == nullptr || !product->depthwise() || product->transposed || product->matrix ||
       product->packed || product->window.size[1] > kWidestWindow || !why_no_epilogue(layer).empty())

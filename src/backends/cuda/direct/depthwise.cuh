@@ -91,9 +91,10 @@ struct DepthwiseTile {
 #pragma unroll
       for (int column = 0; column < kPatchColumns; ++column) {
         const int x = column * Config::kDilationX;
+        const T* at = column == 0 ? first : advance(first, x, w.input.pitch);
         patch[row][column] = repeat_word<T, 4>(padding);
         if (u32(y) < w.input_size.y && u32(left + x) < w.input_size.x)
-          patch[row][column] = load_vector<4>(first + s64(x) * w.input.pitch);
+          patch[row][column] = load_vector<4>(at);
       }
     }
   }

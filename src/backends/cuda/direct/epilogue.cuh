@@ -7,9 +7,17 @@
 
 namespace octavo::cuda {
 
+// from + count * pitch, in one instruction. Given the plain sum, the compiler takes five for each access.
+template <class T>
+OCTAVO_INLINE T* advance(T* from, int count, int pitch) {
+  size_t address = __cvta_generic_to_global(from);
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(address) : "r"(count), "r"(pitch * int(sizeof(T))));
+  return static_cast<T*>(__cvta_global_to_generic(address));
+}
+
 template <class T>
 OCTAVO_INLINE T* address_of(const Pixels& pixels, int pixel, int channel) {
-  return static_cast<T*>(pixels.data) + channel + s64(pixel) * pixels.pitch;
+  return advance(static_cast<T*>(pixels.data) + channel, pixel, pixels.pitch);
 }
 
 template <class Steps, int n>
@@ -21,7 +29,7 @@ OCTAVO_INLINE void store_values(const Epilogue& epilogue, int pixel, int channel
     for (int i = 0; i < n; i += kPiece) {
       if (i > 0 && channel + i >= epilogue.channels) break;
       store_vector(address_of<T>(epilogue.stores[k], pixel, channel + i),
-                   to_stored<T, kPiece>(y + i, epilogue.quantizers[k]));
+                   to_stored<T, kPiece>(y + i, Steps::quantizer(k, epilogue.quantizers[k])));
     }
   });
 }

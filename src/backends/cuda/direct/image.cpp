@@ -9,7 +9,9 @@ namespace octavo::cuda {
 namespace {
 
 Pixels pixels_of(const Layer& layer, const View& view) {
-  return {view.data, static_cast<int>(checked_count(layer, image_of(layer, view).pitch))};
+  const int64_t pitch = image_of(layer, view).pitch;
+  checked_count(layer, pitch * size_of(view.dtype));
+  return {view.data, static_cast<int>(pitch)};
 }
 
 Extent2D size_of_image(const Layer& layer, const View& view) {

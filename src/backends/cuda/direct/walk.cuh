@@ -68,7 +68,7 @@ struct Place {
   OCTAVO_INLINE void store_values(const Params& p, const float* y) const {
     unroll<Steps::Stores::kCount>([&]<int k>(Index<k>) {
       using T = typename Steps::Stores::template At<k>;
-      store<Config::kStores[k]>(p.stores[k], to_stored<T, n>(y, p.quantizers[k]));
+      store<Config::kStores[k]>(p.stores[k], to_stored<T, n>(y, Steps::quantizer(k, p.quantizers[k])));
     });
   }
 };
