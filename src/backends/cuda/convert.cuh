@@ -31,15 +31,16 @@ OCTAVO_INLINE u32 pack_halves(float low, float high) {
   return word;
 }
 
-// Element i as a plain number: a code is neither shifted nor scaled. `i` must be known after unrolling.
+// Element i as a plain number. A code is not scaled, and loses `zero_point` at no cost. `i` must be known
+// after unrolling.
 template <class T, int n>
-OCTAVO_INLINE float element(const Vector<T, n>& vector, int i) {
+OCTAVO_INLINE float element(const Vector<T, n>& vector, int i, float zero_point = 0) {
   const u32 word = vector.words[i * sizeof(T) / 4];
   if constexpr (sizeof(T) == 1) {
     // Puts the byte into the low bits of 2^23, having made it unsigned, and takes both away again.
     constexpr bool kSigned = kSame<T, s8>;
     const u32 bits = __byte_perm(kSigned ? word ^ 0x80808080 : word, 0x4b000000, 0x7440 + i % 4);
-    return __uint_as_float(bits) - (kSigned ? 8388736.0f : 8388608.0f);
+    return __uint_as_float(bits) - ((kSigned ? 8388736.0f : 8388608.0f) + zero_point);
   } else if constexpr (kSame<T, f16>) {
     return half_to_float(word >> 16 * (i % 2));
   } else if constexpr (kSame<T, float>) {

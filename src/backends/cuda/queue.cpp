@@ -12,6 +12,19 @@ void enqueue(const Call& call, Stream& stream) {
   static_cast<const CudaKernel*>(call.kernel)->enqueue(call, stream);
 }
 
+int64_t tensor_bytes(const Call& call) {
+  int64_t bytes = 0;
+  for (const std::vector<View>* views : {&call.inputs, &call.outputs}) {
+    for (const View& view : *views) {
+      auto view_bytes = static_cast<int64_t>(size_of(view.dtype));
+      for (size_t axis = 0; axis < view.shape.size(); ++axis)
+        view_bytes *= view.strides[axis] != 0 ? view.shape[axis] : 1;
+      bytes += view_bytes;
+    }
+  }
+  return bytes;
+}
+
 Graph capture(const Device& device, StreamHandle handle, const std::function<void(Stream&)>& body) {
   Stream stream(device.chip(), handle);
   GraphHandle graph = nullptr;
@@ -103,22 +116,22 @@ class CudaQueue : public Queue {
     return intervals(samples);
   }
 
-  // An event between two kernels costs a few microseconds and stops them from overlapping, which would drown
-  // a short kernel. So each call is timed twice: once, and then as a run of 1 + n. The difference leaves out
-  // the event and gives a short kernel's time in a chain. A long one is better judged by its first time,
-  // in which it finds in L2 what the real predecessor left there, less the cost of an event.
+  // An event between two kernels costs about 2 microseconds and stops them from overlapping, which would
+  // drown a short kernel. So a call on small tensors is timed alone and then in a run, and the difference
+  // gives its time in a chain. A run would flatter a call on large ones, which must find in L2 only what its
+  // real predecessor left there. Size decides, and not speed, so that a layer's tactics are all judged alike.
   std::vector<double> profile(std::span<const Call> calls) override {
-    constexpr double kShortMs = 0.016;
     constexpr int kRepeats = 8;
     const ContextScope scope(device_);
     std::vector<int> repeats(calls.size(), 1);
     std::vector<double> times = time_runs(calls, repeats);
-    for (size_t i = 0; i < calls.size(); ++i) repeats[i] += times[i] < kShortMs ? kRepeats : 0;
+    for (size_t i = 0; i < calls.size(); ++i)
+      if (tensor_bytes(calls[i]) <= device_.chip().l2_bytes / 4) repeats[i] += kRepeats;
     if (std::ranges::count(repeats, 1) == std::ssize(repeats)) return times;
 
     const std::vector<double> runs = time_runs(calls, repeats);
     for (size_t i = 0; i < calls.size(); ++i)
-      if (repeats[i] > 1) times[i] = std::max(runs[i] - times[i], runs[i] / 2) / kRepeats;
+      if (repeats[i] > 1) times[i] = std::max(runs[i] - times[i], runs[i] / 4) / kRepeats;
     return times;
   }
 

@@ -27,6 +27,8 @@ struct Instance {
   std::string entry, header, params;
   int threads;
   std::string config, steps;  // The members of Config, and the text of a StepCode.
+  // Left alone, the compiler may save registers by waiting for each load before it starts the next.
+  bool spends_registers = false;
 };
 Source instantiate(const Instance& instance);
 

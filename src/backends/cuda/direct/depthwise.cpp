@@ -35,13 +35,14 @@ std::array<int, 2> patch_of(const Product& product, const Tile& tile) {
 }
 
 std::vector<Tile> tiles_for(const Layer& layer) {
-  constexpr int kWidestWindow = 64, kMostPatchRegisters = 96;
+  constexpr int kWidestWindow = 64, kMostPatchRegisters = 80;
   const Product* product = layer.as<Product>();
   if (product == nullptr || !product->depthwise() || product->transposed || product->matrix ||
       product->packed || product->window.size[1] > kWidestWindow || !why_no_epilogue(layer).empty())
     return {};
   std::vector<Tile> tiles = {{1, 1}};
-  for (const Tile tile : {Tile{1, 2}, {2, 2}, {1, 4}, {2, 4}, {4, 2}, {4, 4}, {7, 2}, {1, 8}}) {
+  // Tall tiles beat wide ones: they need fewer addresses, and give a warp neighbouring pixels.
+  for (const Tile tile : {Tile{1, 2}, {2, 2}, {4, 2}, {7, 2}, {1, 4}}) {
     const auto [rows, columns] = patch_of(*product, tile);
     if (rows * columns * size_of(layer.inputs[0].dtype) <= kMostPatchRegisters) tiles.push_back(tile);
   }

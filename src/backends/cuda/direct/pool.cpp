@@ -66,13 +66,13 @@ class PoolFamily : public StreamingFamily {
     std::vector<Tactic> tactics = tactics_for(layer);
     if (!pool->global) return names_of(tactics);
 
-    // Roughly the rounds of loads that the slowest multiprocessor waits for, and the cost of the reduction.
+    // Waves of blocks, each of which costs a thread's loads and the reduction.
     const View view = view_of(input, typical);
     const auto cost = [&](const Tactic& tactic) {
       const int64_t blocks = view.shape[0] * divide_up(vectors_in(view), tactic.lanes);
-      const int64_t rounds = divide_up(view.shape[2] * view.shape[3], 8 * tactic.threads / tactic.lanes);
-      return divide_up(blocks * tactic.threads, chip.multiprocessors * 1024) * (rounds + 1) * 1024 +
-             tactic.threads;
+      const int64_t loads = divide_up(view.shape[2] * view.shape[3], tactic.threads / tactic.lanes);
+      return divide_up(blocks * tactic.threads, chip.multiprocessors * 1024) *
+             (loads + (tactic.lanes < 8 ? 10 : 8));
     };
     std::ranges::stable_sort(tactics, {}, cost);
     tactics.resize(3);
@@ -88,8 +88,8 @@ class PoolFamily : public StreamingFamily {
                   ? constant("kLanes", tactic.lanes)
                   : constant("kHeight", pool.window.size[0]) + constant("kWidth", pool.window.size[1]) +
                         constant("kCopiesBits", copies_bits(layer));
-    return instantiate(
-        {pool.global ? "global_pool" : "pool", "pool", "PoolParams", tactic.threads, config, steps.text});
+    return instantiate({pool.global ? "global_pool" : "pool", "pool", "PoolParams", tactic.threads, config,
+                        steps.text, true});
   }
 
   std::unique_ptr<CudaKernel> make(const Layer& layer, const std::string& name, Function function,

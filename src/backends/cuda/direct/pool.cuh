@@ -77,7 +77,10 @@ struct Reducer {
     return most;
   }
 
-  OCTAVO_INLINE Value value(int i) const { return kPacked ? element(codes(), i) : values[i]; }
+  OCTAVO_INLINE Value value(int i) const {
+    if constexpr (kPacked) return element(codes(), i);
+    return values[i];
+  }
 
   // From the value over `read` elements to the pool's result.
   static OCTAVO_INLINE float result(const PoolParams& p, Value value, int read, int counted) {

@@ -79,8 +79,8 @@ class ResampleFamily : public StreamingFamily {
     const std::string config =
         walk_config(layer, {0}, walk) + type_alias("Input", device_type(layer.inputs[0].dtype)) +
         constant("kTables", std::ssize(taps)) + constants("kTableLoops", loops) + constants("kTaps", taps);
-    return instantiate(
-        {"resample", "resample", "ResampleParams", kWalkThreads, config, generate_steps(layer).text});
+    return instantiate({"resample", "resample", "ResampleParams", kWalkThreads, config,
+                        generate_steps(layer).text, !copies_bits(layer)});
   }
 
   std::unique_ptr<CudaKernel> make(const Layer& layer, const std::string& tactic, Function function,

@@ -5,7 +5,8 @@
 
 namespace octavo::cuda {
 
-template <class Config>
+// With `whole`, each run is one access. There is then no branch between the taps, so their loads overlap.
+template <class Config, bool whole>
 struct Resampler {
   using T = typename Config::Input;
   static constexpr int n = Config::kRun, kAccess = Config::kLoads[0];
@@ -28,7 +29,9 @@ struct Resampler {
 
   // Once a tap is the fill value nothing more is read, since the input may even be empty.
   OCTAVO_INLINE Vector<T, n> load(const T* from) const {
-    return fills ? Vector<T, n>{} : place.template load<kAccess>(p.input, from);
+    Vector<T, n> run{};
+    if (!fills) run = whole ? load_vector<n>(from) : place.template load<kAccess>(p.input, from);
+    return run;
   }
 
   template <int level>
@@ -37,14 +40,14 @@ struct Resampler {
       const Vector<T, n> run = load(from);
 #pragma unroll
       for (int i = 0; i < n; ++i)
-        y[i] = kIs8Bit<T> ? (element(run, i) - p.zero_point) * p.scale : element(run, i);
+        y[i] = kIs8Bit<T> ? element(run, i, p.zero_point) * p.scale : element(run, i);
     } else if constexpr (Config::kTaps[level] == 1) {
       interpolate<level + 1>(step<level>(from, 0), y);
     } else {
       constexpr int kTaps = Config::kTaps[level];
 #pragma unroll
       for (int i = 0; i < n; ++i) y[i] = 0;
-#pragma unroll(kTaps == 2 || (kTaps <= 4 && level + 1 == Config::kTables) ? kTaps : 1)
+#pragma unroll(whole && (kTaps == 2 || (kTaps <= 4 && level + 1 == Config::kTables)) ? kTaps : 1)
       for (int tap = 0; tap < kTaps; ++tap) {
         const float weight = p.tables[level].weights[entry<level>(tap)];
         float x[n];
@@ -54,11 +57,17 @@ struct Resampler {
       }
     }
   }
+
+  OCTAVO_INLINE void compute(const T* from, float (&y)[n]) {
+    interpolate<0>(from, y);
+#pragma unroll
+    for (int i = 0; i < n; ++i) y[i] = fills ? p.fill : y[i];
+  }
 };
 
 template <class Config, class Steps>
 OCTAVO_INLINE void run_resample(const ResampleParams& p) {
-  using R = Resampler<Config>;
+  using R = Resampler<Config, false>;
   let_next_kernel_start();
   const Place<Config> place(p.loops);
   if (place.count == 0) return;
@@ -74,9 +83,11 @@ OCTAVO_INLINE void run_resample(const ResampleParams& p) {
     place.template store_bits<Steps>(p, run);
   } else {
     float y[R::n];
-    resampler.template interpolate<0>(from, y);
-#pragma unroll
-    for (int i = 0; i < R::n; ++i) y[i] = resampler.fills ? p.fill : y[i];
+    if (place.template is_one_access<R::kAccess>(p.input)) {
+      Resampler<Config, true>{p, place}.compute(from, y);
+    } else {
+      resampler.compute(from, y);
+    }
     place.template store_values<Steps>(p, y);
   }
 }

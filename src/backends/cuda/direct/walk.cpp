@@ -1,6 +1,7 @@
 #include "backends/cuda/direct/walk.h"
 
 #include <bit>
+#include <tuple>
 
 #include "base/text.h"
 
@@ -41,15 +42,15 @@ class Planner {
       if (along == kNone) return;
       const int run = longest_run(merged_[along]);
       walks.push_back(make_walk(along, across, run));
-      if (run > 4) walks.push_back(make_walk(along, across, run / 2));
+      if (run > 4 && walks.size() == 1) walks.push_back(make_walk(along, across, run / 2));
     };
     // Runs along a resampled axis would not share their taps, so there each thread takes one element.
     if (merged_.empty() || !has_table(merged_[0][0])) {
-      const bool other_first = own != kNone && other != kNone && merit(other) > merit(own);
+      const bool other_first = own != kNone && other != kNone && merit(merged_[other]) > merit(merged_[own]);
       add(other_first ? other : own, other_first ? own : other);
       add(other_first ? own : other, other_first ? other : own);
     }
-    if (walks.empty() || !is_aligned(walks[0])) {
+    if (walks.empty() || !is_aligned(walks[0].loops[0], walks[0].run)) {
       Walk singles{.loops = merged_};
       if (merged_.empty() || has_table(merged_[0][0])) singles.loops.insert(singles.loops.begin(), Axes{});
       if (walks.empty() || walks[0].name() != singles.name()) walks.push_back(singles);
@@ -109,18 +110,24 @@ class Planner {
     return static_cast<int>(run);
   }
 
-  // Wide elements fill sectors even one at a time, so runs are best spent on the narrow ones.
-  int64_t merit(int loop) const {
-    size_t narrowest = 8;
-    for (const Operand* operand : operands_)
-      if (access_of(*operand, merged_[loop]) == kContiguous && is_whole(*operand))
-        narrowest = std::min(narrowest, size_of(operand->dtype));
-    return (extent(merged_[loop]) % longest_run(merged_[loop]) == 0 ? 16 : 0) -
-           static_cast<int64_t>(narrowest);
+  // Whether whole runs start at multiples of their length, in the operands that are contiguous along them.
+  bool is_aligned(const Axes& along, int run) const {
+    for (const Operand* operand : operands_) {
+      if (access_of(*operand, along) != kContiguous || !is_whole(*operand)) continue;
+      for (const Axes& axes : merged_)
+        if (axes != along && operand->strides[axes[0]].evaluate(sizes_) % run != 0) return false;
+    }
+    return true;
   }
 
-  bool is_aligned(const Walk& walk) const {
-    return walk.loops.size() == 1 || extent(walk.loops[0]) % walk.run == 0;
+  // Greater is better. Wide elements fill sectors even one at a time, so runs are best spent on narrow ones.
+  // A short axis is best walked whole, as threads then move long stretches of both operands.
+  std::tuple<bool, int, int64_t> merit(const Axes& along) const {
+    size_t narrowest = 8;
+    for (const Operand* operand : operands_)
+      if (access_of(*operand, along) == kContiguous && is_whole(*operand))
+        narrowest = std::min(narrowest, size_of(operand->dtype));
+    return {is_aligned(along, std::min(longest_run(along), 4)), -static_cast<int>(narrowest), -extent(along)};
   }
 
   Walk make_walk(int along, int across, int run) const {

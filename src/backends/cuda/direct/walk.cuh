@@ -35,9 +35,14 @@ struct Place {
     return static_cast<T*>(operand.data) + offset;
   }
 
+  template <int access>
+  OCTAVO_INLINE bool is_one_access(const Walked& operand) const {
+    return n == 1 || (access == kContiguous && operand.aligned && count == n);
+  }
+
   template <int access, class T>
   OCTAVO_INLINE Vector<T, n> load(const Walked& operand, const T* at) const {
-    if (n == 1 || (access == kContiguous && operand.aligned && count == n)) return load_vector<n>(at);
+    if (is_one_access<access>(operand)) return load_vector<n>(at);
     const s64 stride = access == kStrided ? operand.strides[0] : access == kContiguous ? 1 : 0;
     Vector<T, 1> elements[n] = {};
 #pragma unroll
@@ -52,7 +57,7 @@ struct Place {
   template <int access, class T>
   OCTAVO_INLINE void store(const Walked& operand, const Vector<T, n>& run) const {
     T* at = address<T, access>(operand);
-    if (n == 1 || (access == kContiguous && operand.aligned && count == n)) return store_vector(at, run);
+    if (is_one_access<access>(operand)) return store_vector(at, run);
     const s64 stride = access == kContiguous ? 1 : operand.strides[0];
 #pragma unroll
     for (int i = 0; i < n; ++i)

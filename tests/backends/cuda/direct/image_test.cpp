@@ -37,6 +37,10 @@ TEST(GpuPool, GlobalPoolsMatchTheReference) {
     cases.push_back({make_pool({.global = true}, 1, 9, 40, format, {format}, gpu())});
     cases.push_back({make_pool({.average = true, .global = true}, 47, 45, 6, format, {kF32}, gpu())});
   }
+  // One thread's sum is too large for a float.
+  cases.push_back({make_pool({.average = true, .global = true}, 1201, 1201, 1, kShiftedU8, {kF32}, gpu()),
+                   {tactics[0]},
+                   {.batches = {1}}});
   expect_all_match(cases, 3);
 }
 
@@ -60,11 +64,10 @@ Layer with_steps(Layer layer) {
 
 TEST(GpuDepthwise, MatchesTheReference) {
   const std::vector<std::string> small = {"depthwise 1x1", "depthwise 1x2",    "depthwise 2x2",
-                                          "depthwise 1x4", "depthwise 2x4 l1", "depthwise 4x2",
-                                          "depthwise 1x8"};
+                                          "depthwise 1x4", "depthwise 4x2 l1", "depthwise 7x2"};
   std::vector<Case> cases = {
       {depthwise({.channels = 24, .window = square_window(3), .low = 0, .high = 1.5f}),
-       {"depthwise 4x4", "depthwise 7x2"}},
+       {"depthwise 7x2", "depthwise 1x1"}},
       {depthwise({.channels = 7, .window = square_window(5, 2), .input = kF16, .outputs = {kF16}, .low = 0})},
       {with_steps(depthwise({.channels = 18,
                              .window = kLopsided,
