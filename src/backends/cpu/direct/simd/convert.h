@@ -7,7 +7,7 @@ HWY_BEFORE_NAMESPACE();
 namespace octavo::cpu {
 namespace {
 
-template <class T, Combine kCombine>
+template <class T, bool kHasZero, Combine kCombine>
 void load_combined(const Decoding& decoding, const T* from, const float* other, float* to, int64_t count) {
   const Floats scale = splat(decoding.scale);
   const Ints zero = hn::Set(kInts, decoding.zero);
@@ -16,7 +16,7 @@ void load_combined(const Decoding& decoding, const T* from, const float* other, 
     if constexpr (hwy::IsFloat<T>()) {
       x = load_floats(source);
     } else {
-      x = hn::ConvertTo(kFloats, widen(source) - zero);
+      x = hn::ConvertTo(kFloats, kHasZero ? widen(source) - zero : widen(source));
     }
     if constexpr (kCombine == Combine::kNone) x = x * scale;
     if constexpr (kCombine == Combine::kAdd) x = load_floats(other + i) + x * scale;
@@ -31,19 +31,19 @@ void load_combined(const Decoding& decoding, const T* from, const float* other, 
   if (i < count) convert(Padded<T>(from + i, count - i).values, i);
 }
 
-template <class T>
+template <class T, bool kHasZero = true>
 void load_as(const Decoding& decoding, const void* source, Combine combine, const float* other, float* to,
              int64_t count) {
   const auto* from = static_cast<const T*>(source);
   switch (combine) {
     case Combine::kNone:
-      return load_combined<T, Combine::kNone>(decoding, from, other, to, count);
+      return load_combined<T, kHasZero, Combine::kNone>(decoding, from, other, to, count);
     case Combine::kAdd:
-      return load_combined<T, Combine::kAdd>(decoding, from, other, to, count);
+      return load_combined<T, kHasZero, Combine::kAdd>(decoding, from, other, to, count);
     case Combine::kMul:
-      return load_combined<T, Combine::kMul>(decoding, from, other, to, count);
+      return load_combined<T, kHasZero, Combine::kMul>(decoding, from, other, to, count);
     case Combine::kFused:
-      return load_combined<T, Combine::kFused>(decoding, from, other, to, count);
+      return load_combined<T, kHasZero, Combine::kFused>(decoding, from, other, to, count);
   }
 }
 
@@ -51,8 +51,10 @@ inline void load_array(const Decoding& decoding, const void* from, Combine combi
                        float* to, int64_t count) {
   switch (decoding.dtype) {
     case DType::kUInt8:
+      if (decoding.zero == 0) return load_as<uint8_t, false>(decoding, from, combine, other, to, count);
       return load_as<uint8_t>(decoding, from, combine, other, to, count);
     case DType::kInt8:
+      if (decoding.zero == 0) return load_as<int8_t, false>(decoding, from, combine, other, to, count);
       return load_as<int8_t>(decoding, from, combine, other, to, count);
     case DType::kInt32:
       return load_as<int32_t>(decoding, from, combine, other, to, count);
@@ -62,47 +64,63 @@ inline void load_array(const Decoding& decoding, const void* from, Combine combi
 }
 
 #if OCTAVO_WIDE_X86
-// The low bytes of four vectors whose lanes, plus `offset`, are within 0 to 255. The packs work within each
-// 128 bits, and the permutation undoes that.
-HWY_INLINE auto pack_bytes(Ints a, Ints b, Ints c, Ints d, int16_t offset) {
+
+// Saturates 32-bit values that were packed in pairs of vectors. The packs work within each 128 bits, and the
+// permutation undoes that.
+HWY_INLINE Bytes pack_bytes(Words first, Words second) {
 #if HWY_TARGET == HWY_AVX2
-  const __m256i add = _mm256_set1_epi16(offset);
-  const __m256i bytes = _mm256_packus_epi16(_mm256_add_epi16(_mm256_packs_epi32(a.raw, b.raw), add),
-                                            _mm256_add_epi16(_mm256_packs_epi32(c.raw, d.raw), add));
-  return hn::Vec256<uint8_t>{_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
+  const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+  return Bytes{_mm256_permutevar8x32_epi32(_mm256_packus_epi16(first.raw, second.raw), order)};
 #else
-  const __m512i add = _mm512_set1_epi16(offset);
-  const __m512i bytes = _mm512_packus_epi16(_mm512_add_epi16(_mm512_packs_epi32(a.raw, b.raw), add),
-                                            _mm512_add_epi16(_mm512_packs_epi32(c.raw, d.raw), add));
   const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-  return hn::Vec512<uint8_t>{_mm512_permutexvar_epi32(order, bytes)};
+  return Bytes{_mm512_permutexvar_epi32(order, _mm512_packus_epi16(first.raw, second.raw))};
 #endif
 }
+
+// Clamps bytes rather than floats, which halves the work. NaN and values beyond INT32 convert to the lowest
+// integer, so if that turns up, nothing counts as done. Returns how many elements are.
+HWY_INLINE int64_t store_tame_codes(const Encoding& encoding, const float* from, uint8_t* to, int64_t count,
+                                    uint8_t flip) {
+  const int offset = encoding.zero + flip;
+  const auto code = [&](float steps) HWY_ATTR {
+    return hn::Set(kBytes, static_cast<uint8_t>(_mm_cvtss_si32(_mm_set_ss(steps)) + offset));
+  };
+  const Bytes low = code(encoding.low), high = code(encoding.high), flips = hn::Set(kBytes, flip);
+  const Floats inverse = splat(encoding.inverse_scale);
+  const Words offsets = hn::Set(kWords, static_cast<int16_t>(offset));
+  Words least = hn::Zero(kWords);
+  const auto words = [&](int64_t i) HWY_ATTR {
+    const Words steps = hn::ReorderDemote2To(kWords, nearest(load_floats(from + i) * inverse),
+                                             nearest(load_floats(from + i + kLanes) * inverse));
+    least = hn::Min(least, steps);
+    return hn::SaturatedAdd(steps, offsets);
+  };
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    const Bytes codes = pack_bytes(words(i), words(i + 2 * kLanes));
+    hn::StoreU(hn::Xor(hn::Min(hn::Max(codes, low), high), flips), kBytes, to + i);
+  }
+  return hn::AllFalse(kWords, hn::Eq(least, hn::Set(kWords, INT16_MIN))) ? i : 0;
+}
+
 #endif
 
 // Signed codes are made as unsigned ones 128 higher, and then have their top bit flipped.
 inline void store_codes(const Encoding& encoding, const float* from, uint8_t* to, int64_t count) {
   const uint8_t flip = encoding.dtype == DType::kInt8 ? 128 : 0;
-  const int offset = encoding.zero + flip;
-  const Floats inverse = splat(encoding.inverse_scale), low = splat(encoding.low),
-               high = splat(encoding.high);
-  const auto steps = [&](int64_t i) HWY_ATTR {
-    const Floats y = load_floats(from + i) * inverse;
-    return nearest(hn::IfThenZeroElse(hn::IsNaN(y), clamp(y, low, high)));
-  };
   int64_t i = 0;
 #if OCTAVO_WIDE_X86
-  constexpr hn::ScalableTag<uint8_t> kBytes;
-  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
-    const auto bytes =
-        pack_bytes(steps(i), steps(i + kLanes), steps(i + 2 * kLanes), steps(i + 3 * kLanes), offset);
-    hn::StoreU(hn::Xor(bytes, hn::Set(kBytes, flip)), kBytes, to + i);
-  }
+  i = store_tame_codes(encoding, from, to, count, flip);
 #endif
   constexpr hn::Rebind<uint8_t, decltype(kInts)> kCodes;
+  const Floats inverse = splat(encoding.inverse_scale), low = splat(encoding.low),
+               high = splat(encoding.high);
+  const Ints offset = hn::Set(kInts, encoding.zero + flip);
   for (; i < count; i += kLanes) {
-    const auto bytes = hn::DemoteTo(kCodes, steps(i) + hn::Set(kInts, offset));
-    store_first(hn::Xor(bytes, hn::Set(kCodes, flip)), kCodes, to + i, count - i);
+    const Floats y = load_floats(from + i) * inverse;
+    const Ints steps = nearest(hn::IfThenZeroElse(hn::IsNaN(y), clamp(y, low, high)));
+    store_first(hn::Xor(hn::DemoteTo(kCodes, steps + offset), hn::Set(kCodes, flip)), kCodes, to + i,
+                count - i);
   }
 }
 
@@ -150,8 +168,6 @@ inline void look_up(const uint8_t* table, const uint8_t* from, uint8_t* to, int6
   // A byte shuffle looks up 16 entries, and gives 0 where the index is negative. Each half of the table is
   // kept as the differences of its eight parts: an index that drops by 16 each time then collects, by
   // exclusive or, all parts up to its own.
-  constexpr hn::ScalableTag<uint8_t> kBytes;
-  using Bytes = hn::Vec<decltype(kBytes)>;
   Bytes parts[16];
   for (int p = 0; p < 16; ++p) {
     parts[p] = hn::LoadDup128(kBytes, table + 16 * p);

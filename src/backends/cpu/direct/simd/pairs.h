@@ -19,9 +19,6 @@ struct Panel {
 #if OCTAVO_WIDE_X86
 
 constexpr int kRun = 4;
-constexpr hn::ScalableTag<int16_t> kWords;
-constexpr hn::ScalableTag<uint8_t> kBytes;
-using Words = hn::Vec<decltype(kWords)>;
 
 HWY_INLINE Words splat_words(int value) { return hn::Set(kWords, static_cast<int16_t>(value)); }
 
@@ -95,8 +92,6 @@ class CodeWriter {
   }
 
  private:
-  using Bytes = hn::Vec<decltype(kBytes)>;
-
   Words offset_;
   Bytes low_, high_, flip_;
 };

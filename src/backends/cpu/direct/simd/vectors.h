@@ -25,6 +25,13 @@ using Ints = hn::Vec<decltype(kInts)>;
 constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 constexpr int64_t kVectorBytes = kLanes * sizeof(float);
 
+#if OCTAVO_WIDE_X86
+constexpr hn::ScalableTag<int16_t> kWords;
+constexpr hn::ScalableTag<uint8_t> kBytes;
+using Words = hn::Vec<decltype(kWords)>;
+using Bytes = hn::Vec<decltype(kBytes)>;
+#endif
+
 HWY_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Floats load_floats(const float* from) { return hn::LoadU(kFloats, from); }
