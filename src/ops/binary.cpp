@@ -174,7 +174,7 @@ Definition binary(std::string_view name, QuantRole role = QuantRole::kFloat,
 void import_pow(Import& node) {
   const DType dtype = node.value(node.input(0)).dtype;
   if (is_float(dtype) && !is_float(node.value(node.input(1)).dtype)) {
-    node.inputs[1] = node.step("Cast", {node.input(1)}, {{{"to", static_cast<int64_t>(dtype)}}});
+    node.inputs[1] = node.cast_to(node.input(1), dtype);
   }
   node.keep();
 }
@@ -256,8 +256,8 @@ void define_binary(Catalog& catalog) {
                                                        [](Import& node) { import_chain(node, "Min"); })),
                      variadic(binary<Binary{Fn::kMax}>("Max", kRequantizes,
                                                        [](Import& node) { import_chain(node, "Max"); })),
-                     variadic({{.name = "Sum", .import = [](Import& node) { import_chain(node, "Add"); }}}),
-                     variadic({{.name = "Mean", .import = import_mean}}),
+                     spelled_out("Sum", kAnyNumber, [](Import& node) { import_chain(node, "Add"); }),
+                     spelled_out("Mean", kAnyNumber, import_mean),
                      binary<Binary{Fn::kEqual}>("Equal"),
                      binary<Binary{Fn::kLess}>("Less"),
                      binary<Binary{Fn::kLessOrEqual}>("LessOrEqual"),
@@ -265,7 +265,7 @@ void define_binary(Catalog& catalog) {
                      binary<Binary{.fn = Fn::kLessOrEqual, .swapped = true}>("GreaterOrEqual"),
                      binary<Binary{.fn = Fn::kMin, .logical = true}>("And"),
                      binary<Binary{.fn = Fn::kMax, .logical = true}>("Or"),
-                     {{.name = "Xor", .max_inputs = 2, .import = import_xor}},
+                     spelled_out("Xor", 2, import_xor),
                      {{"Where", 3, 3, kFloat, infer_where, reference_where, nullptr, elementwise_where}},
                  });
 }

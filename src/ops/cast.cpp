@@ -63,7 +63,7 @@ DType dtype_from_onnx(int64_t number) {
 
 void define_cast(Catalog& catalog) {
   catalog.push_back({{"Cast", 1, 1, QuantRole::kFloat, infer_cast, reference_cast, import_cast}, "to"});
-  catalog.push_back({{.name = "CastLike", .max_inputs = 2, .import = import_cast_like}});
+  catalog.push_back(spelled_out("CastLike", 2, import_cast_like));
 }
 
 }  // namespace octavo

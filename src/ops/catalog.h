@@ -19,21 +19,31 @@ struct Definition {
 
 using Catalog = std::vector<Definition>;
 
+// An operator that never stands in a graph, because `hook` adds others in its place.
+inline Definition spelled_out(std::string_view name, int max_inputs, void (*hook)(Import&)) {
+  return {{.name = name, .max_inputs = max_inputs, .import = hook}};
+}
+
 // Null if Octavo lacks it.
 const Definition* find_definition(std::string_view name);
 
 void define_binary(Catalog& catalog);
 void define_cast(Catalog& catalog);
+void define_composites(Catalog& catalog);
 void define_concat(Catalog& catalog);
 void define_constants(Catalog& catalog);
 void define_convolutions(Catalog& catalog);
+void define_expansions(Catalog& catalog);
 void define_gather(Catalog& catalog);
 void define_matrix_products(Catalog& catalog);
 void define_normalizations(Catalog& catalog);
+void define_pad(Catalog& catalog);
 void define_pools(Catalog& catalog);
+void define_qlinear(Catalog& catalog);
 void define_quantizers(Catalog& catalog);
 void define_reductions(Catalog& catalog);
 void define_reshapes(Catalog& catalog);
+void define_resize(Catalog& catalog);
 void define_slices(Catalog& catalog);
 void define_softmax(Catalog& catalog);
 void define_transposes(Catalog& catalog);

@@ -112,11 +112,11 @@ void import_size(Import& node) {
 void define_constants(Catalog& catalog) {
   catalog.insert(catalog.end(),
                  {
-                     {{.name = "Constant", .min_inputs = 0, .max_inputs = 0, .import = import_constant}},
+                     spelled_out("Constant", 0, import_constant),
                      {{"ConstantOfShape", 1, 1, QuantRole::kFloat, infer_filled, reference_filled}, "value"},
                      {{"Range", 3, 3, QuantRole::kFloat, infer_range, reference_range}},
                      {{"Shape", 1, 1, QuantRole::kFloat, infer_shape, reference_shape}, "end start"},
-                     {{.name = "Size", .import = import_size}},
+                     spelled_out("Size", 1, import_size),
                  });
 }
 

@@ -145,11 +145,20 @@ ValueId Import::scalar(float number, ValueId like) {
   return constant("constant", cast(float_tensor({}, {number}), scope_.graph.value(like).dtype));
 }
 
+ValueId Import::cast_to(ValueId id, DType dtype) {
+  return value(id).dtype == dtype ? id : step("Cast", {id}, {{{"to", static_cast<int64_t>(dtype)}}});
+}
+
 ValueId Import::step(std::string_view op, std::vector<ValueId> arguments, Attributes with) {
+  return step_with_outputs(op, std::move(arguments), std::move(with))[0];
+}
+
+std::vector<ValueId> Import::step_with_outputs(std::string_view op, std::vector<ValueId> arguments,
+                                               Attributes with) {
   std::string name = fresh_name(fmt::format("{}/{}", name_, op), scope_.node_names);
   std::vector<std::string> outputs(find_definition(op)->outputs);
   for (std::string& output : outputs) output = fresh_value_name(fmt::format("{}_output", op));
-  return add(make_node(op, std::move(name), std::move(arguments), std::move(with)), outputs)[0];
+  return add(make_node(op, std::move(name), std::move(arguments), std::move(with)), outputs);
 }
 
 ValueId Import::main_step(std::string_view op, std::vector<ValueId> arguments, Attributes with) {

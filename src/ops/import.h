@@ -46,9 +46,13 @@ class Import {
   ValueId integers(const std::string& role, const Extents& values);
   // A scalar with the type of `like`.
   ValueId scalar(float number, ValueId like);
+  // `id` itself if it has that type.
+  ValueId cast_to(ValueId id, DType dtype);
 
   // Adds a node on the way to the result.
   ValueId step(std::string_view op, std::vector<ValueId> arguments, Attributes with = {});
+  std::vector<ValueId> step_with_outputs(std::string_view op, std::vector<ValueId> arguments,
+                                         Attributes with = {});
   // The same for the one that does the main work, which keeps the user's name.
   ValueId main_step(std::string_view op, std::vector<ValueId> arguments, Attributes with = {});
   // Adds the node that writes the file's `output`. It gets the user's name if no other has.

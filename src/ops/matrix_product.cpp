@@ -52,7 +52,7 @@ void infer_gemm(Inference& node) {
   const Value& b = *node.inputs[1];
   require_number(a);
   require_type(b, a.dtype);
-  require_rank(a, 2, 2);
+  if (a.rank() != 2) unsupported("a Gemm whose first input is not a matrix, as with " + describe(a));
   require_rank(b, 2, 2);
   // Refuse other types now, and not when it runs.
   node.attributes.real("alpha", 1);

@@ -74,9 +74,22 @@ void reference_global(const Attributes& /*attributes*/, Inputs inputs, Outputs o
   store(std::move(y), outputs[0]);
 }
 
+// Before opset 22, ONNX's own shape rule let ceil_mode add a window that starts beyond the data, though no
+// runtime computes it. Leaving out a ceil_mode that changes nothing keeps the two in agreement.
+void import_pool(Import& node) {
+  const Value input = node.value(node.input(0));
+  require_rank(input, 3, kAnyNumber);
+  Attributes rounding_down = node.attributes;
+  rounding_down.values.erase("ceil_mode");
+  if (slide_pool(rounding_down, input.shape).output == slide_pool(node.attributes, input.shape).output) {
+    node.attributes = rounding_down;
+  }
+  node.keep();
+}
+
 void import_max_pool(Import& node) {
   node.take_integer("storage_order", 0);  // It concerns only the indices, which are dropped.
-  node.keep();
+  import_pool(node);
 }
 
 }  // namespace
@@ -85,8 +98,9 @@ void define_pools(Catalog& catalog) {
   catalog.push_back(
       {{"MaxPool", 1, 1, QuantRole::kMoves, infer_pool<false>, reference_pool<false>, import_max_pool},
        "auto_pad ceil_mode dilations kernel_shape pads strides"});
-  catalog.push_back({{"AveragePool", 1, 1, QuantRole::kRequantizes, infer_pool<true>, reference_pool<true>},
-                     "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"});
+  catalog.push_back(
+      {{"AveragePool", 1, 1, QuantRole::kRequantizes, infer_pool<true>, reference_pool<true>, import_pool},
+       "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"});
   catalog.push_back(
       {{"GlobalMaxPool", 1, 1, QuantRole::kMoves, infer_global<false>, reference_global<false>}});
   catalog.push_back(

@@ -95,11 +95,6 @@ void refuse_blocks(Import& node) {
   if (node.take_integer("block_size", 0) != 0) unsupported("quantization in blocks");
 }
 
-ValueId cast_to(Import& node, ValueId id, DType dtype) {
-  return node.value(id).dtype == dtype ? id
-                                       : node.step("Cast", {id}, {{{"to", static_cast<int64_t>(dtype)}}});
-}
-
 void import_quantize(Import& node) {
   refuse_blocks(node);
   node.take_integer("saturate", 1);   // It concerns only 8-bit floats.
@@ -116,7 +111,7 @@ void import_quantize(Import& node) {
   // At kOpset the two have one type.
   if (node.value(node.input(0)).dtype != scale.dtype) {
     require_float(scale);
-    for (const size_t index : {0, 1}) node.inputs[index] = cast_to(node, node.input(index), DType::kFloat32);
+    for (const size_t index : {0, 1}) node.inputs[index] = node.cast_to(node.input(index), DType::kFloat32);
   }
   node.finish("QuantizeLinear", node.inputs, node.attributes);
 }
@@ -124,7 +119,7 @@ void import_quantize(Import& node) {
 void import_dequantize(Import& node) {
   refuse_blocks(node);
   if (const int64_t type = node.take_integer("output_dtype", 0); type != 0) {
-    node.set_input(1, cast_to(node, node.input(1), dtype_from_onnx(type)));
+    node.set_input(1, node.cast_to(node.input(1), dtype_from_onnx(type)));
   }
   node.finish("DequantizeLinear", node.inputs, node.attributes);
 }
@@ -161,8 +156,8 @@ void define_quantizers(Catalog& catalog) {
           {{"DequantizeLinear", 2, 3, kQuantizer, infer_dequantize, reference_dequantize, import_dequantize},
            "axis"},
           {{"DynamicQuantizeLinear", 1, 1, kFloat, infer_dynamic, reference_dynamic}, "", 3},
-          {{.name = "com.microsoft.QuantizeLinear", .max_inputs = 3, .import = import_quantize}},
-          {{.name = "com.microsoft.DequantizeLinear", .max_inputs = 3, .import = import_dequantize}},
+          spelled_out("com.microsoft.QuantizeLinear", 3, import_quantize),
+          spelled_out("com.microsoft.DequantizeLinear", 3, import_dequantize),
       });
 }
 

@@ -125,7 +125,7 @@ void define_reshapes(Catalog& catalog) {
                      {{"Flatten", 1, 1, kMoves, infer_flatten, reference_copy}, "axis"},
                      {{"Squeeze", 1, 2, kMoves, infer_squeeze, reference_copy, import_squeeze}},
                      {{"Unsqueeze", 2, 2, kMoves, infer_unsqueeze, reference_copy, import_axes}},
-                     {{.name = "Dropout", .max_inputs = 3, .import = import_dropout}},
+                     spelled_out("Dropout", 3, import_dropout),
                  });
 }
 

@@ -150,7 +150,7 @@ std::optional<Slicing> slicing_of(const Graph& graph, const Node& node) {
 
 void define_slices(Catalog& catalog) {
   catalog.push_back({{"Slice", 3, 5, QuantRole::kMoves, infer_slice, reference_slice, import_slice}});
-  catalog.push_back({{.name = "Split", .max_inputs = 2, .import = import_split}});
+  catalog.push_back(spelled_out("Split", 2, import_split));
 }
 
 }  // namespace octavo

@@ -98,8 +98,8 @@ void define_transposes(Catalog& catalog) {
   catalog.push_back(
       {{"Transpose", 1, 1, QuantRole::kMoves, infer_transpose, reference_transpose, import_transpose},
        "perm"});
-  catalog.push_back({{.name = "DepthToSpace", .import = import_depth_to_space}});
-  catalog.push_back({{.name = "SpaceToDepth", .import = import_space_to_depth}});
+  catalog.push_back(spelled_out("DepthToSpace", 1, import_depth_to_space));
+  catalog.push_back(spelled_out("SpaceToDepth", 1, import_space_to_depth));
 }
 
 }  // namespace octavo

@@ -1,0 +1,2 @@
+add_executable(reference_runner main.cpp)
+target_link_libraries(reference_runner PRIVATE octavo_onnx)
