@@ -124,25 +124,76 @@ FLOAT_FORMS = [
     single(13, "Conv", IMAGE, floats(6, 2, 3, 2), floats(6), group=2, dilations=[2, 1], pads=[0, 2, 1, 0]),
     single(13, "Conv", IMAGE, floats(3, 4, 4, 3), auto_pad="SAME_LOWER", strides=[2, 3]),
     single(13, "Conv", floats(2, 3, 11), floats(4, 3, 4), auto_pad="SAME_UPPER"),
-    single(13, "ConvTranspose", IMAGE, floats(4, 3, 3, 3), floats(6), group=2, strides=[2, 3], output_padding=[1, 2]),
+    single(
+        13,
+        "ConvTranspose",
+        IMAGE,
+        floats(4, 3, 3, 3),
+        floats(6),
+        group=2,
+        strides=[2, 3],
+        output_padding=[1, 2],
+    ),
     single(13, "ConvTranspose", IMAGE, floats(4, 2, 3, 4), auto_pad="SAME_UPPER", strides=[2, 2]),
     single(13, "ConvTranspose", IMAGE, floats(4, 2, 3, 4), auto_pad="SAME_LOWER", strides=[2, 2]),
     single(13, "ConvTranspose", IMAGE, floats(4, 2, 3, 3), output_shape=[14, 12], strides=[2, 2]),
     single(12, "MaxPool", IMAGE, kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1),
-    single(19, "AveragePool", IMAGE, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1, count_include_pad=1),
+    single(
+        19,
+        "AveragePool",
+        IMAGE,
+        kernel_shape=[3, 3],
+        strides=[2, 2],
+        pads=[1] * 4,
+        ceil_mode=1,
+        count_include_pad=1,
+    ),
     single(13, "Softplus", floats(3, 4) * 100),
     single(13, MICROSOFT + "Gelu", IMAGE),
     single(13, MICROSOFT + "BiasGelu", IMAGE, floats(6)),
     single(13, MICROSOFT + "FastGelu", IMAGE, floats(6)),
     single(13, MICROSOFT + "QuickGelu", IMAGE),
     single(13, MICROSOFT + "FusedConv", IMAGE, floats(3, 4, 3, 3), floats(3), activation="Relu"),
-    single(13, MICROSOFT + "FusedConv", IMAGE, floats(3, 4, 1, 1), None, floats(2, 3, 7, 6), activation="Clip", activation_params=[0.0, 1.0]),
-    single(13, MICROSOFT + "DynamicQuantizeMatMul", IMAGE, codes(np.int8, 6, 3) // 2, *s8([0.01, 0.02, 0.03], [0, 1, -2]), floats(3)),
-    single(13, MICROSOFT + "MatMulIntegerToFloat", codes(np.uint8, 3, 6), codes(np.uint8, 6, 2), reals(0.1), reals(0.01, 0.02), u8(1, 7)[1]),
+    single(
+        13,
+        MICROSOFT + "FusedConv",
+        IMAGE,
+        floats(3, 4, 1, 1),
+        None,
+        floats(2, 3, 7, 6),
+        activation="Clip",
+        activation_params=[0.0, 1.0],
+    ),
+    single(
+        13,
+        MICROSOFT + "DynamicQuantizeMatMul",
+        IMAGE,
+        codes(np.int8, 6, 3) // 2,
+        *s8([0.01, 0.02, 0.03], [0, 1, -2]),
+        floats(3),
+    ),
+    single(
+        13,
+        MICROSOFT + "MatMulIntegerToFloat",
+        codes(np.uint8, 3, 6),
+        codes(np.uint8, 6, 2),
+        reals(0.1),
+        reals(0.01, 0.02),
+        u8(1, 7)[1],
+    ),
     single(13, MICROSOFT + "QuantizeLinear", IMAGE, *s8(0.02, 3)),
     single(13, MICROSOFT + "DequantizeLinear", codes(np.int8, 3, 4), *s8(0.02, 3)),
-    single(13, "ConvInteger", codes(np.uint8, 2, 4, 5, 5), codes(np.uint8, 4, 2, 3, 3), u8(1, 9)[1], u8(1, 120)[1], group=2, pads=[1] * 4),
-]  # fmt: skip
+    single(
+        13,
+        "ConvInteger",
+        codes(np.uint8, 2, 4, 5, 5),
+        codes(np.uint8, 4, 2, 3, 3),
+        u8(1, 9)[1],
+        u8(1, 120)[1],
+        group=2,
+        pads=[1] * 4,
+    ),
+]
 
 CODES = (codes(np.uint8, 2, 4, 7, 6), *u8(0.05, 120))
 OTHER = (codes(np.uint8, 1, 4, 1, 1), *u8(0.03, 100))
@@ -166,11 +217,15 @@ QUANTIZED_FORMS = [
     single(13, MICROSOFT + "QLinearSigmoid", *CODES, *u8(1 / 256, 0)),
     single(13, MICROSOFT + "QLinearSigmoid", codes(np.int8, 9), *s8(0.05, 0), *s8(1 / 256, -128)),
     single(13, MICROSOFT + "QLinearLeakyRelu", *CODES, *u8(0.03, 40), alpha=0.2),
-    single(13, MICROSOFT + "QLinearAveragePool", *CODES, *u8(0.04, 125), kernel_shape=[3, 2], pads=[1, 0, 1, 1]),
-    single(13, MICROSOFT + "QLinearAveragePool", *CODES, *u8(0.04, 125), kernel_shape=[3, 2], channels_last=1),
+    single(
+        13, MICROSOFT + "QLinearAveragePool", *CODES, *u8(0.04, 125), kernel_shape=[3, 2], pads=[1, 0, 1, 1]
+    ),
+    single(
+        13, MICROSOFT + "QLinearAveragePool", *CODES, *u8(0.04, 125), kernel_shape=[3, 2], channels_last=1
+    ),
     single(13, MICROSOFT + "QLinearGlobalAveragePool", *CODES, *u8(0.01, 125), channels_last=0),
     single(13, MICROSOFT + "QLinearGlobalAveragePool", *CODES, *u8(0.01, 125), channels_last=1),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize("builder", FLOAT_FORMS)

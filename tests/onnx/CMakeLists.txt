@@ -1,0 +1,1 @@
+octavo_tests(onnx octavo_onnx)

@@ -1,0 +1,1 @@
+octavo_tests(ops octavo_ops)
