@@ -71,6 +71,8 @@ EngineFile make_lasting_part(const ModelReader& read, const BuildOptions& option
   quantize.ranges = options.ranges;
   quantize.as_read = options.ranges.empty() ? nullptr : &as_read;
   quantize.symmetric = options.symmetric;
+  for (const auto& [name, format] : options.io_formats)
+    if (format.dtype) quantize.io_types[name] = *format.dtype;
   place_roundings(graph, precision, quantize, options, backend);
 
   EngineFile file;
