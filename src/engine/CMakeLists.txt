@@ -1,1 +1,1 @@
-octavo_module(engine octavo_quantize octavo_onnx)
+octavo_module(engine octavo_quantize octavo_onnx octavo_data)
