@@ -3,16 +3,40 @@
 
 #include <gtest/gtest.h>
 
-#include "backends/cpu/isa.h"
+#include "backends/cpu/dense/dense.h"
+#include "backends/cpu/direct/direct.h"
 #include "support/kernel_tester.h"
 
 namespace octavo::testing {
+
+// The CPU back end, listing also the dense tactics that it expects to be slow.
+class ExhaustiveBackend : public Backend {
+ public:
+  ExhaustiveBackend(int threads, cpu::Isa isa) : isa_(isa), real_(make_cpu_backend(threads, isa)) {}
+
+  Candidates candidates(const Layer& layer, const Bindings& typical) const override {
+    return cpu::is_direct(layer) ? real_->candidates(layer, typical)
+                                 : cpu::dense_candidates(layer, typical, isa_, INFINITY);
+  }
+  const BackendTraits& traits() const override { return real_->traits(); }
+  bool packs_input(const Layer& layer) const override { return real_->packs_input(layer); }
+  std::unique_ptr<Kernel> prepare(const Layer& layer, const std::string& tactic) override {
+    return real_->prepare(layer, tactic);
+  }
+  std::shared_ptr<void> allocate(size_t bytes) override { return real_->allocate(bytes); }
+  std::unique_ptr<Queue> make_queue() override { return real_->make_queue(); }
+
+ private:
+  cpu::Isa isa_;
+  std::shared_ptr<Backend> real_;
+};
 
 class AtEveryLevel : public ::testing::TestWithParam<cpu::Isa> {
  protected:
   void SetUp() override {
     if (GetParam() > cpu::host_isa()) GTEST_SKIP() << "this processor lacks " << cpu::isa_name(GetParam());
-    for (int threads = 1; threads <= 3; ++threads) backends_.push_back(make_cpu_backend(threads, GetParam()));
+    for (int threads = 1; threads <= 3; ++threads)
+      backends_.push_back(std::make_shared<ExhaustiveBackend>(threads, GetParam()));
   }
 
   Backend& backend(int threads = 1) const { return *backends_[threads - 1]; }

@@ -181,6 +181,38 @@ TEST_P(CpuProduct, RandomGeometries) {
   }
 }
 
+TEST_P(CpuProduct, TransposedWindowsThatDoNotOverlap) {
+  for (const Format& input : {Format{}, kSigned, kFloat}) {
+    for (const int filters : {1, 3, 7, 8}) {
+      for (const std::array size : {std::array{2, 2}, {1, 3}, {4, 2}}) {
+        ProductSpec spec{.height = 5,
+                         .width = 14,
+                         .channels = 13,
+                         .filters = filters,
+                         .window = {.size = size, .stride = size},
+                         .transposed = true,
+                         .input = input,
+                         .outputs = {kFloat}};
+        spec.weight_zero = spec.runtime_zero_point = filters == 3 && is_8bit(input.dtype);
+        expect_right(spec);
+        spec.outputs = {{DType::kUInt8, 40, 2}}, spec.residual = kSigned;
+        expect_right(spec);
+      }
+    }
+  }
+}
+
+TEST_P(CpuProduct, TheBestGuessIsListedAtAnyShape) {
+  const auto real = make_cpu_backend(1, GetParam());
+  const Layer layer =
+      product({.height = 28, .width = 28, .channels = 128, .filters = 128, .window = square_window(3)});
+  for (const int64_t batch : {0, 1, 64}) {
+    const Bindings typical{{"batch", batch}};
+    EXPECT_EQ(real->candidates(layer, typical).tactics.at(0),
+              backend().candidates(layer, typical).tactics.at(0));
+  }
+}
+
 TEST_P(CpuProduct, ZeroPointsOfWeightsAndAtRunTime) {
   for (const Format& input : {Format{}, kSigned})
     for (const bool at_run_time : {false, true})

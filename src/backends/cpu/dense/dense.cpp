@@ -49,28 +49,35 @@ bool is_valid(const Tactic& tactic, const Product& product) {
   return tactic.winograd == 0 || suits_winograd(product, tactic.winograd);
 }
 
-// Rough nanoseconds for one filter, from rates measured on Zen 3 and Emerald Rapids. It only orders the list.
+// Multiplications in a nanosecond. The further the zero point is from 0, the louder the raw codes are, and
+// the more evenly the centred ones fall on both sides.
+double guarded_rate(const Multiplier& multiplier, const Layer& layer) {
+  const bool known = layer.as<Product>()->zero_point_input == kNone;
+  const double zero = known ? std::min<int>(flipped_zero(multiplied_input(layer)), 128) : 64;
+  return multiplier.format == WeightFormat::kInt8Plus128 ? 65 + 0.3 * zero : 120 - 0.5 * zero;
+}
+
+// Rough nanoseconds for one filter, from rates measured on Zen 3 and Emerald Rapids.
 double estimated_cost(const Tactic& tactic, const Layer& layer, const Image& output) {
   const Product& product = *layer.as<Product>();
   const Multiplier& multiplier = *tactic.multiplier;
-  const bool wide = multiplier.columns == kMaxColumns;
-  const double filters = product.filters(), channels = product.group_channels();
-  const double per_word = wide ? 1.0 / 140 : 1.0 / 72;
+  const double per_word = multiplier.columns == kMaxColumns ? 1.0 / 140 : 1.0 / 72;
+  const double filters = round_up(product.filters() / product.groups, 8), channels = product.group_channels();
   if (tactic.winograd != 0) {
-    const int64_t tiles =
+    const double tiles =
         output.batch * divide_up(output.height, tactic.winograd) * divide_up(output.width, tactic.winograd);
     const double points = (tactic.winograd + 2) * (tactic.winograd + 2);
     const double per_point = channels * (per_word + 0.08 / filters) + 0.15, fetching = 0.12 * channels;
-    return points * (static_cast<double>(tiles) * per_point + fetching);
+    return points * (tiles * per_point + fetching);
   }
-  const double values =
-      static_cast<double>(output.pixels()) * channels * product.window.size[0] * product.window.size[1];
-  if (!multiplier.guard) return values * (multiplier.format == WeightFormat::kInt8 ? per_word / 2 : per_word);
-  // Pictures fill their range, and a short row leaves little to gain.
-  if (channels <= 4 || product.weights.size() / product.filters() < 24) return values * 2 * per_word;
-  const bool centred = multiplier.format == WeightFormat::kInt8Plus128;
-  const bool suits = centred == (flipped_zero(multiplied_input(layer)) > 24);
-  return values * ((suits ? centred ? 1.0 / 105 : 1.0 / 120 : 1.0 / 60) + 0.05 / filters);
+  const int64_t depth = product.weights.size() / product.filters();
+  double per_pixel = depth * (multiplier.format == WeightFormat::kInt8 ? per_word / 2 : per_word);
+  if (multiplier.guard) {
+    // Pictures fill their range, which leaves the guard nothing to gain.
+    const double rate = product.channels() <= kMaxPlanes ? 45 : guarded_rate(multiplier, layer);
+    per_pixel = round_up(depth, 8) / rate + (0.05 * round_up(depth, 32) + 2) / filters + 0.03;
+  }
+  return output.pixels() * per_pixel;
 }
 
 }  // namespace
@@ -81,21 +88,16 @@ bool dense_packs_input(const Layer& layer) {
   return product != nullptr && !product->matrix && product->channels() <= kMaxPlanes;
 }
 
-Candidates dense_candidates(const Layer& layer, const Bindings& typical, Isa isa) {
+Candidates dense_candidates(const Layer& layer, const Bindings& typical, Isa isa, double margin) {
   if (layer.precision == Precision::kFp16) return {.why_none = "the CPU computes floats in FP32"};
   const Product& product = *layer.as<Product>();
   const Image output = image_of(layer, view_of(layer.outputs[0], typical));
-  std::vector<std::pair<double, std::string>> ranked;
-  for (const Tactic& tactic : all_tactics(isa, product.weights.dtype() != DType::kInt8)) {
-    // With a zero point of 0, the centred kernel is the guarded one with half the room.
-    const bool pointless = tactic.multiplier->format == WeightFormat::kInt8Plus128 &&
-                           flipped_zero(multiplied_input(layer)) == 0 && product.zero_point_input == kNone;
-    if (!pointless && is_valid(tactic, product))
-      ranked.emplace_back(estimated_cost(tactic, layer, output), tactic.name);
-  }
-  std::ranges::stable_sort(ranked, {}, &std::pair<double, std::string>::first);
+  std::multimap<double, std::string> ranked;
+  for (const Tactic& tactic : all_tactics(isa, product.weights.dtype() != DType::kInt8))
+    if (is_valid(tactic, product)) ranked.emplace(estimated_cost(tactic, layer, output), tactic.name);
   Candidates candidates;
-  for (const auto& [cost, name] : ranked) candidates.tactics.push_back(name);
+  for (const auto& [cost, name] : ranked)
+    if (cost / margin <= ranked.begin()->first) candidates.tactics.push_back(name);
   return candidates;
 }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "backends/cpu/dense/source.h"
+#include "backends/cpu/dense/subpixels.h"
 
 namespace octavo::cpu::dense {
 namespace {
@@ -26,12 +27,13 @@ uint8_t flipped_code(const Operand& output, float y) {
 
 }  // namespace
 
-Epilogue::Epilogue(const Layer& layer, const Tactic& tactic, bool shifted)
+Epilogue::Epilogue(const Layer& layer, const Product& product, const Tactic& tactic, bool shifted)
     : layer_(layer),
-      product_(*layer.as<Product>()),
+      product_(product),
       scale_(padded(product_.scale, product_.filters())),
       bias_(padded(product_.bias, product_.filters())),
       constants_{.scale = scale_.data(), .bias = bias_.data(), .low = -INFINITY, .high = INFINITY},
+      subpixels_(product.filters() / layer.as<Product>()->filters()),
       function_(product_.weights.dtype() == DType::kInt8 ? tactic.finishers->ints_to_floats
                                                          : tactic.finishers->floats_to_floats) {
   if (layer.outputs[0].dtype == DType::kInt32) {
@@ -39,7 +41,21 @@ Epilogue::Epilogue(const Layer& layer, const Tactic& tactic, bool shifted)
     return;
   }
   const std::optional<LinearSteps> linear = linear_steps(layer);
-  if (!linear || !fuse(*linear, *tactic.finishers, shifted)) steps_.emplace(layer, tactic.isa);
+  const bool fused = subpixels_ == 1 && (linear ? fuse(*linear, *tactic.finishers, shifted)
+                                                : fuse_activation(*tactic.finishers));
+  if (!fused) steps_.emplace(layer, tactic.isa);
+}
+
+bool Epilogue::fuse_activation(const Finishers& finishers) {
+  const Step& step = layer_.steps[0];
+  if (layer_.steps.size() > 1 || step.kind != Step::Kind::kApply || !is_8bit(layer_.outputs[0].dtype))
+    return false;
+  // Neither makes a value larger, so what converts safely before them does so after.
+  const bool leaky = step.fn == Fn::kLeakyRelu && fabsf(step.alpha) <= 1;
+  if ((!leaky && step.fn != Fn::kHardSwish) || !fuse({}, finishers, true)) return false;
+  constants_.activation = leaky ? Activation::kLeakyRelu : Activation::kHardSwish;
+  constants_.slope = step.alpha;
+  return true;
 }
 
 bool Epilogue::fuse(const LinearSteps& steps, const Finishers& finishers, bool shifted) {
@@ -103,17 +119,18 @@ Finish Epilogue::bind(const Call& call) const {
 }
 
 void Epilogue::finish(const Call& call, const Finish& bound, Sums sums) const {
-  const int32_t* listed = sums.pixels;
   if (!sums.offsets) sums.offsets = kNoOffsets;
-  if (!steps_) {
-    if (!listed) sums.pixels = kConsecutive.data();
-    function_(bound, sums);
-    if (call.outputs.size() == 1) return;
-    Finish second = bound;  // Only INT32 sums come here with two stores.
-    second.output = call.outputs[1].data;
-    second.output_pitch = image_of(layer_, call.outputs[1]).pitch;
-    return function_(second, sums);
-  }
+  if (steps_) return finish_by_steps(call, bound, sums);
+  if (!sums.pixels) sums.pixels = kConsecutive.data();
+  function_(bound, sums);
+  if (call.outputs.size() == 1) return;
+  Finish second = bound;  // Only INT32 sums come here with two stores.
+  second.output = call.outputs[1].data;
+  second.output_pitch = image_of(layer_, call.outputs[1]).pitch;
+  function_(second, sums);
+}
+
+void Epilogue::finish_by_steps(const Call& call, const Finish& bound, const Sums& sums) const {
   alignas(64) float values[kMaxRows * kMaxColumns + kPanel];
   // The tile has columns of its own, counted from 0.
   Finish to_tile = bound;
@@ -122,8 +139,15 @@ void Epilogue::finish(const Call& call, const Finish& bound, Sums sums) const {
   to_tile.output = values;
   to_tile.output_pitch = sums.columns;
   function_(to_tile, {sums.values, sums.rows, sums.columns, 0, 0, kConsecutive.data(), sums.offsets});
-  steps_->finish(
-      call, {values, sums.columns, sums.rows, sums.first_column, sums.columns, sums.first_pixel, listed});
+  if (subpixels_ == 1)
+    return steps_->finish(call, {values, sums.columns, sums.rows, sums.first_column, sums.columns,
+                                 sums.first_pixel, sums.pixels});
+  // The same floats, as one shorter row for each subpixel.
+  int32_t pixels[kMaxRows * kMaxColumns];
+  const int64_t first = list_subpixels(layer_.as<Product>()->window, call.inputs[0].shape[3],
+                                       sums.first_pixel, sums.rows, pixels);
+  const int filters = sums.columns / subpixels_;
+  steps_->finish(call, {values, filters, int64_t{sums.rows} * subpixels_, 0, filters, first, pixels});
 }
 
 }  // namespace octavo::cpu::dense

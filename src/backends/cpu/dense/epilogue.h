@@ -1,5 +1,5 @@
-// From a Product's sums to its outputs. Linear steps with one store take a single pass. All else becomes a
-// tile of floats for direct/steps.h.
+// From a Product's sums to its outputs. Linear steps or a simple activation, with one store, take a single
+// pass. All else becomes a tile of floats for direct/steps.h.
 #pragma once
 
 #include "backends/cpu/dense/tactic.h"
@@ -9,8 +9,9 @@ namespace octavo::cpu::dense {
 
 class Epilogue {
  public:
-  // `shifted` says that the sums' offsets may be other than 0.
-  Epilogue(const Layer& layer, const Tactic& tactic, bool shifted);
+  // `product` is the layer's own, or its subpixel_product(). `shifted` says that the sums' offsets may be
+  // other than 0.
+  Epilogue(const Layer& layer, const Product& product, const Tactic& tactic, bool shifted);
 
   // The constants for one call.
   Finish bind(const Call& call) const;
@@ -19,12 +20,15 @@ class Epilogue {
 
  private:
   bool fuse(const LinearSteps& steps, const Finishers& finishers, bool shifted);
+  bool fuse_activation(const Finishers& finishers);
+  void finish_by_steps(const Call& call, const Finish& bound, const Sums& sums) const;
   bool converts_safely(const LinearSteps& steps) const;
 
   const Layer& layer_;
   const Product& product_;
   std::vector<float> scale_, bias_;
   Finish constants_;
+  int subpixels_;
   int residual_ = kNone;
   FinishFunction function_;
   std::optional<Steps> steps_;

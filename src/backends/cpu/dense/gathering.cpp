@@ -8,6 +8,7 @@
 #include "backends/cpu/dense/lattice.h"
 #include "backends/cpu/dense/source.h"
 #include "backends/cpu/dense/split.h"
+#include "backends/cpu/dense/subpixels.h"
 #include "backends/cpu/dense/weights.h"
 
 namespace octavo::cpu::dense {
@@ -43,7 +44,8 @@ class GatheringKernel : public CpuKernel {
  public:
   GatheringKernel(const Layer& layer, const Tactic& tactic)
       : layer_(layer),
-        product_(*layer.as<Product>()),
+        subpixel_product_(subpixel_product(layer)),
+        product_(subpixel_product_ ? *subpixel_product_ : *layer.as<Product>()),
         multiplier_(*tactic.multiplier),
         routines_(*tactic.input),
         finishers_(*tactic.finishers),
@@ -58,7 +60,7 @@ class GatheringKernel : public CpuKernel {
                   multiplier_.format != WeightFormat::kInt16 && flip_of(multiplied_input(layer)) == 0),
         weight_zeros_(product_.weight_zero),
         source_(layer, routines_, !in_place_ || group_bytes_ % 4 != 0),
-        epilogue_(layer, tactic, shifted_) {
+        epilogue_(layer, product_, tactic, shifted_) {
     if (!weight_zeros_.empty()) weight_zeros_.resize(product_.filters() + kMaxColumns);
     for (const Lattice& y : lattices_of(product_, 0))
       for (const Lattice& x : lattices_of(product_, 1)) parts_.push_back(make_part(y, x));
@@ -72,7 +74,9 @@ class GatheringKernel : public CpuKernel {
 
   void run(const Call& call, Worker& worker) const override {
     if (source_.stage(call, worker)) return;
-    const Job job{call, source_.activations(call), image_of(layer_, call.outputs[0]), epilogue_.bind(call)};
+    const Activations input = source_.activations(call);
+    const Job job{call, input, subpixel_product_ ? input.image : image_of(layer_, call.outputs[0]),
+                  epilogue_.bind(call)};
     for (const Part& part : parts_) run_part(job, part, worker);
   }
 
@@ -128,15 +132,14 @@ class GatheringKernel : public CpuKernel {
     alignas(64) int32_t starts[kMaxRows * kPanel];
     int32_t pixels[kMaxRows];
 
-    const int64_t blocks = divide_up(share.rows.size(), kBlockRows);
-    for (int64_t i = 0; i < blocks; ++i) {
-      const Range rows = share.rows.part(i, blocks, kTileRows);
+    const int64_t first_group = share.pieces.begin / group_pieces;
+    for (Range rows{0, share.rows.begin}; rows.end < share.rows.end;) {
+      rows = next_block(rows.end, share.rows.end, kBlockRows);
       Sums sums{.rows = static_cast<int>(rows.size()), .first_pixel = rows.begin};
       if (product_.transposed)
         sums.first_pixel = list_pixels(part, windows, job.output, rows, pixels), sums.pixels = pixels;
-      for (int64_t piece = share.pieces.begin; piece < share.pieces.end;) {
-        const int64_t group = piece / group_pieces, base = group * group_pieces,
-                      end = std::min(base + group_pieces, share.pieces.end);
+      for (int64_t group = first_group, piece = share.pieces.begin; piece < share.pieces.end; ++group) {
+        const int64_t base = group * group_pieces, end = std::min(base + group_pieces, share.pieces.end);
         const Range columns{(piece - base) * kMaxColumns,
                             std::min((end - base) * kMaxColumns, group_filters_)};
         Block block{.data = scratch,
@@ -210,6 +213,7 @@ class GatheringKernel : public CpuKernel {
   }
 
   const Layer& layer_;
+  std::optional<Product> subpixel_product_;
   const Product& product_;
   const Multiplier& multiplier_;
   const InputRoutines& routines_;

@@ -101,8 +101,10 @@ struct Sums {
 };
 
 enum class Residual { kNone, kBytes, kFloats };
+enum class Activation { kNone, kHardSwish, kLeakyRelu };
 
-// LinearSteps and one store. Pitches count elements, and zero points and byte bounds are flipped.
+// LinearSteps or an activation, and one store. Pitches count elements, and zero points and byte bounds are
+// flipped.
 struct Finish {
   const float *scale = nullptr, *bias = nullptr;  // From column 0, and padded.
   void* output = nullptr;
@@ -114,7 +116,8 @@ struct Finish {
   uint8_t residual_flip = 0, residual_zero = 0;
   float low = 0, high = 0;  // For floats.
   // For bytes.
-  float inverse_scale = 1;
+  Activation activation = Activation::kNone;  // Never beside a residual.
+  float slope = 0, inverse_scale = 1;
   uint8_t flip = 0, zero = 0, lowest = 0, highest = 0;
   bool plain = false;  // inverse_scale is 1, and the offsets, flips, zero points and `lowest` are all 0.
 };

@@ -27,6 +27,14 @@ inline Share share_of(const Worker& worker, int64_t rows, int64_t pieces, int64_
           Range{0, pieces}.part(worker.index % across, across)};
 }
 
+// The next block of what is left, of at most `most` rows. The last two are about equal, and cut between
+// tiles.
+constexpr Range next_block(int64_t begin, int64_t end, int64_t most) {
+  const int64_t left = end - begin;
+  if (left <= most) return {begin, end};
+  return {begin, begin + (left >= 2 * most ? most : (left + kTileRows) / (2 * kTileRows) * kTileRows)};
+}
+
 // From one row of a block to the next, with room for the overrun. Long rows take an odd number of cache
 // lines, so that those of a tile fall into different sets.
 constexpr ptrdiff_t row_pitch(int64_t bytes) {

@@ -61,7 +61,7 @@ class WinogradKernel : public CpuKernel {
         panel_bytes_(ptrdiff_t{depth_} * 2 * kPanel),
         padding_(depth_ + kOverrun, multiplied_input(layer).zero_point),
         source_(layer, *tactic.input, true),
-        epilogue_(layer, tactic, flipped_zero(multiplied_input(layer)) != kCentre) {
+        epilogue_(layer, product_, tactic, flipped_zero(multiplied_input(layer)) != kCentre) {
     offsets_ = weight_sums(product_.weights, {});
     for (int32_t& offset : offsets_) offset *= kCentre - flipped_zero(multiplied_input(layer));
     pack_weights();
@@ -89,10 +89,9 @@ class WinogradKernel : public CpuKernel {
     uint8_t* rows = worker.scratch(points_ * (point_bytes + point_sums() * sizeof(int32_t)));
     auto* products = reinterpret_cast<int32_t*>(rows + points_ * point_bytes);
     Place places[kMaxRows];
-    const int64_t blocks = divide_up(share.rows.size(), block_tiles_),
-                  end = std::min(share.pieces.end * kMaxColumns, filters);
-    for (int64_t i = 0; i < blocks; ++i) {
-      const Range tiles = share.rows.part(i, blocks, kTileRows);
+    const int64_t end = std::min(share.pieces.end * kMaxColumns, filters);
+    for (Range tiles{0, share.rows.begin}; tiles.end < share.rows.end;) {
+      tiles = next_block(tiles.end, share.rows.end, block_tiles_);
       for (int64_t n = 0; n < tiles.size(); ++n)
         places[n] = transform_input(input, output, tiles.begin + n, rows + n * pitch, point_bytes);
       Block block{.pitch = pitch, .rows = static_cast<int>(tiles.size()), .depth = depth_};

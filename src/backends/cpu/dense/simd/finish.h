@@ -14,10 +14,21 @@ template <class V>
   return Floats(V::bytes_as_ints(from) ^ (kBitsOf2To23 | f.residual_flip)) - (0x1p23f + f.residual_zero);
 }
 
+template <class V, Activation Kind>
+[[gnu::always_inline]] static inline typename V::Floats activate(typename V::Floats y, float slope) {
+  using Floats = typename V::Floats;
+  if constexpr (Kind == Activation::kHardSwish) {
+    const Floats gate = V::fma(splat<Floats>(1.0f / 6), y, splat<Floats>(0.5f));
+    return y * at_most(at_least(gate, Floats{}), splat<Floats>(1.0f));
+  }
+  if constexpr (Kind == Activation::kLeakyRelu) return y < 0 ? slope * y : y;
+  return y;
+}
+
 // Writes `count` bytes of each row, from column `first`. The structs are copies, because a store of bytes
 // could change what a reference points to. Quantizing is monotonic, so the clip can come last, on whole
 // bytes.
-template <class V, bool HasResidual, bool Plain, int Vectors>
+template <class V, bool HasResidual, bool Plain, Activation Then, int Vectors>
 [[gnu::always_inline]] static inline void finish_byte_columns(const Finish f, const Sums s, int first,
                                                               int count) {
   using Floats = typename V::Floats;
@@ -48,6 +59,7 @@ template <class V, bool HasResidual, bool Plain, int Vectors>
             Plain ? __builtin_convertvector(V::bytes_as_ints(from), Floats) : centred_residual<V>(f, from);
         y = V::fma(r, splat<Floats>(f.residual_scale), y);
       }
+      y = activate<V, Then>(y, f.slope);
       codes[j] = V::round(Plain ? y : y * f.inverse_scale);
     }
     Bytes bytes = at_most(V::narrow(codes, Plain ? 0 : f.zero), splat<Bytes>(f.highest));
@@ -56,26 +68,30 @@ template <class V, bool HasResidual, bool Plain, int Vectors>
   }
 }
 
-template <class V, bool HasResidual, bool Plain, int Vectors = 4>
+template <class V, bool HasResidual, bool Plain, Activation Then, int Vectors = 4>
 static void finish_byte_remainder(const Finish& f, const Sums& s, int first) {
   const int count = s.columns - first;
   if constexpr (Vectors > 1) {
     if (count <= (Vectors - 1) * V::kLanes)
-      return finish_byte_remainder<V, HasResidual, Plain, Vectors - 1>(f, s, first);
+      return finish_byte_remainder<V, HasResidual, Plain, Then, Vectors - 1>(f, s, first);
   }
-  finish_byte_columns<V, HasResidual, Plain, Vectors>(f, s, first, count);
+  finish_byte_columns<V, HasResidual, Plain, Then, Vectors>(f, s, first, count);
 }
 
-template <class V, bool HasResidual, bool Plain>
+template <class V, bool HasResidual, bool Plain, Activation Then = Activation::kNone>
 static void finish_bytes_as(const Finish& f, const Sums& s) {
   int first = 0;
   for (; first + V::kBytes <= s.columns; first += V::kBytes)
-    finish_byte_columns<V, HasResidual, Plain, 4>(f, s, first, V::kBytes);
-  if (first < s.columns) finish_byte_remainder<V, HasResidual, Plain>(f, s, first);
+    finish_byte_columns<V, HasResidual, Plain, Then, 4>(f, s, first, V::kBytes);
+  if (first < s.columns) finish_byte_remainder<V, HasResidual, Plain, Then>(f, s, first);
 }
 
 template <class V>
 static void finish_bytes(const Finish& f, const Sums& s) {
+  if (f.activation == Activation::kHardSwish)
+    return finish_bytes_as<V, false, false, Activation::kHardSwish>(f, s);
+  if (f.activation == Activation::kLeakyRelu)
+    return finish_bytes_as<V, false, false, Activation::kLeakyRelu>(f, s);
   if (f.residual_kind == Residual::kNone)
     return f.plain ? finish_bytes_as<V, false, true>(f, s) : finish_bytes_as<V, false, false>(f, s);
   f.plain ? finish_bytes_as<V, true, true>(f, s) : finish_bytes_as<V, true, false>(f, s);
