@@ -35,6 +35,10 @@ Precision choose_precision(const Graph& graph, const BuildOptions& options) {
   if (precision != Precision::kInt8 && brings_ranges(options))
     warn(options.observer, fmt::format("--precision {} quantizes nothing, whatever --calib or --ranges say",
                                        name_of(precision)));
+  if (!options.calibration && options.calibrator != "auto")
+    warn(options.observer, "--calibrator does nothing without --calib");
+  if (!brings_ranges(options) && options.symmetric)
+    warn(options.observer, "--symmetric does nothing without --calib or --ranges");
   return precision;
 }
 
@@ -64,7 +68,8 @@ EngineFile make_lasting_part(const ModelReader& read, const BuildOptions& option
   const Precision precision = choose_precision(graph, options);
 
   std::optional<CalibrationData> data;
-  if (options.calibration) sample = data.emplace(*options.calibration, graph, options.shapes).first();
+  if (options.calibration)
+    sample = data.emplace(*options.calibration, graph, options.shapes, options.observer).first();
   QuantizeOptions quantize;
   quantize.data = data ? &*data : nullptr;
   quantize.calibrator = options.calibrator;

@@ -27,19 +27,15 @@ std::vector<ExpectedInput> inputs_of(const Graph& graph, const Profile& profile)
   return inputs;
 }
 
-bool has_nan(const Tensor& array) {
-  if (!is_float(array.dtype())) return false;
-  const Tensor floats = cast(array, DType::kFloat32);
-  return std::ranges::any_of(floats.values<float>(), [](float x) { return std::isnan(x); });
-}
-
 }  // namespace
 
-CalibrationData::CalibrationData(DataSource& source, const Graph& graph, const Profile& profile)
-    : CalibrationData(source, inputs_of(graph, profile)) {}
+CalibrationData::CalibrationData(DataSource& source, const Graph& graph, const Profile& profile,
+                                 const Observer& observer)
+    : CalibrationData(source, inputs_of(graph, profile), observer) {}
 
-CalibrationData::CalibrationData(DataSource& source, const std::vector<ExpectedInput>& inputs)
-    : pieces_(source, inputs) {
+CalibrationData::CalibrationData(DataSource& source, const std::vector<ExpectedInput>& inputs,
+                                 const Observer& observer)
+    : pieces_(source, inputs), observer_(observer) {
   if (const TensorInfo* lead = leading_input(inputs)) batch_ = std::max<int64_t>(lead->shape[0].size, 1);
   pieces_.set_size({.least = batch_, .most = batch_});
   const std::optional<Batch> first = pieces_.next();
@@ -50,10 +46,17 @@ CalibrationData::CalibrationData(DataSource& source, const std::vector<ExpectedI
 std::optional<Batch> CalibrationData::next() {
   std::optional<Batch> piece = std::exchange(started_, true) ? pieces_.next() : first_;
   if (!piece) return {};
-  for (const auto& [name, array] : *piece)
-    if (has_nan(array))
-      refuse(fmt::format("calibration input {} has a NaN in {}", quote(name), origin()),
-             "check the preprocessing, or leave that sample out");
+  for (const auto& [name, array] : *piece) {
+    if (!is_float(array.dtype())) continue;
+    const Tensor floats = cast(array, DType::kFloat32);
+    for (const float x : floats.values<float>()) {
+      if (std::isnan(x))
+        refuse(fmt::format("calibration input {} has a NaN in {}", quote(name), origin()),
+               "check the preprocessing, or leave that sample out");
+      if (std::isinf(x) && !std::exchange(warned_, true))
+        warn(observer_, fmt::format("calibration input {} has an infinity in {}", quote(name), origin()));
+    }
+  }
   return piece;
 }
 

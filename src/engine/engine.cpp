@@ -72,10 +72,11 @@ Engine load(const std::filesystem::path& path, const LoadOptions& options) {
   Plan plan = make_plan(stored_graph(file), *backend, file.manifest.options, options.observer);
   if (apply_cache(plan, *backend, file.tactics) > 0) {
     const std::string &device = backend->traits().name, &built_for = file.manifest.built_for;
+    const std::string cause = device == built_for
+                                  ? "its kernels were not timed with this chip, thread count and release"
+                                  : "it was built for " + printable(built_for);
     warn(options.observer,
-         fmt::format("the engine is not tuned for {}: it was built for {}; build it again for full speed",
-                     device,
-                     device == built_for ? "another chip, thread count or release" : printable(built_for)));
+         fmt::format("the engine is not tuned for {}: {}; build it here for full speed", device, cause));
   }
   return Engine(std::make_shared<Engine::State>(std::move(file), std::move(backend), std::move(plan)));
 }

@@ -25,10 +25,19 @@ std::string percent(double share) {
   return fmt::format("{:.1f}%", share < 1 ? std::min(share * 100, 99.9) : 100);
 }
 
+// Some exporters make names of hundreds of characters, whose end tells the most. `inspect` has them whole.
+std::string shortened(std::string_view name) {
+  constexpr size_t kLongest = 64;
+  if (name.size() <= kLongest) return printable(name);
+  name.remove_prefix(name.size() - kLongest);
+  while (!name.empty() && (name[0] & 0xc0) == 0x80) name.remove_prefix(1);
+  return "..." + printable(name);
+}
+
 std::string some_names(const Layers& layers) {
   constexpr size_t kShown = 3;
   std::vector<std::string> names;
-  for (size_t i = 0; i < std::min(layers.size(), kShown); ++i) names.push_back(printable(layers[i]->name));
+  for (size_t i = 0; i < std::min(layers.size(), kShown); ++i) names.push_back(shortened(layers[i]->name));
   return join(names, ", ") +
          (layers.size() > kShown ? fmt::format(" and {} more", layers.size() - kShown) : "");
 }
@@ -65,6 +74,12 @@ std::string float_layers_text(const Description& engine) {
     text += fmt::format("{:11}and {}, which `octavo inspect` lists\n", "",
                         counted(causes.size() - kShown, "other reason"));
   return text;
+}
+
+std::string float_engine_text(const Description& engine) {
+  const bool widened = engine.precision == Precision::kFp16 && engine.device == "cpu";
+  return fmt::format("Float      every layer: the engine is built for {}{}\n", name_of(engine.precision),
+                     widened ? ", which a CPU runs as fp32" : "");
 }
 
 std::string port_notes(const TensorInfo& port) {
@@ -125,10 +140,7 @@ std::string summary_text(const Description& engine) {
       engine.built_for == engine.device ? "" : " (built for " + printable(engine.built_for) + ")",
       counted(engine.layers.size(), "layer"), with_prefix(static_cast<double>(engine.file_bytes), "B"));
   text += fmt::format("INT8       {} of multiply-adds\n", percent(engine.int8_mac_share));
-  text +=
-      engine.precision == Precision::kInt8
-          ? float_layers_text(engine)
-          : fmt::format("Float      every layer: the engine is built for {}\n", name_of(engine.precision));
+  text += engine.precision == Precision::kInt8 ? float_layers_text(engine) : float_engine_text(engine);
   text += fmt::format("Reformats  {}{}{}\n", reformats.size(), reformats.empty() ? "" : ": ",
                       some_names(reformats));
   if (!hosted.empty())
