@@ -1,0 +1,64 @@
+"""Models just large enough to exercise the commands and the data readers."""
+
+import numpy as np
+import onnx.parser
+
+import onnx
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
+
+
+def save_model(path, text, weights=None):
+    """From ONNX's text form. Each node is named after its first output, with "_node" added."""
+    model = onnx.parser.parse_model('<ir_version: 8, opset_import: ["" : 17]> model ' + text)
+    for node in model.graph.node:
+        node.name = node.output[0] + "_node"
+    for name, array in (weights or {}).items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    onnx.save(model, path)
+    return model
+
+
+def save_classifier(path, batch="N"):
+    def weights(*shape):
+        # From a formula, because the stored engine outlives any release's random numbers.
+        return (0.3 * np.sin(np.arange(np.prod(shape)) ** 2)).astype(np.float32).reshape(shape)
+
+    return save_model(
+        path,
+        f"""(float[{batch}, 3, 8, 8] x) => (float[{batch}, 5] y) {{
+            stem = Conv <pads = [1, 1, 1, 1]> (x, stem_w)
+            stem_relu = Relu(stem)
+            body = Conv <pads = [1, 1, 1, 1]> (stem_relu, body_w)
+            body_relu = Relu(body)
+            pooled = GlobalAveragePool(body_relu)
+            flat = Flatten(pooled)
+            y = Gemm <transB = 1> (flat, head_w)
+        }}""",
+        {"stem_w": weights(16, 3, 3, 3), "body_w": weights(16, 16, 3, 3), "head_w": weights(5, 16)},
+    )
+
+
+def build_copier(octavo, shape, *flags, element="float"):
+    """An engine whose output y is its input x, so that a test sees what the data reader made."""
+    save_model(
+        octavo.folder / "copy.onnx", f"({element}[{shape}] x) => ({element}[{shape}] y) {{ y = Identity(x) }}"
+    )
+    octavo("build", "copy.onnx", "-o", "copy.engine", *flags)
+    return "copy.engine"
+
+
+def refusal(octavo, *arguments):
+    """The message of a command that must blame its input, give a remedy and print no result."""
+    result = octavo(*arguments, status=2)
+    assert result.stdout == ""
+    assert "try: " in result.stderr
+    return result.stderr
+
+
+def run_refusal(octavo, engine, data, *flags):
+    message = refusal(octavo, "run", engine, "--inputs", data, "--outputs", "refused.npz", *flags)
+    assert not [*octavo.folder.glob("refused.npz"), *octavo.folder.glob(".*")]
+    return message

@@ -1,0 +1,1 @@
+octavo_tests(engine octavo_engine)

@@ -1,0 +1,1 @@
+octavo_tests(report octavo_report)

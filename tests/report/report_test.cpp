@@ -1,0 +1,55 @@
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+#include "report/json.h"
+#include "report/plan_text.h"
+#include "report/table.h"
+
+namespace octavo {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+TEST(Table, AlignsByCharactersAndNotByBytes) {
+  EXPECT_EQ(format_table({{"1", "é", "x"}, {"10", "abc", ""}}, "rll"), " 1  é    x\n10  abc\n");
+}
+
+TEST(Timings, FiguresFollowFromTheRuns) {
+  std::vector<double> runs(200);
+  std::iota(runs.rbegin(), runs.rend(), 1);
+  const Timings timings = summarize_runs(runs, 201);
+  EXPECT_EQ(timings.min_ms, 1);
+  EXPECT_EQ(timings.median_ms, 100.5);
+  EXPECT_EQ(timings.p99_ms, 198);
+  EXPECT_EQ(timings.samples_per_s, 2000);
+  EXPECT_EQ(summarize_runs({4}, 1).p99_ms, 4);
+}
+
+TEST(Summary, PutsTheCostliestReasonFirstAndNeverRoundsUpToAll) {
+  Description engine{
+      .device = "cpu", .built_for = "cpu", .precision = Precision::kInt8, .int8_mac_share = 0.9999};
+  engine.layers = {{.name = "softmax", .kind = "map", .why = "cheap"},
+                   {.name = "head", .kind = "gemm", .why = "dear", .multiply_adds = 9},
+                   {.name = "flatten", .kind = "view", .why = "moves nothing"}};
+  const std::string text = summary_text(engine);
+  EXPECT_THAT(text, HasSubstr("99.9%"));
+  EXPECT_THAT(text, HasSubstr("head: dear\n           softmax: cheap\n"));
+  EXPECT_THAT(text, Not(HasSubstr("flatten")));
+}
+
+TEST(Reports, NamesStayText) {
+  const std::string name = "\x1b[2J\xff\xc2\x9b";
+  const TensorInfo tensor{.name = name, .shape = {{-1, name}}};
+  Description engine{.precision = Precision::kInt8, .inputs = {tensor}, .folded = {name}};
+  engine.layers = {{.name = name, .kind = "map", .why = name, .nodes = {name}, .outputs = {tensor}}};
+  const Timings timings{.shapes = {{name, {1}}}, .layers = {{{name, "map", 1}}}};
+  for (const std::string& text :
+       {plan_text(engine), plan_json(engine), timings_text(timings), timings_json(timings)})
+    EXPECT_TRUE(std::ranges::all_of(text, [](char c) { return c == '\n' || (c >= ' ' && c <= '~'); }))
+        << text;
+}
+
+}  // namespace
+}  // namespace octavo
