@@ -29,8 +29,9 @@ TileCosts tile_costs(const Lowered& problem, const Tactic& tactic, const Tiling&
   } else {
     const double rows = tactic.m() / (tactic.pairing == Pairing::kInputs ? 2.0 : 1.0);
     const double filters = tactic.resident ? 0 : tactic.n / (tactic.pairing == Pairing::kWeights ? 2.0 : 1.0);
-    costs.load = tiling.steps * std::max({(rows + filters) * tactic.k / bytes_per_cycle, 2.5 * rows,
-                                          tiling.stage_bytes / 64.0, 120.0});
+    costs.load = tiling.bursts * std::max({(rows + filters) * tactic.k * tactic.burst / bytes_per_cycle,
+                                           2.0 * tactic.m() * tactic.burst, tiling.stage_bytes / 64.0,
+                                           150.0 + 50 * tactic.burst});
   }
   return costs;
 }
@@ -44,7 +45,7 @@ double estimate_cycles(const Lowered& problem, const Tactic& tactic, const Tilin
   // One warp on a scheduler cannot issue every cycle.
   const double epilogue_latency = costs.epilogue * (tactic.team_size == 1 ? 1.8 : 1.2) + 200;
   const double in_flight =
-      tactic.patch ? double(schedule.stages * tactic.teams) : double(schedule.stages - 1) / tiling.steps;
+      tactic.patch ? double(schedule.stages * tactic.teams) : (schedule.stages - 0.9) / tiling.bursts;
   const double steady = std::max({costs.load, costs.multiply + 60, costs.epilogue, 1200 / in_flight,
                                   (costs.multiply + epilogue_latency) / tactic.teams});
   const double first = tactic.patch ? costs.load + costs.multiply : std::max(costs.load, costs.multiply);
@@ -59,12 +60,12 @@ double estimate_cycles(const Lowered& problem, const Tactic& tactic, const Tilin
 bool makes_sense(const Tactic& tactic, const Tiling& tiling, const Schedule& schedule, const Chip& chip) {
   const int64_t tiles = schedule.tiles_per_block();
   if (tactic.teams > tiles ||
-      (tactic.resident && !tactic.patch && tiles == 1 && tiling.steps <= schedule.stages))
+      (tactic.resident && !tactic.patch && tiles == 1 && tiling.bursts <= schedule.stages))
     return false;
   if (tactic.pairing != Pairing::kNone && 2 * tiling.columns * schedule.walkers < chip.multiprocessors)
     return false;
   return !tactic.compact ||
-         (tiles <= 2 && schedule.stages < std::min<int64_t>(tiles * tiling.steps, kMaxStages));
+         (tiles <= 2 && schedule.stages < std::min<int64_t>(tiles * tiling.bursts, kMaxStages));
 }
 
 }  // namespace
@@ -91,7 +92,7 @@ std::vector<Tactic> promising_tactics(const Lowered& problem, const Grid& grid, 
     for (auto& [tactic, cycles] : left) {
       if (tactic.patch != taken.patch || tactic.n != taken.n) continue;
       const bool same_crew = tactic.m() == taken.m() && tactic.consumers() == taken.consumers();
-      cycles *= !same_crew ? 1.02 : tactic.k == taken.k ? 1.06 : 1.3;
+      cycles *= !same_crew ? 1.02 : tactic.k == taken.k ? 1.08 : 1.3;
     }
   }
   return chosen;

@@ -23,11 +23,6 @@ GridAxis grid_axis(const LoweredAxis& axis, int64_t positions, int64_t input, in
           .most_after = axis.most_after};
 }
 
-bool is_identity(const GridAxis& axis) {
-  return axis.taps == 1 && axis.stride == 1 && axis.start == 0 &&
-         static_cast<int>(axis.positions.value) == axis.input;
-}
-
 class ProductKernel : public CudaKernel {
  public:
   ProductKernel(const Lowered& problem, const Tactic& tactic, Function function, const Device& device)
@@ -60,7 +55,8 @@ class ProductKernel : public CudaKernel {
     const Schedule schedule = schedule_of(tactic_, tiling_, grid, stream.chip());
     const char* constants = static_cast<const char*>(constants_.get());
     const Product& product = problem_.product;
-    const int streamed_weights = tactic_.resident ? 0 : schedule.stages * tactic_.n * tactic_.k;
+    const int streamed_weights =
+        tactic_.resident ? 0 : schedule.stages * tactic_.burst * tactic_.n * tactic_.k;
     ProductParams params{
         .y = grid_axis(problem_.y, grid.height, input.height, output.height),
         .x = grid_axis(problem_.x, grid.width, input.width, output.width),
@@ -74,12 +70,14 @@ class ProductKernel : public CudaKernel {
         .inputs_at = static_cast<int>(tiling_.weights_at + tiling_.resident_bytes + streamed_weights),
         .weights = constants,
         .columns = reinterpret_cast<const ColumnGroup*>(constants + columns_at_),
-        .steps = tiling_.steps,
+
         .depth = tiling_.depth,
         .group_filters = Divisor::of(product.filters() / product.groups),
         .group_bytes = problem_.splits_groups() ? product.group_channels() * problem_.element_bytes : 0,
-        .pairing = tactic_.pairing,
-        .resident_weights = tactic_.resident,
+        .bursts = tiling_.bursts,
+        .copied_rows = static_cast<int>(tactic_.pairing == Pairing::kInputs
+                                            ? tactic_.m()
+                                            : std::min<int64_t>(tactic_.m(), grid.positions())),
         .tiles_y = Divisor::of(divide_up(grid.height, 8)),
         .tiles_x = Divisor::of(divide_up(grid.width, 8 * tactic_.mmas)),
         .borders = reinterpret_cast<const int*>(constants + borders_at_)};
@@ -114,7 +112,7 @@ class ProductKernel : public CudaKernel {
     const uint64_t extents[] = {bytes, width, height, batch};
     const uint64_t pitches[] = {pitch, width * pitch, height * width * pitch};
     const uint32_t k = tactic_.k, stride_x = problem_.x.stride, stride_y = problem_.y.stride;
-    const uint32_t rows = tactic_.m() / (tactic_.pairing == Pairing::kInputs ? 2 : 1);
+    const uint32_t rows = params.copied_rows / (tactic_.pairing == Pairing::kInputs ? 2 : 1);
     const MapSwizzle swizzle = k == 128 ? MapSwizzle::k128 : k == 64 ? MapSwizzle::k64 : MapSwizzle::k32;
     const auto map_tiles = [&](std::span<const uint64_t> whole, std::array<uint32_t, 4> box) {
       const uint32_t steps[] = {1, stride_x, 1, 1};
@@ -125,8 +123,7 @@ class ProductKernel : public CudaKernel {
     if (tactic_.patch)
       return map_tiles(extents,
                        {k, tiling_.patch_width * stride_x, static_cast<uint32_t>(tiling_.patch_height), 1});
-    if (is_identity(params.y) && is_identity(params.x))
-      return map_tiles(std::array{bytes, batch * height * width}, {k, rows});
+    if (problem_.pointwise) return map_tiles(std::array{bytes, batch * height * width}, {k, rows});
 
     // The corners bound where a window may begin, as offsets from the first and the last pixel. They are
     // ordered {width, height}, although cuda.h says otherwise.
@@ -136,7 +133,7 @@ class ProductKernel : public CudaKernel {
     const int lower[] = {params.x.start, params.y.start},
               upper[] = {upper_corner(params.x), upper_corner(params.y)};
     const uint32_t steps[] = {1, stride_x, stride_y, 1};
-    params.im2col = true;
+
     driver().encode_im2col(&params.input, MapType::kUInt8, 4, data, extents, pitches, lower, upper, k, rows,
                            steps, MapInterleave::kNone, swizzle, MapPromotion::k128, MapFill::kZero);
   }

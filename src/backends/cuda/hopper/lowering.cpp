@@ -41,6 +41,14 @@ int passes_for(const Product& product) {
   return static_cast<int>(passes);
 }
 
+bool is_pointwise(const Layer& layer, const LoweredAxis& lowered, int axis) {
+  const Product& product = *layer.as<Product>();
+  if (lowered.taps != 1 || lowered.stride != 1 || product.window.pad_before[axis] != 0) return false;
+  return product.transposed
+             ? layer.outputs[0].shape[2 + axis] == layer.inputs[0].shape[2 + axis] * lowered.phases
+             : product.window.pad_after[axis] == 0;
+}
+
 bool is_tensor_core_precision(const Layer& layer) {
   return layer.precision == Precision::kInt8 || layer.precision == Precision::kFp16;
 }
@@ -68,9 +76,10 @@ Lowered lower(const Layer& layer) {
                   .x = lower_axis(product, 1),
                   .element_bytes = static_cast<int>(size_of(input.dtype)),
                   .passes = passes_for(product)};
+  problem.pointwise = is_pointwise(layer, problem.y, 0) && is_pointwise(layer, problem.x, 1);
   problem.zero_point = is_8bit(input.dtype) && (input.zero_point != 0 || product.zero_point_input != kNone);
-  problem.borders =
-      problem.zero_point && !problem.packed() && problem.y.border_classes() * problem.x.border_classes() > 1;
+  problem.borders = problem.zero_point && !problem.packed() && !problem.pointwise &&
+                    problem.y.border_classes() * problem.x.border_classes() > 1;
 
   size_t widest = 1;
   for (const Operand& output : layer.outputs) widest = std::max(widest, size_of(output.dtype));

@@ -27,6 +27,7 @@ struct Lowered {
   LoweredAxis y, x;
   int element_bytes;
   int passes = 1;
+  bool pointwise = false;   // Each position reads just the pixel of its own index.
   bool zero_point = false;  // The input has one, or may have at run time.
   bool borders = false;     // And the copy engine pads it, with 0 rather than with the zero point.
   int span;                 // The widest; see span_at().

@@ -49,7 +49,11 @@ std::string constants(const Lowered& problem, const Tactic& tactic) {
     if (is_8bit(output.dtype) && output.zero_point != 0) shifted |= 1 << i;
   }
   define("kScaledStores", scaled), define("kShiftedStores", shifted);
-  if (!tactic.patch) return text;
+  if (!tactic.patch) {
+    define("kBurst", tactic.burst), define("kResident", tactic.resident);
+    define("kPairing", static_cast<int>(tactic.pairing)), define("kIm2col", !problem.pointwise);
+    return text;
+  }
 
   define("kSteps", tiling.steps), define("kChunks", tiling.chunks);
   define("kTapsY", tiling.taps_y), define("kTapsX", tiling.taps_x);
@@ -59,8 +63,14 @@ std::string constants(const Lowered& problem, const Tactic& tactic) {
   define("kPlaneBytes", tiling.plane_bytes);
   if (!problem.packed()) return text;
 
-  define("kChannels", problem.product.channels());
-  return text + fmt::format("  using Source = {};\n", device_type(problem.layer.inputs[0].dtype));
+  const Operand& source = problem.layer.inputs[0];
+  const auto fixed_stride = [&](int axis) -> int64_t {
+    const Dim bytes = source.strides[axis] * static_cast<int64_t>(size_of(source.dtype));
+    return bytes.is_constant() && std::abs(bytes.value()) <= INT32_MAX ? bytes.value() : 0;
+  };
+  define("kChannels", problem.product.channels()), define("kChannelStride", fixed_stride(1));
+  define("kRowStride", fixed_stride(2)), define("kColumnStride", fixed_stride(3));
+  return text + fmt::format("  using Source = {};\n", device_type(source.dtype));
 }
 
 }  // namespace

@@ -68,7 +68,10 @@ bool is_valid(const Lowered& problem, const Tactic& tactic, const Tiling& tiling
   }
   if (tactic.pairing == Pairing::kInputs && (tiling.columns % 2 != 0 || problem.splits_groups()))
     return false;
-  if (tactic.resident && (tactic.pairing == Pairing::kWeights || tiling.steps > kMaxResidentSteps))
+  if (tactic.resident && (tactic.pairing == Pairing::kWeights || tiling.bursts > kMaxResidentBursts))
+    return false;
+  // Long bursts of large tiles would only make the pipeline shallow.
+  if (tiling.steps % tactic.burst != 0 || (tactic.burst > 1 && tactic.burst * tactic.k * tactic.m() > 32768))
     return false;
   return fits_im2col(problem.y) && fits_im2col(problem.x);
 }
@@ -76,8 +79,8 @@ bool is_valid(const Lowered& problem, const Tactic& tactic, const Tiling& tiling
 }  // namespace
 
 std::string Tactic::name() const {
-  return fmt::format("{} {}x{}x{} t{}w{}{}{}{}", patch ? "patch" : "gemm", m(), n, k, teams, team_size,
-                     resident && !patch ? " resident" : "",
+  return fmt::format("{} {}x{}x{} t{}w{}b{}{}{}{}", patch ? "patch" : "gemm", m(), n, k, teams, team_size,
+                     burst, resident && !patch ? " resident" : "",
                      std::array{"", " pair-inputs", " pair-weights"}[static_cast<int>(pairing)],
                      compact ? " compact" : "");
 }
@@ -104,15 +107,16 @@ Tiling tiling_of(const Lowered& problem, const Tactic& tactic) {
     tiling.chunks = divide_up(tiling.depth, tactic.k);
     tiling.taps_y = y.taps, tiling.taps_x = x.taps;
     tiling.steps = problem.passes * problem.taps() * tiling.chunks;
-    tiling.stage_bytes = (tactic.m() + (tactic.resident ? 0 : tactic.n)) * tactic.k;
+    tiling.stage_bytes = (tactic.m() + (tactic.resident ? 0 : tactic.n)) * tactic.k * tactic.burst;
   }
+  tiling.bursts = tiling.steps / tactic.burst;
   if (tactic.patch && !problem.packed()) {
     tiling.patch_height = 7 * y.stride + y.reach() + 1;
     tiling.patch_width = 8 * tactic.mmas + x.reach() / x.stride;
     tiling.plane_bytes = round_up(int64_t{tiling.patch_height} * tiling.patch_width * tactic.k, 8 * tactic.k);
     tiling.stage_bytes = int64_t{tactic.teams} * tiling.chunks * x.stride * tiling.plane_bytes;
   }
-  tiling.least_stages = tactic.patch && !problem.packed() ? 1 : 2;
+  tiling.least_stages = problem.packed() || (!tactic.patch && tiling.bursts > 1) ? 2 : 1;
 
   // A second set of slots pays where a tile's MMAs are over before a fetch is, and there is room.
   const int slot_set_bytes = tactic.teams * tactic.m() * tactic.n * problem.image_bytes;
@@ -135,12 +139,11 @@ Schedule schedule_of(const Tactic& tactic, const Tiling& tiling, const Grid& gri
   schedule.walkers =
       std::clamp<int64_t>(chip.multiprocessors / tiling.columns / unit * unit, unit, schedule.tiles);
 
-  constexpr int kMostPatchStages = 4;
   const int64_t useful = tactic.patch ? divide_up(schedule.tiles_per_block(), tactic.teams)
-                                      : schedule.tiles_per_block() * tiling.steps;
+                                      : schedule.tiles_per_block() * tiling.bursts;
   const int64_t fitting = (shared_limit(tactic, chip) - tiling.shared_bytes(0)) / tiling.stage_bytes;
   schedule.stages = std::clamp<int64_t>(std::min(useful, fitting), tiling.least_stages,
-                                        tactic.patch ? kMostPatchStages : kMaxStages);
+                                        tactic.patch ? kMaxPatchStages : kMaxStages);
   return schedule;
 }
 
@@ -157,12 +160,14 @@ std::vector<Tactic> valid_tactics(const Lowered& problem, const Chip& chip) {
   };
   for (const int n : tile_widths(problem)) {
     for (const int k : {128, 64, 32}) {
-      for (const auto [teams, team_size, mmas] : kPatchCrews) add({true, teams, team_size, mmas, n, k, true});
+      for (const auto [teams, team_size, mmas] : kPatchCrews)
+        add({true, teams, team_size, mmas, n, k, 1, true});
       if (problem.packed()) continue;
       for (const auto [teams, team_size, mmas] : kGemmCrews)
         for (const bool resident : {false, true})
           for (const Pairing pairing : {Pairing::kNone, Pairing::kInputs, Pairing::kWeights})
-            add({false, teams, team_size, mmas, n, k, resident, pairing});
+            for (int burst = 1; burst <= 4; ++burst)
+              add({false, teams, team_size, mmas, n, k, burst, resident, pairing});
     }
   }
   return tactics;

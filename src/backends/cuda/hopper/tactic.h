@@ -12,6 +12,7 @@ struct Tactic {
   bool patch = false;  // kernels/patch.cuh rather than kernels/gemm.cuh.
   int teams, team_size, mmas;
   int n, k;               // A tile's filters, and the bytes of depth in one step.
+  int burst = 1;          // Steps in a stage of the pipeline.
   bool resident = false;  // The weights stay in shared memory.
   Pairing pairing = Pairing::kNone;
   bool compact = false;  // Takes half a multiprocessor, so that the next kernel can start beside it.
@@ -19,7 +20,7 @@ struct Tactic {
   int m() const { return 64 * team_size * mmas; }
   int consumers() const { return teams * team_size; }
   int threads() const { return 128 * (consumers() + (patch ? 0 : 1)); }
-  // As in "gemm 192x128x128 t1w3 resident pair-inputs": m x n x k, teams, and warpgroups in a team.
+  // As in "gemm 192x128x128 t1w3b2 resident pair-inputs": m x n x k, teams, warpgroups in a team, burst.
   std::string name() const;
 };
 
@@ -27,7 +28,7 @@ struct Tactic {
 struct Tiling {
   int columns;
   int depth;  // The bytes of an input pixel that a column reads, or of a packed cell.
-  int chunks, steps;
+  int chunks, steps, bursts;
   int taps_y, taps_x;  // Over cells, if the input is packed.
   int patch_height = 0, patch_width = 0, plane_bytes = 0;
   int slot_sets;

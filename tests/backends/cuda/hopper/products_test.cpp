@@ -65,7 +65,7 @@ TEST(HopperProducts, CompileWithoutAGpu) {
 
 TEST(HopperProducts, RefuseATacticThatDoesNotFitTheLayer) {
   const Layer layer = make_product({.height = 8, .width = 8}, hopper());
-  for (const char* tactic : {"wgmma patch 64x16x32 t1w1", "wgmma gemm 64x16x32 t9w1", "wgmma "}) {
+  for (const char* tactic : {"wgmma patch 64x16x32 t1w1b1", "wgmma gemm 64x16x32 t9w1b1", "wgmma "}) {
     const Choice choice{&layer, tactic};
     EXPECT_THROW(hopper().compile({&choice, 1}), Error) << tactic;
   }

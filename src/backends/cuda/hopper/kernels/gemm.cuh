@@ -4,6 +4,9 @@
 // weights are loaded once. In the first warpgroup one warp loads inputs and one loads weights. The others
 // form C::kTeams teams of C::kTeamSize. A team shares a tile, and teams take tiles in turn, so that one
 // team's epilogue overlaps the next team's MMAs.
+//
+// Depth advances in *steps* of C::kTileK bytes. A stage of the pipeline holds a *burst* of C::kBurst steps:
+// handing a stage over takes some 250 cycles, which a small tile's single step would not cover.
 #pragma once
 
 #include "backends/cuda/hopper/kernels/epilogue.cuh"
@@ -16,10 +19,9 @@ class Gemm {
   static OCTAVO_INLINE void run(const ProductParams& p) {
     const int warp = warp_index();
     let_next_kernel_start();
-    if (warp == 0) init_barriers(p);
-    if (warp == 1 && elect()) prefetch_map(p.input);
+    if (warp < 4 && elect()) set_up(p, warp);
     __syncthreads();
-    if (p.pairing != Pairing::kNone) sync_cluster();
+    if (kPaired) sync_cluster();
 
     if (warp < 4) {
       if constexpr (kMoveRegisters) shrink_registers<kLoaderRegisters>();
@@ -33,7 +35,11 @@ class Gemm {
 
  private:
   static constexpr int kTileM = C::kTeamSize * C::kMmas * 64, kTileK = C::kTileK;
-  static constexpr int kInputBytes = kTileM * kTileK, kWeightBytes = C::kTileN * kTileK;
+  static constexpr int kInputBytes = kTileM * kTileK, kWeightBytes = C::kTileN * kTileK;  // Of a step.
+  static constexpr int kStageInputs = C::kBurst * kInputBytes, kStageWeights = C::kBurst * kWeightBytes;
+  static constexpr bool kShareInputs = Pairing(C::kPairing) == Pairing::kInputs;
+  static constexpr bool kShareWeights = Pairing(C::kPairing) == Pairing::kWeights;
+  static constexpr bool kPaired = kShareInputs || kShareWeights;
   static constexpr int kConsumers = C::kTeams * C::kTeamSize, kTeamWarps = 4 * C::kTeamSize;
   static_assert(kTileM <= 256 && C::kTeams <= kMaxTeams, "a copy takes at most 256 rows");
 
@@ -45,38 +51,39 @@ class Gemm {
       (kEvenRegisters * (kConsumers + 1) - kLoaderRegisters) / kConsumers / 8 * 8;
 
   struct Barriers {
-    Barrier full[kMaxStages], empty[kMaxStages], resident[kMaxResidentSteps], turn[kMaxTeams], constants;
+    Barrier full[kMaxStages], empty[kMaxStages], resident[kMaxResidentBursts], turn[kMaxTeams], constants;
   };
   static_assert(sizeof(Barriers) <= kBarrierBytes);
 
   static OCTAVO_INLINE Barriers& barriers() { return *reinterpret_cast<Barriers*>(shared_memory); }
 
-  static OCTAVO_INLINE void init_barriers(const ProductParams& p) {
-    const int i = threadIdx.x;
-    if (i < kMaxStages) {
-      barriers().full[i].init(p.resident_weights ? 1 : 2);
-      barriers().empty[i].init(p.pairing == Pairing::kNone ? kTeamWarps : 2 * kTeamWarps);
+  static OCTAVO_INLINE void set_up(const ProductParams& p, int warp) {
+    Barriers& all = barriers();
+    if (warp == 0) init_barriers(all.full, p.stages, C::kResident ? 1 : 2);
+    if (warp == 1) init_barriers(all.empty, p.stages, kPaired ? 2 * kTeamWarps : kTeamWarps);
+    if (warp == 2 && C::kResident) init_barriers(all.resident, p.bursts, 1);
+    if (warp == 3) {
+      prefetch_map(p.input);
+      if (C::kTeams > 1) init_barriers(all.turn, C::kTeams, kTeamWarps);
+      all.constants.init(1);
     }
-    static_assert(kMaxResidentSteps == 64);
-    if (p.resident_weights) barriers().resident[i].init(1), barriers().resident[i + 32].init(1);
-    if (C::kTeams > 1 && i < C::kTeams) barriers().turn[i].init(kTeamWarps);
-    if (i == 0) barriers().constants.init(1);
     fence_for_async();
   }
 
+  // The copy engine fills rows past the end far more slowly than it copies. So the last tile moves back to
+  // end with the last row, and stores only what is its own.
   static OCTAVO_INLINE Position locate(const ProductParams& p, int tile, int row_in_tile) {
-    const int index = (p.reverse ? p.tiles - 1 - tile : tile) * kTileM + row_in_tile;
+    const u32 own = (p.reverse ? p.tiles - 1 - tile : tile) * kTileM;
+    const u32 index = min(own, u32(max(p.rows - kTileM, 0))) + row_in_tile;
     u32 image = index;
     const int x = split_off(image, p.x.positions), y = split_off(image, p.y.positions);
-    return {index, int(image), y, x, u32(index) < u32(p.rows)};
+    return {int(index), int(image), y, x, index >= own && index < p.rows};
   }
 
-  // Issuing a copy is a serial chain that can outlast a small tile's MMAs, so the loaders' modes are template
-  // arguments. kSplit: load half of the tile, for both blocks of the cluster.
-  template <bool kIm2col, bool kSplit>
-  static OCTAVO_INLINE void stream_inputs(const ProductParams& p) {
+  // A block that shares its inputs loads half of them, for both blocks of the cluster.
+  static OCTAVO_INLINE void load_inputs(const ProductParams& p) {
     const u64 policy = l2_policy(p.evict_input);
-    const int half = kSplit ? cluster_rank() * kTileM / 2 : 0, first_byte = first_input_byte<C>(p);
+    const int half = kShareInputs ? cluster_rank() * kTileM / 2 : 0, first_byte = first_input_byte<C>(p);
     const u32 inputs = shared_address(shared_memory) + p.inputs_at + half * kTileK;
     Cursor at;
     for (int tile = blockIdx.y; tile < p.tiles; tile += gridDim.y) {
@@ -85,64 +92,50 @@ class Gemm {
       if (tile == blockIdx.y) wait_for_previous_kernel();
       int byte = 0, tap_x = 0, tap_y = 0;
 #pragma unroll 1
-      for (int step = 0; step < p.steps; ++step, at.next(p.stages)) {
-        const Destination to{inputs + at.stage * kInputBytes, barriers().full[at.stage], kSplit};
+      for (int burst = 0; burst < p.bursts; ++burst, at.next(p.stages)) {
+        Barrier& full = barriers().full[at.stage];
         barriers().empty[at.stage].wait(at.parity ^ 1);
-        to.done.arrive_expecting(kInputBytes);  // Zero fill and the other block's half count too.
-        if (kIm2col) {
-          copy_im2col(to, &p.input, policy, first_byte + byte, x, y, row.image, tap_x * p.x.dilation.value,
-                      tap_y * p.y.dilation.value);
-        } else {
-          copy_rows(to, &p.input, policy, first_byte + byte, row.index);
+        full.arrive_expecting(C::kBurst * kTileK * p.copied_rows);  // Zero fill and the other half count too.
+#pragma unroll
+        for (int step = 0; step < C::kBurst; ++step) {
+          const Destination to{inputs + at.stage * kStageInputs + step * kInputBytes, full, kShareInputs};
+          if (C::kIm2col) {
+            copy_im2col(to, &p.input, policy, first_byte + byte, x, y, row.image, tap_x * p.x.dilation.value,
+                        tap_y * p.y.dilation.value);
+          } else {
+            copy_rows(to, &p.input, policy, first_byte + byte, row.index);
+          }
+          byte += kTileK;
+          if ((C::kIm2col || C::kPasses > 1) && byte >= p.depth) byte = 0, ++tap_x;
+          if (tap_x == p.x.taps) tap_x = 0, ++tap_y;
+          if (C::kPasses > 1 && tap_y == p.y.taps) tap_y = 0;
         }
-        byte = byte + kTileK < p.depth ? byte + kTileK : 0;
-        tap_x += byte == 0;
-        if (tap_x == p.x.taps) tap_x = 0, ++tap_y;
-        if (C::kPasses > 1 && tap_y == p.y.taps) tap_y = 0;
       }
     }
     // A paired block must stay alive until the other one has signalled its barriers for the last time.
-    if (p.pairing == Pairing::kNone) return;
 #pragma unroll 1
-    for (int i = 0; i < p.stages; ++i, at.next(p.stages)) barriers().empty[at.stage].wait(at.parity ^ 1);
-  }
-
-  static OCTAVO_INLINE void load_inputs(const ProductParams& p) {
-    if (p.pairing == Pairing::kInputs) {
-      p.im2col ? stream_inputs<true, true>(p) : stream_inputs<false, true>(p);
-    } else {
-      p.im2col ? stream_inputs<true, false>(p) : stream_inputs<false, false>(p);
-    }
-  }
-
-  template <bool kSplit>
-  static OCTAVO_INLINE void stream_weights(const ProductParams& p, u32 weights, const char* column) {
-    const int half = kSplit ? cluster_rank() * kWeightBytes / 2 : 0;
-    Cursor at;
-    for (int tile = blockIdx.y; tile < p.tiles; tile += gridDim.y) {
-      const char* from = column + half;
-#pragma unroll 1
-      for (int step = 0; step < p.steps; ++step, from += kWeightBytes, at.next(p.stages)) {
-        const Destination to{weights + at.stage * kWeightBytes + half, barriers().full[at.stage], kSplit};
-        barriers().empty[at.stage].wait(at.parity ^ 1);
-        to.done.arrive_expecting(kWeightBytes);
-        copy_bytes(to, from, kSplit ? kWeightBytes / 2 : kWeightBytes);
-      }
-    }
+    for (int i = 0; kPaired && i < p.stages; ++i, at.next(p.stages))
+      barriers().empty[at.stage].wait(at.parity ^ 1);
   }
 
   // Weights are constant, so this warp runs ahead while the previous kernel is still working.
   static OCTAVO_INLINE void load_weights(const ProductParams& p) {
-    const u32 weights = shared_address(shared_memory) + p.weights_at;
-    const char* column = p.weights + u64(blockIdx.x * p.steps) * kWeightBytes;
+    const int half = kShareWeights ? cluster_rank() * kStageWeights / 2 : 0;
+    const u32 weights = shared_address(shared_memory) + p.weights_at + half;
     copy_column_constants<C>(p, barriers().constants);
-    if (p.pairing == Pairing::kWeights) return stream_weights<true>(p, weights, column);
-    if (!p.resident_weights) return stream_weights<false>(p, weights, column);
+    Cursor at;
+    for (int tile = blockIdx.y; tile < p.tiles; tile += gridDim.y) {
+      const char* from = p.weights + u64(blockIdx.x * p.bursts) * kStageWeights + half;
 #pragma unroll 1
-    for (int step = 0; step < p.steps; ++step) {
-      const Destination to{weights + step * kWeightBytes, barriers().resident[step]};
-      to.done.arrive_expecting(kWeightBytes);
-      copy_bytes(to, column + step * kWeightBytes, kWeightBytes);
+      for (int burst = 0; burst < p.bursts; ++burst, from += kStageWeights, at.next(p.stages)) {
+        const Destination to{weights + (C::kResident ? burst : at.stage) * kStageWeights,
+                             C::kResident ? barriers().resident[burst] : barriers().full[at.stage],
+                             kShareWeights};
+        if (!C::kResident) barriers().empty[at.stage].wait(at.parity ^ 1);
+        to.done.arrive_expecting(kStageWeights);
+        copy_bytes(to, from, kShareWeights ? kStageWeights / 2 : kStageWeights);
+      }
+      if (C::kResident) return;
     }
   }
 
@@ -151,18 +144,21 @@ class Gemm {
     const u32 base = shared_address(shared_memory);
     const u64 inputs = describe_operand<kTileK>(base + p.inputs_at + member * C::kMmas * 64 * kTileK);
     const u64 weights = describe_operand<kTileK>(base + p.weights_at);
-    const auto issue = [&](int step, bool first) {
+    const auto issue = [&](int burst, bool first) {
       const int stage = at.stage;
-      const u64 a = advance(inputs, stage * kInputBytes);
-      const u64 b = advance(weights, (p.resident_weights ? step : stage) * kWeightBytes);
-      if (first_tile && p.resident_weights) barriers().resident[step].wait(0);
+      const u64 a = advance(inputs, stage * kStageInputs);
+      const u64 b = advance(weights, (C::kResident ? burst : stage) * kStageWeights);
+      if (C::kResident && first_tile) barriers().resident[burst].wait(0);
       barriers().full[stage].wait(at.parity);
       mma_begin();
 #pragma unroll
-      for (int k = 0; k < kTileK; k += 32) {
+      for (int depth = 0; depth < C::kBurst * kTileK; depth += 32) {
+        const int step = depth / kTileK, k = depth % kTileK;
 #pragma unroll
-        for (int m = 0; m < C::kMmas; ++m)
-          sums.multiply(m, advance(a, m * 64 * kTileK + k), advance(b, k), !first || k > 0);
+        for (int m = 0; m < C::kMmas; ++m) {
+          sums.multiply(m, advance(a, step * kInputBytes + m * 64 * kTileK + k),
+                        advance(b, step * kWeightBytes + k), !first || depth > 0);
+        }
       }
       mma_commit();
       at.next(p.stages);
@@ -171,13 +167,13 @@ class Gemm {
     const auto release = [&](int stage) {
       if (!elect()) return;
       barriers().empty[stage].arrive();
-      if (p.pairing != Pairing::kNone) barriers().empty[stage].arrive_in_other_block();
+      if (kPaired) barriers().empty[stage].arrive_in_other_block();
     };
     // Peeled so that ptxas sees the old sums die. Otherwise they stay live and the epilogue spills.
     int previous = issue(0, true);
 #pragma unroll 1
-    for (int step = 1; step < p.steps; ++step) {
-      const int stage = issue(step, false);
+    for (int burst = 1; burst < p.bursts; ++burst) {
+      const int stage = issue(burst, false);
       mma_wait<1>();
       release(previous);
       previous = stage;
@@ -195,7 +191,7 @@ class Gemm {
       return locate(p, tile, first_row + r / 2 * 64 + r % 2 * 8);
     };
     Cursor at;
-    at.skip(team * p.steps, p.stages);
+    at.skip(team * p.bursts, p.stages);
     barriers().constants.wait(0);
     wait_for_previous_kernel();
     Epilogue<C, decltype(locate_row)> epilogue(p, warp, first_tile, locate_row);
@@ -208,7 +204,7 @@ class Gemm {
       Sums<C> sums;
       multiply_tile(p, team, member, tile == blockIdx.y, at, sums);
       epilogue.finish(tile, sums);
-      at.skip((C::kTeams - 1) * p.steps, p.stages);
+      at.skip((C::kTeams - 1) * p.bursts, p.stages);
     }
   }
 };

@@ -6,7 +6,7 @@
 
 namespace octavo::cuda::hopper {
 
-constexpr int kMaxStages = 16, kMaxResidentSteps = 64, kMaxTeams = 4, kMaxLoads = 6;
+constexpr int kMaxStages = 16, kMaxPatchStages = 4, kMaxResidentBursts = 64, kMaxTeams = 4, kMaxLoads = 6;
 // Shared memory begins with the barriers, and then the constants of the block's columns.
 constexpr int kBarrierBytes = 1024;
 
@@ -56,14 +56,13 @@ struct ProductParams {
 
   const char* weights;  // [tile column][step][filter][bytes], swizzled as in shared memory.
   const ColumnGroup* columns;
-  int steps;
   int depth;  // The bytes of an input pixel that one tile column reads.
   Divisor group_filters;
   int group_bytes;
 
   // Only for gemm.cuh.
-  Pairing pairing;
-  bool im2col, resident_weights;
+  int bursts;
+  int copied_rows;  // Of a tile: all, unless the product has fewer.
 
   // Only for patch.cuh. The last three describe an input that the kernel packs.
   Divisor tiles_y, tiles_x;

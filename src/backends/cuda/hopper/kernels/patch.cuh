@@ -10,7 +10,7 @@
 namespace octavo::cuda::hopper {
 
 struct PatchBarriers {
-  Barrier full[kMaxTeams][kMaxStages], weights, constants;
+  Barrier full[kMaxTeams][kMaxPatchStages], weights, constants;
 
   static OCTAVO_INLINE PatchBarriers& get() { return *reinterpret_cast<PatchBarriers*>(shared_memory); }
 };
@@ -104,13 +104,13 @@ class PackedPatches {
         shared_memory + p_.inputs_at + (buffer_ * C::kTeams + warpgroup_) * C::kChunks * C::kPlaneBytes;
 #pragma unroll
     for (int round = 0; round < kRounds; ++round) {
+      const int cell = cell_of(round);
+      if (cell >= kCells) break;
       if (!kGathersAhead) gather(tile, round, values_[0]);
-      const int cell = round * 128 + threadIdx.x % 128;
 #pragma unroll
-      for (int plane = 0; plane < C::kChunks; ++plane) {
-        const auto packed = convert(values_[kGathersAhead ? round : 0], plane);
-        if (cell < kCells) reinterpret_cast<Packed*>(patch + plane * C::kPlaneBytes)[cell] = packed;
-      }
+      for (int plane = 0; plane < C::kChunks; ++plane)
+        reinterpret_cast<Packed*>(patch + plane * C::kPlaneBytes)[cell] =
+            convert(values_[kGathersAhead ? round : 0], plane);
     }
     fence_for_async();
     sync_warpgroup(warpgroup_);
@@ -144,13 +144,20 @@ class PackedPatches {
   static constexpr int kCellValues = C::kStrideY * C::kStrideX * C::kChannels;
   static constexpr bool kGathersAhead = kRounds * kCellValues <= 32;
 
+  // The last round is ragged. Each warpgroup gives it to other warps, and so to other schedulers.
+  OCTAVO_INLINE int cell_of(int round) const { return round * 128 + (threadIdx.x + 32 * warpgroup_) % 128; }
+
+  // A stride that is known when compiling costs no instruction.
+  OCTAVO_INLINE s64 stride(int axis, s64 fixed) const { return fixed != 0 ? fixed : p_.source_strides[axis]; }
+
   // Only loads: whatever used a value here would wait for it.
   OCTAVO_INLINE void gather(int tile, int round, Vector<Source, 1> (&values)[kCellValues]) const {
     const Position corner = corner_of<C>(p_, tile);
-    const int cell = round * 128 + threadIdx.x % 128;
+    const int cell = cell_of(round);
     const int y = (corner.y + cell / C::kPatchWidth) * C::kStrideY + p_.y.start;
     const int x = (corner.x + cell % C::kPatchWidth) * C::kStrideX + p_.x.start;
-    const auto& strides = p_.source_strides;
+    const s64 strides[] = {p_.source_strides[0], stride(1, C::kChannelStride), stride(2, C::kRowStride),
+                           stride(3, C::kColumnStride)};
     const char* first = p_.source + corner.image * strides[0] + y * strides[2] + x * strides[3];
     Vector<Source, 1> padding{};
     if constexpr (kIs8Bit<Source>) padding.words[0] = int(p_.source_zero);
@@ -192,17 +199,18 @@ OCTAVO_INLINE void convolve_patches(const ProductParams& p) {
   const u32 weights_at = shared_address(shared_memory) + p.weights_at;
   const int warp = warp_index();
   let_next_kernel_start();
-  if (threadIdx.x < C::kTeams * kMaxStages)
-    barriers.full[threadIdx.x / kMaxStages][threadIdx.x % kMaxStages].init(1);
+  if (warp % 4 == 0 && p.source == nullptr && elect()) {
+    prefetch_map(p.input);
+    init_barriers(barriers.full[warp / 4], kMaxPatchStages, 1);
+    fence_for_async();
+  }
   if (warp == 3 && elect()) {
     barriers.weights.init(1), barriers.constants.init(1);
     fence_for_async();
     barriers.weights.arrive_expecting(kWeightBytes);
     copy_bytes({weights_at, barriers.weights}, p.weights + u64(blockIdx.x) * kWeightBytes, kWeightBytes);
     copy_column_constants<C>(p, barriers.constants);
-    if (p.source == nullptr) prefetch_map(p.input);
   }
-  fence_for_async();
   __syncthreads();
 
   const int first_tile = blockIdx.y + warp / 4 * gridDim.y, tile_step = C::kTeams * gridDim.y;

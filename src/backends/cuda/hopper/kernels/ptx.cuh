@@ -61,23 +61,22 @@ struct Barrier {
   // Waits for the phase of this parity to end. Parity 1 passes on a fresh barrier.
   OCTAVO_INLINE void wait(u32 parity) {
     asm volatile(
-        "{ .reg .pred p; .reg .u32 start, spent;\n"
-        "  mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;\n"
-        "  @p bra DONE;\n"
-        "  mov.u32 start, %%clock;\n"
-        "RETRY:\n"
-        "  mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;\n"
-        "  @p bra DONE;\n"
-        "  mov.u32 spent, %%clock;\n"
-        "  sub.u32 spent, spent, start;\n"
-        "  setp.lt.u32 p, spent, 0x80000000;\n"
-        "  @p bra RETRY;\n"
-        "  trap;\n"
-        "DONE: }" ::"r"(shared_address(this)),
+        "{ .reg .pred p; RETRY: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra RETRY; }" ::"r"(
+            shared_address(this)),
         "r"(parity)
         : "memory");
   }
 };
+
+// For one elected thread. Initializing costs a fence for each run of straight code, and if the lanes of a
+// warp shared the work they would take turns, at 30 ns a barrier. `count` is rounded up to a multiple of 4.
+OCTAVO_INLINE void init_barriers(Barrier* barriers, int count, int arrivals) {
+#pragma unroll 1
+  for (int first = 0; first < count; first += 4) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) barriers[first + i].init(arrivals);
+  }
+}
 
 // A position in a ring of pipeline stages.
 struct Cursor {
