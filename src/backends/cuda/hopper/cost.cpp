@@ -17,9 +17,10 @@ double epilogue_instructions(const Lowered& problem) {
 TileCosts tile_costs(const Lowered& problem, const Tactic& tactic, const Tiling& tiling,
                      double bytes_per_cycle) {
   TileCosts costs{};
-  // An MMA is bound by the tensor cores, or by reading its operands from shared memory.
-  const double mma = std::max(tactic.n / 2.0, 16 + tactic.n / 4.0);
-  costs.multiply = mma * tiling.steps * tactic.k / 32 * tactic.m() / 64;
+  // MMAs are bound by the tensor cores, or by shared memory, which the copies also pass through.
+  const double mmas = double(tiling.steps) * tactic.k / 32 * tactic.m() / 64;
+  const double copied = double(tiling.stage_bytes) * (tactic.patch ? 1.0 / tactic.teams : tiling.bursts);
+  costs.multiply = std::max(mmas * tactic.n / 2, mmas * (16 + tactic.n / 4.0) + copied / 128);
   costs.epilogue = tactic.m() * tactic.n * epilogue_instructions(problem) / 128 + 60.0 * tactic.team_size;
   if (problem.packed()) {
     costs.epilogue += divide_up(tiling.patch_height * tiling.patch_width, 128) * tiling.depth * 8.0;
@@ -32,6 +33,8 @@ TileCosts tile_costs(const Lowered& problem, const Tactic& tactic, const Tiling&
     costs.load = tiling.bursts * std::max({(rows + filters) * tactic.k * tactic.burst / bytes_per_cycle,
                                            2.0 * tactic.m() * tactic.burst, tiling.stage_bytes / 64.0,
                                            150.0 + 50 * tactic.burst});
+    // All blocks read the same few lines of L2.
+    if (!tactic.resident && tiling.steps <= 2) costs.load *= 1.3;
   }
   return costs;
 }

@@ -11,11 +11,10 @@ namespace {
 // wgmma exists on this architecture alone, and not on later ones.
 constexpr int kArchitecture = 90;
 
-std::pair<Lowered, Tactic> find_tactic(const Layer& layer, const std::string& name, const Chip& chip) {
+std::pair<Lowered, Tactic> resolve(const Layer& layer, const std::string& name, const Chip& chip) {
   if (chip.architecture == kArchitecture && is_covered(layer)) {
     const Lowered problem = lower(layer);
-    for (const Tactic& tactic : valid_tactics(problem, chip))
-      if (tactic.name() == name) return {problem, tactic};
+    if (const std::optional<Tactic> tactic = find_tactic(problem, name, chip)) return {problem, *tactic};
   }
   refuse_tactic(layer, name);
 }
@@ -39,13 +38,13 @@ class HopperFamily : public Family {
   }
 
   std::vector<Source> sources(const Layer& layer, const std::string& name, const Chip& chip) const override {
-    const auto [problem, tactic] = find_tactic(layer, name, chip);
+    const auto [problem, tactic] = resolve(layer, name, chip);
     return {source_of(problem, tactic)};
   }
 
   std::unique_ptr<CudaKernel> prepare(const Layer& layer, const std::string& name,
                                       std::vector<Function> functions, const Device& device) const override {
-    const auto [problem, tactic] = find_tactic(layer, name, device.chip());
+    const auto [problem, tactic] = resolve(layer, name, device.chip());
     return make_kernel(problem, tactic, std::move(functions[0]), device);
   }
 };

@@ -81,7 +81,7 @@ class ProductKernel : public CudaKernel {
         .tiles_y = Divisor::of(divide_up(grid.height, 8)),
         .tiles_x = Divisor::of(divide_up(grid.width, 8 * tactic_.mmas)),
         .borders = reinterpret_cast<const int*>(constants + borders_at_)};
-    problem_.packed() ? describe_source(call.inputs[0], params)
+    problem_.packed() ? describe_source(call.inputs[0], schedule, params)
                       : map_input(call.inputs[0].data, input, params);
     describe_epilogue(call, params);
     stream.launch(function_,
@@ -94,13 +94,23 @@ class ProductKernel : public CudaKernel {
   }
 
  private:
-  void describe_source(const View& source, ProductParams& params) const {
+  void describe_source(const View& source, const Schedule& schedule, ProductParams& params) const {
     params.source = static_cast<const char*>(source.data);
     for (int axis = 0; axis < 4; ++axis)
       params.source_strides[axis] = source.strides[axis] * static_cast<int64_t>(size_of(source.dtype));
     params.source_scale = layer_.inputs[0].scale;
     params.source_zero = static_cast<float>(layer_.inputs[0].zero_point);
     params.packing = quantizer_of(multiplied_input(layer_));
+
+    // An image's bytes need not be in the order of its tiles, so the lead is a whole image and more.
+    constexpr int64_t kMostLeadBytes = 16 << 20;
+    const int64_t images = source.shape[0], elements = element_count(source.shape);
+    const bool dense = std::ranges::min(source.strides) > 0 && source.strides[0] * images == elements;
+    params.source_bytes = images * params.source_strides[0];
+    const int64_t share = round_up(divide_up(params.source_bytes, schedule.tiles), 16);
+    const int64_t lead = schedule.tiles / images + 2 * schedule.walkers * tactic_.teams;
+    if (!dense || reinterpret_cast<uintptr_t>(source.data) % 16 != 0 || share * lead > kMostLeadBytes) return;
+    params.share = static_cast<int>(share), params.lead = static_cast<int>(lead);
   }
 
   // The map counts in bytes whatever the type. It ends at the last channel, so the rest of a pixel reads as

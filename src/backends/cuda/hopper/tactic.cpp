@@ -41,8 +41,9 @@ std::vector<int> tile_widths(const Lowered& problem) {
   const int filters = static_cast<int>(round_up(problem.filters(), 16));
   std::vector<int> widths;
   for (int n = 16; n <= 256 && n < 2 * filters; n += 16) {
-    // A span must lie within one phase.
-    const bool divides = filters % 128 != 0 && filters % n == 0 && n <= 192 && !problem.phased();
+    // A span must lie within one phase, and blocks that write parts of the same 32 bytes are very slow.
+    const bool divides = filters % 128 != 0 && (n == filters || (filters % n == 0 && n % 32 == 0)) &&
+                         n <= 192 && !problem.phased();
     if (std::has_single_bit(static_cast<unsigned>(n)) || divides) widths.push_back(n);
   }
   return widths;
@@ -56,11 +57,9 @@ bool fits_im2col(const LoweredAxis& axis) {
 
 bool is_valid(const Lowered& problem, const Tactic& tactic, const Tiling& tiling, const Chip& chip) {
   constexpr int kMostUnrolledMmas = 320;
-  const int most_sums = tactic.consumers() == 4 ? 64 : 128;
-  if (tactic.mmas * tactic.n / 2 > most_sums) return false;
+
   if (tiling.shared_bytes(tiling.least_stages) > shared_limit(tactic, chip)) return false;
-  if (problem.packed()) return tactic.k == 32;
-  if (tactic.k > 32 && tactic.k / 2 >= tiling.depth) return false;
+  if (problem.packed()) return true;
   if (tactic.patch) {
     return problem.taps() > 1 && problem.y.stride <= 2 && problem.x.stride <= 2 &&
            tiling.patch_height <= 256 && tiling.patch_width * problem.x.stride <= 256 &&
@@ -74,6 +73,32 @@ bool is_valid(const Lowered& problem, const Tactic& tactic, const Tiling& tiling
   if (tiling.steps % tactic.burst != 0 || (tactic.burst > 1 && tactic.burst * tactic.k * tactic.m() > 32768))
     return false;
   return fits_im2col(problem.y) && fits_im2col(problem.x);
+}
+
+void add_tactics(const Lowered& problem, int n, int k, const Chip& chip, std::vector<Tactic>& tactics) {
+  // Short rows are slow, so they serve only where long ones would be partly empty.
+  const int depth = tiling_of(problem, {false, 1, 1, 1, n, k}).depth;
+  if (k == 32 ? !problem.packed() && depth % 64 == 0 : problem.packed() || k / 2 >= depth) return;
+  const auto fits_registers = [&](const Crew& crew) {
+    return crew.mmas * n / 2 <= (crew.teams * crew.team_size == 4 ? 64 : 128);
+  };
+  const auto add = [&](Tactic tactic) {
+    const Tiling tiling = tiling_of(problem, tactic);
+    if (!is_valid(problem, tactic, tiling, chip)) return;
+    tactics.push_back(tactic);
+    // Two larger blocks would not fit a multiprocessor's registers.
+    tactic.compact = !tactic.patch && tactic.consumers() <= 2 && tactic.mmas * n <= 128;
+    if (tactic.compact && is_valid(problem, tactic, tiling, chip)) tactics.push_back(tactic);
+  };
+  for (const Crew& crew : kPatchCrews)
+    if (fits_registers(crew)) add({true, crew.teams, crew.team_size, crew.mmas, n, k, 1, true});
+  for (const Crew& crew : kGemmCrews) {
+    if (problem.packed() || !fits_registers(crew)) continue;
+    for (const bool resident : {false, true})
+      for (const Pairing pairing : {Pairing::kNone, Pairing::kInputs, Pairing::kWeights})
+        for (int burst = 1; burst <= 4; ++burst)
+          add({false, crew.teams, crew.team_size, crew.mmas, n, k, burst, resident, pairing});
+  }
 }
 
 }  // namespace
@@ -149,28 +174,22 @@ Schedule schedule_of(const Tactic& tactic, const Tiling& tiling, const Grid& gri
 
 std::vector<Tactic> valid_tactics(const Lowered& problem, const Chip& chip) {
   std::vector<Tactic> tactics;
-  const auto add = [&](Tactic tactic) {
-    const Tiling tiling = tiling_of(problem, tactic);
-    if (is_valid(problem, tactic, tiling, chip)) tactics.push_back(tactic);
-    // Two larger blocks would not fit a multiprocessor's registers.
-    tactic.compact = true;
-    if (!tactic.patch && tactic.consumers() <= 2 && tactic.mmas * tactic.n <= 128 &&
-        is_valid(problem, tactic, tiling, chip))
-      tactics.push_back(tactic);
-  };
+  for (const int n : tile_widths(problem))
+    for (const int k : {128, 64, 32}) add_tactics(problem, n, k, chip, tactics);
+  return tactics;
+}
+
+std::optional<Tactic> find_tactic(const Lowered& problem, const std::string& name, const Chip& chip) {
   for (const int n : tile_widths(problem)) {
     for (const int k : {128, 64, 32}) {
-      for (const auto [teams, team_size, mmas] : kPatchCrews)
-        add({true, teams, team_size, mmas, n, k, 1, true});
-      if (problem.packed()) continue;
-      for (const auto [teams, team_size, mmas] : kGemmCrews)
-        for (const bool resident : {false, true})
-          for (const Pairing pairing : {Pairing::kNone, Pairing::kInputs, Pairing::kWeights})
-            for (int burst = 1; burst <= 4; ++burst)
-              add({false, teams, team_size, mmas, n, k, burst, resident, pairing});
+      std::vector<Tactic> tactics;
+      if (name.find(fmt::format("x{}x{} ", n, k)) != std::string::npos)
+        add_tactics(problem, n, k, chip, tactics);
+      if (const auto found = std::ranges::find(tactics, name, &Tactic::name); found != tactics.end())
+        return *found;
     }
   }
-  return tactics;
+  return {};
 }
 
 }  // namespace octavo::cuda::hopper

@@ -54,5 +54,7 @@ struct Schedule {
 Schedule schedule_of(const Tactic& tactic, const Tiling& tiling, const Grid& grid, const Chip& chip);
 
 std::vector<Tactic> valid_tactics(const Lowered& problem, const Chip& chip);
+// The valid one of this name.
+std::optional<Tactic> find_tactic(const Lowered& problem, const std::string& name, const Chip& chip);
 
 }  // namespace octavo::cuda::hopper

@@ -24,6 +24,16 @@ void take_bytes_channels_last(Layer& layer) {
   std::get<Product>(layer.main).packed = make_operand(layer.inputs[0].shape, {DType::kUInt8, 114});
 }
 
+// A free width makes the strides arguments, where they would be constants of the code.
+void free_the_width(Layer& layer) {
+  const Dim width = Dim::symbol("width");
+  Shape from = layer.inputs[0].shape, to = layer.outputs[0].shape;
+  from[3] = width, to[3] = floor_div(width, layer.as<Product>()->window.stride[1]);
+  layer.inputs[0] = make_operand(from, kF16);
+  layer.outputs[0].shape = to;
+  layer.outputs[0].strides = make_operand(to, kU8, {0, 2, 3, 1}, 16).strides;
+}
+
 ProductSpec conv(int height, int width, int channels, int filters, Window2D window, ProductSpec rest = {}) {
   rest.height = height, rest.width = width, rest.channels = channels, rest.filters = filters;
   rest.window = window;
@@ -56,6 +66,7 @@ std::vector<ProductCase> make_cases() {
       {"Expanding", conv(11, 10, 24, 144, point, {.input = kS8, .low = 0, .high = 2}), 2048},
       {"OddWindow", conv(13, 11, 20, 37, odd, {.input = {DType::kUInt8, 200}, .outputs = {kF16, kU8}})},
       {"SmallerThanItsWindow", conv(2, 3, 16, 16, square_window(7), {.input = {DType::kUInt8, 5}})},
+      {"FewerRowsThanATile", conv(3, 5, 160, 64, square, {.residual = kS8}), 2, nullptr, {1, 4, 5}},
       {"Line", conv(1, 100, 40, 24, line, {.outputs = {kF32}, .residual = kF32})},
       {"Classifier", matrix(1, 512, 1000, {.outputs = {kF32}}), 1, nullptr, {1, 70}},
       {"IntegerSums", matrix(33, 100, 50, {.weight_zero = true, .runtime_zero_point = true, .outputs = {{DType::kInt32}}})},
@@ -76,6 +87,7 @@ std::vector<ProductCase> make_cases() {
       {"StemOfManyTiles", conv(120, 130, 1, 8, square, {.packed = true, .input = kS8}), 8, nullptr, {9}},
       {"OddStem", conv(20, 21, 4, 24, odd, {.weight_zero = true, .packed = true, .input = {DType::kInt8, -3}})},
       {"StemOfBytes", conv(30, 30, 3, 16, square_window(6, 2), {.packed = true}), 64, take_bytes_channels_last},
+      {"WideCells", conv(41, 1, 3, 40, {.size = {4, 4}, .stride = {4, 4}}, {.packed = true}), 512, free_the_width},
       {"HalfStem", conv(45, 50, 3, 64, square_window(7, 2), {.packed = true, .input = kF16, .outputs = {kF16}}), 512},
   };
   // clang-format on

@@ -16,8 +16,10 @@ Backend& hopper() {
   return *backend;
 }
 
+Bindings at_batch(int64_t batch) { return {{"batch", batch}, {"width", 75}}; }
+
 std::vector<std::string> tactics_of(const Layer& layer, int64_t batch, const Backend& backend = hopper()) {
-  return backend.candidates(layer, {{"batch", batch}}).tactics;
+  return backend.candidates(layer, at_batch(batch)).tactics;
 }
 
 class HopperProduct : public ::testing::TestWithParam<size_t> {
@@ -40,7 +42,7 @@ TEST_P(HopperProduct, MatchesTheReference) {
   if (!hopper().traits().runnable) GTEST_SKIP() << "needs an sm_90 GPU";
   expect_matches_reference(
       hopper(), layer_,
-      {.batches = given_.batches, .typical = {{"batch", given_.typical_batch}}, .fill = given_.fill});
+      {.batches = given_.batches, .typical = at_batch(given_.typical_batch), .fill = given_.fill});
 }
 
 INSTANTIATE_TEST_SUITE_P(, HopperProduct, ::testing::Range<size_t>(0, product_cases().size()),

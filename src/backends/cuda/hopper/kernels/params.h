@@ -64,12 +64,16 @@ struct ProductParams {
   int bursts;
   int copied_rows;  // Of a tile: all, unless the product has fewer.
 
-  // Only for patch.cuh. The last three describe an input that the kernel packs.
+  // Only for patch.cuh.
   Divisor tiles_y, tiles_x;
+  // Only for an input that it packs.
   const char* source;
   long long source_strides[4];  // In bytes: image, channel, row, column.
   float source_scale, source_zero;
   Quantizer packing;
+  // Each tile brings into L2 the `share` bytes of the input that belong to the tile `lead` later; 0 for none.
+  int share, lead;
+  long long source_bytes;
 
   // Only for epilogue.cuh.
   Port stores[2], loads[kMaxLoads];

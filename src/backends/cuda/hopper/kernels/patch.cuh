@@ -36,7 +36,7 @@ class CopiedPatches {
   }
 
   // Returns the tile's patch as an operand.
-  OCTAVO_INLINE u64 acquire(int) {
+  OCTAVO_INLINE u64 acquire() const {
     PatchBarriers::get().full[warp_ / 4][at_.stage].wait(at_.parity);
     return describe_operand<C::kTileK>(address(at_.stage), C::kStrideY * C::kPatchWidth * C::kTileK);
   }
@@ -93,28 +93,15 @@ class CopiedPatches {
 template <class C>
 class PackedPatches {
  public:
-  OCTAVO_INLINE PackedPatches(const ProductParams& p, int warp, int first_tile, int)
-      : p_(p), warpgroup_(warp / 4) {
+  OCTAVO_INLINE PackedPatches(const ProductParams& p, int warp, int first_tile, int tile_step)
+      : p_(p), warpgroup_(warp / 4), tile_step_(tile_step), prefetches_(warp % 4 == warp / 4) {
+    gather_ahead(first_tile);
     while_multiplying(first_tile);
   }
 
-  // Two buffers are enough: a warp passes the next tile's barrier only after all have finished these MMAs.
-  OCTAVO_INLINE u64 acquire(int tile) {
-    char* const patch =
-        shared_memory + p_.inputs_at + (buffer_ * C::kTeams + warpgroup_) * C::kChunks * C::kPlaneBytes;
-#pragma unroll
-    for (int round = 0; round < kRounds; ++round) {
-      const int cell = cell_of(round);
-      if (cell >= kCells) break;
-      if (!kGathersAhead) gather(tile, round, values_[0]);
-#pragma unroll
-      for (int plane = 0; plane < C::kChunks; ++plane)
-        reinterpret_cast<Packed*>(patch + plane * C::kPlaneBytes)[cell] =
-            convert(values_[kGathersAhead ? round : 0], plane);
-    }
-    fence_for_async();
+  OCTAVO_INLINE u64 acquire() const {
     sync_warpgroup(warpgroup_);
-    return describe_operand<16>(shared_address(patch), C::kPatchWidth * 16);
+    return describe_operand<16>(shared_address(buffer()), C::kPatchWidth * 16);
   }
 
   static OCTAVO_INLINE u64 operand(u64 patch, int slice) {
@@ -129,12 +116,31 @@ class PackedPatches {
   }
   static constexpr int kPixelBytes = 16;
 
+  // Fills the other buffer, whose MMAs all warps had finished when they met in acquire().
   OCTAVO_INLINE void while_multiplying(int next_tile) {
+    if (next_tile >= p_.tiles) return;
+    buffer_ ^= 1;
 #pragma unroll
-    for (int round = 0; kGathersAhead && round < kRounds; ++round) gather(next_tile, round, values_[round]);
+    for (int round = 0; round < kRounds; ++round) {
+      const int cell = cell_of(round);
+      if (cell >= kCells) break;
+      if (!kGathersAhead) gather(next_tile, round, values_[0]);
+#pragma unroll
+      for (int plane = 0; plane < C::kChunks; ++plane)
+        reinterpret_cast<Packed*>(buffer() + plane * C::kPlaneBytes)[cell] =
+            convert(values_[kGathersAhead ? round : 0], plane);
+    }
+    fence_for_async();
+    gather_ahead(next_tile + tile_step_);
   }
 
-  OCTAVO_INLINE void release(int) { buffer_ ^= 1; }
+  // A patch is many short runs, which DRAM serves badly. So the input is also streamed into L2 in long ones.
+  OCTAVO_INLINE void release(int tile) const {
+    const int ahead = tile + p_.lead;
+    if (p_.share == 0 || !prefetches_ || ahead >= p_.tiles || !elect()) return;
+    const s64 first = s64(p_.reverse ? p_.tiles - 1 - ahead : ahead) * p_.share;
+    if (first + p_.share <= p_.source_bytes) prefetch_to_l2(p_.source + first, p_.share);
+  }
 
  private:
   using Source = typename C::Source;
@@ -143,6 +149,15 @@ class PackedPatches {
   static constexpr int kCells = C::kPatchHeight * C::kPatchWidth, kRounds = (kCells + 127) / 128;
   static constexpr int kCellValues = C::kStrideY * C::kStrideX * C::kChannels;
   static constexpr bool kGathersAhead = kRounds * kCellValues <= 32;
+
+  OCTAVO_INLINE char* buffer() const {
+    return shared_memory + p_.inputs_at + (buffer_ * C::kTeams + warpgroup_) * C::kChunks * C::kPlaneBytes;
+  }
+
+  OCTAVO_INLINE void gather_ahead(int tile) {
+#pragma unroll
+    for (int round = 0; kGathersAhead && round < kRounds; ++round) gather(tile, round, values_[round]);
+  }
 
   // The last round is ragged. Each warpgroup gives it to other warps, and so to other schedulers.
   OCTAVO_INLINE int cell_of(int round) const { return round * 128 + (threadIdx.x + 32 * warpgroup_) % 128; }
@@ -186,7 +201,8 @@ class PackedPatches {
   }
 
   const ProductParams& p_;
-  const int warpgroup_;
+  const int warpgroup_, tile_step_;
+  const bool prefetches_;
   int buffer_ = 0;
   Vector<Source, 1> values_[kGathersAhead ? kRounds : 1][kCellValues];
 };
@@ -229,7 +245,7 @@ OCTAVO_INLINE void convolve_patches(const ProductParams& p) {
   const u64 weights = describe_operand<C::kTileK>(weights_at);
   for (int tile = first_tile; tile < p.tiles; tile += tile_step) {
     epilogue.begin(tile, tile + tile_step);
-    const u64 patch = patches.acquire(tile);
+    const u64 patch = patches.acquire();
     Sums<C> sums;
     mma_begin();
 #pragma unroll
