@@ -11,7 +11,7 @@ bool is_direct(const Layer& layer) {
 
 Candidates direct_candidates(const Layer& layer, const Bindings& /*typical*/, Isa isa) {
   if (layer.as<Product>() != nullptr) return {depthwise_tactics(layer, isa)};
-  if (layer.as<Map>() != nullptr) return {map_tactics(layer)};
+  if (layer.as<Map>() != nullptr) return {{map_tactic(layer)}};
   return {{kind_of(layer)}};
 }
 
@@ -19,7 +19,7 @@ std::unique_ptr<CpuKernel> prepare_direct(const Layer& layer, const std::string&
   if (layer.as<Product>() != nullptr) return prepare_depthwise(layer, tactic, isa);
   if (layer.as<Pool>() != nullptr) return prepare_pool(layer, isa);
   if (layer.as<Resample>() != nullptr) return prepare_resample(layer, isa);
-  return prepare_map(layer, tactic, isa);
+  return prepare_map(layer, isa);
 }
 
 }  // namespace octavo::cpu

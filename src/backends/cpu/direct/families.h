@@ -1,4 +1,4 @@
-// What direct.h chooses among. Each family lists its tactics, best guess first, and prepares one.
+// What direct.h chooses among. Only depthwise convolutions have more than one tactic for a layer.
 #pragma once
 
 #include "backends/cpu/direct/direct.h"
@@ -7,8 +7,12 @@ namespace octavo::cpu {
 
 using Tactics = std::vector<std::string>;
 
-Tactics map_tactics(const Layer& layer);
-std::unique_ptr<CpuKernel> prepare_map(const Layer& layer, const std::string& tactic, Isa isa);
+std::string map_tactic(const Layer& layer);
+std::unique_ptr<CpuKernel> prepare_map(const Layer& layer, Isa isa);
+
+// Empty unless all tensors are 8-bit and the steps have a loop of their own.
+std::optional<std::string> code_map_tactic(const Layer& layer);
+std::unique_ptr<CpuKernel> prepare_code_map(const Layer& layer, Isa isa);
 
 std::unique_ptr<CpuKernel> prepare_pool(const Layer& layer, Isa isa);
 

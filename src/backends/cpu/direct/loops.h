@@ -45,6 +45,16 @@ struct Encoding {
   float low, high;
 };
 
+enum class Gating { kNone, kProduct, kProductPlusX };
+
+// x, x * gate or x * gate + x, and then perhaps an addend. No result may be NaN or scale beyond INT32.
+struct GatedSum {
+  Gating gating;
+  bool adds;
+  Decoding x, addend;  // Of 8-bit types, as is the result.
+  Encoding result;
+};
+
 struct Argument {
   const float* values;
   bool constant;  // `values` holds kMaxLanes copies of one value.
@@ -84,6 +94,9 @@ struct Loops {
   void (*from_half)(const void* from, float* to, int64_t count);
   void (*to_half)(const float* from, void* to, int64_t count);
   void (*look_up)(const uint8_t* table, const uint8_t* from, uint8_t* to, int64_t count);
+  // The gate is padded.
+  void (*gated_sum)(const GatedSum& sum, const uint8_t* x, const float* gate, const uint8_t* addend,
+                    uint8_t* to, int64_t count);
   // Of FP32, INT8 or UINT8.
   void (*window_maximum)(DType dtype, const WindowRun& run);
   // Of FP32 as FP32, and of INT32, INT8 or UINT8 as INT32.

@@ -50,11 +50,12 @@ struct Draft {
 
 class Translator {
  public:
-  explicit Translator(const Layer& layer)
-      : layer_(layer), result_(static_cast<int>(layer.steps.size())), sources_(result_ + 1) {}
+  explicit Translator(const Layer& layer) : layer_(layer), sources_(layer.steps.size() + 1) {}
 
   Program translate() {
-    move_clip_into_stores();
+    Stores stores = stores_of(layer_);
+    result_ = stores.value;
+    program_.encodings = std::move(stores.encodings);
     readers_.assign(sources_.size(), 0);
     ++readers_[result_];
     for (int value = 1; value <= result_; ++value) {
@@ -68,17 +69,6 @@ class Translator {
  private:
   const Step& step(int value) const { return layer_.steps[value - 1]; }
   bool is_constant(int value) const { return sources_[value].kind == Source::Kind::kConstant; }
-
-  void move_clip_into_stores() {
-    float low = -INFINITY, high = INFINITY;
-    if (result_ > 0 && applies(step(result_), Fn::kClip) && step(result_).alpha <= step(result_).beta &&
-        std::ranges::all_of(layer_.outputs, takes_clip)) {
-      low = step(result_).alpha;
-      high = step(result_).beta;
-      result_ = step(result_).arguments[0];
-    }
-    for (const Operand& output : layer_.outputs) program_.encodings.push_back(encoding_of(output, low, high));
-  }
 
   void add(int value) {
     const Step& next = step(value);
@@ -154,7 +144,7 @@ class Translator {
   }
 
   const Layer& layer_;
-  int result_;
+  int result_ = 0;
   std::vector<Source> sources_;  // By value.
   std::vector<int> readers_;
   std::vector<Draft> drafts_;
@@ -162,6 +152,20 @@ class Translator {
 };
 
 }  // namespace
+
+Stores stores_of(const Layer& layer) {
+  Stores stores{static_cast<int>(layer.steps.size())};
+  float low = -INFINITY, high = INFINITY;
+  if (!layer.steps.empty() && std::ranges::all_of(layer.outputs, takes_clip)) {
+    if (const Step& last = layer.steps.back(); applies(last, Fn::kClip) && last.alpha <= last.beta) {
+      low = last.alpha;
+      high = last.beta;
+      stores.value = last.arguments[0];
+    }
+  }
+  for (const Operand& output : layer.outputs) stores.encodings.push_back(encoding_of(output, low, high));
+  return stores;
+}
 
 Program translate_steps(const Layer& layer) { return Translator(layer).translate(); }
 

@@ -35,8 +35,15 @@ struct Program {
   std::vector<std::array<float, kMaxLanes>> constants;
   int slots = 1;
   Source result;                    // Never a constant.
-  std::vector<Encoding> encodings;  // For each output. A final clip has moved into them.
+  std::vector<Encoding> encodings;  // For each output.
 };
+
+// What the stores take, once a final clip has moved into them.
+struct Stores {
+  int value;
+  std::vector<Encoding> encodings;
+};
+Stores stores_of(const Layer& layer);
 
 Program translate_steps(const Layer& layer);
 

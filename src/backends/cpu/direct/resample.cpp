@@ -273,7 +273,7 @@ class InterpolateKernel final : public CpuKernel {
 }  // namespace
 
 std::unique_ptr<CpuKernel> prepare_resample(const Layer& layer, Isa isa) {
-  if (layer.as<Resample>()->axes.empty()) return prepare_map(layer, map_tactics(layer)[0], isa);
+  if (layer.as<Resample>()->axes.empty()) return prepare_map(layer, isa);
   if (copies_bits(layer)) return std::make_unique<SelectKernel>(layer, isa);
   return std::make_unique<InterpolateKernel>(layer, isa);
 }

@@ -140,5 +140,34 @@ TEST_P(CpuMap, StepsBetweenCodesAreATable) {
   }
 }
 
+TEST_P(CpuMap, SumsAndGatesOfCodesTakeOnePass) {
+  for (uint32_t seed = 0; seed < 80; ++seed) {
+    Dice dice(seed);
+    const Shape shape = {Dim::symbol("batch"), dice.channels(), dice.among({1, 3, 13}), dice.between(1, 9)};
+    const std::vector<int> order = dice.one_in(4) ? dice.order(4) : kChannelsLast;
+    const auto image = [&] { return random_input(dice, shape, dice.codes(), order); };
+    Operand gate = dice.one_in(4) ? image() : external(make_operand(shape, dice.codes()));
+    if (gate.external) gate.strides = {shape[1], 1, 0, 0};
+    const bool gate_first = dice.one_in(3);
+    Layer layer = make_map(gate_first ? gate : image(), {external(make_operand(shape, dice.codes(), order))});
+    const auto either_way = [&](Fn fn, int a, int b) {
+      return dice.one_in(2) ? add_apply(layer, fn, {a, b}) : add_apply(layer, fn, {b, a});
+    };
+    const int loaded = add_load(layer, gate_first ? image() : gate);
+    const bool multiplies = !dice.one_in(4);
+    int result = either_way(multiplies ? Fn::kMul : Fn::kAdd, 0, loaded);
+    if (multiplies && dice.one_in(2)) result = either_way(Fn::kAdd, result, gate_first ? loaded : 0);
+    if (multiplies && dice.one_in(2)) {
+      result = either_way(Fn::kAdd, result, add_load(layer, image()));
+      layer.inputs.back().last_use = !layer.inputs.back().external;
+    }
+    if (dice.one_in(3)) add_apply(layer, Fn::kClip, {result}, 0, 2);
+    layer.outputs[0].inverse_scale *= 0.3f;
+    EXPECT_EQ(expect_right(layer, {.seed = seed}), std::vector<std::string>{"sum"});
+    layer.outputs[0].inverse_scale = 1e12f;
+    if (seed % 8 == 0) expect_right(layer, {.seed = seed});
+  }
+}
+
 }  // namespace
 }  // namespace octavo::testing

@@ -78,9 +78,10 @@ HWY_INLINE Bytes pack_bytes(Words first, Words second) {
 }
 
 // Clamps bytes rather than floats, which halves the work. NaN and values beyond INT32 convert to the lowest
-// integer, so if that turns up, nothing counts as done. Returns how many elements are.
-HWY_INLINE int64_t store_tame_codes(const Encoding& encoding, const float* from, uint8_t* to, int64_t count,
-                                    uint8_t flip) {
+// integer, so if that turns up where it may, nothing counts as done. Returns how many elements are.
+template <bool kTame, class Values>
+HWY_INLINE int64_t store_whole_vectors(const Encoding& encoding, Values values, uint8_t* to, int64_t count,
+                                       uint8_t flip) {
   const int offset = encoding.zero + flip;
   const auto code = [&](float steps) HWY_ATTR {
     return hn::Set(kBytes, static_cast<uint8_t>(_mm_cvtss_si32(_mm_set_ss(steps)) + offset));
@@ -89,43 +90,99 @@ HWY_INLINE int64_t store_tame_codes(const Encoding& encoding, const float* from,
   const Floats inverse = splat(encoding.inverse_scale);
   const Words offsets = hn::Set(kWords, static_cast<int16_t>(offset));
   Words least = hn::Zero(kWords);
-  const auto words = [&](int64_t i) HWY_ATTR {
-    const Words steps = hn::ReorderDemote2To(kWords, nearest(load_floats(from + i) * inverse),
-                                             nearest(load_floats(from + i + kLanes) * inverse));
-    least = hn::Min(least, steps);
-    return hn::SaturatedAdd(steps, offsets);
-  };
   int64_t i = 0;
   for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
-    const Bytes codes = pack_bytes(words(i), words(i + 2 * kLanes));
+    Words halves[2];
+    OCTAVO_UNROLL for (int h = 0; h < 2; ++h) {
+      const int64_t at = i + 2 * h * kLanes;
+      const Words steps =
+          hn::ReorderDemote2To(kWords, nearest(values(at) * inverse), nearest(values(at + kLanes) * inverse));
+      least = hn::Min(least, steps);
+      halves[h] = hn::SaturatedAdd(steps, offsets);
+    }
+    const Bytes codes = pack_bytes(halves[0], halves[1]);
     hn::StoreU(hn::Xor(hn::Min(hn::Max(codes, low), high), flips), kBytes, to + i);
   }
-  return hn::AllFalse(kWords, hn::Eq(least, hn::Set(kWords, INT16_MIN))) ? i : 0;
+  return kTame || hn::AllFalse(kWords, hn::Eq(least, hn::Set(kWords, INT16_MIN))) ? i : 0;
 }
 
 #endif
 
+// `values(i)` is the vector that starts at element i. kTame promises that none is NaN or scales beyond INT32.
 // Signed codes are made as unsigned ones 128 higher, and then have their top bit flipped.
-inline void store_codes(const Encoding& encoding, const float* from, uint8_t* to, int64_t count) {
+template <bool kTame, class Values>
+HWY_INLINE void store_codes(const Encoding& encoding, Values values, uint8_t* to, int64_t count) {
   const uint8_t flip = encoding.dtype == DType::kInt8 ? 128 : 0;
   int64_t i = 0;
 #if OCTAVO_WIDE_X86
-  i = store_tame_codes(encoding, from, to, count, flip);
+  i = store_whole_vectors<kTame>(encoding, values, to, count, flip);
 #endif
   constexpr hn::Rebind<uint8_t, decltype(kInts)> kCodes;
   const Floats inverse = splat(encoding.inverse_scale), low = splat(encoding.low),
                high = splat(encoding.high);
   const Ints offset = hn::Set(kInts, encoding.zero + flip);
   for (; i < count; i += kLanes) {
-    const Floats y = load_floats(from + i) * inverse;
+    const Floats y = values(i) * inverse;
     const Ints steps = nearest(hn::IfThenZeroElse(hn::IsNaN(y), clamp(y, low, high)));
     store_first(hn::Xor(hn::DemoteTo(kCodes, steps + offset), hn::Set(kCodes, flip)), kCodes, to + i,
                 count - i);
   }
 }
 
+// Dequantizes either 8-bit type in the same instructions. A code, made unsigned, becomes the low bits of
+// 2^23.
+class CodeReader {
+ public:
+  explicit HWY_INLINE CodeReader(const Decoding& decoding)
+      : bits_(hn::Set(kInts, 0x4b000000 + flip(decoding))),
+        zero_(splat(static_cast<float>(0x800000 + flip(decoding) + decoding.zero))),
+        scale_(splat(decoding.scale)) {}
+
+  HWY_INLINE Floats operator()(const uint8_t* from) const {
+    return (hn::BitCast(kFloats, hn::Xor(widen(from), bits_)) - zero_) * scale_;
+  }
+
+ private:
+  static HWY_INLINE int flip(const Decoding& decoding) { return decoding.dtype == DType::kInt8 ? 128 : 0; }
+
+  Ints bits_;
+  Floats zero_, scale_;
+};
+
+template <Gating kGating, bool kAdds>
+HWY_FLATTEN void sum_as(const GatedSum& sum, const uint8_t* x, const float* gate, const uint8_t* addend,
+                        uint8_t* to, int64_t count) {
+  const CodeReader read_x(sum.x), read_addend(sum.addend);
+  const auto values = [&](int64_t i) HWY_ATTR {
+    Floats y = read_x(x + i);
+    if constexpr (kGating == Gating::kProduct) y = y * load_floats(gate + i);
+    if constexpr (kGating == Gating::kProductPlusX) y = y * load_floats(gate + i) + y;
+    if constexpr (kAdds) y = y + read_addend(addend + i);
+    return y;
+  };
+  store_codes<true>(sum.result, values, to, count);
+}
+
+inline void gated_sum(const GatedSum& sum, const uint8_t* x, const float* gate, const uint8_t* addend,
+                      uint8_t* to, int64_t count) {
+  auto loop = sum_as<Gating::kNone, true>;
+  if (sum.gating == Gating::kProduct)
+    loop = sum.adds ? sum_as<Gating::kProduct, true> : sum_as<Gating::kProduct, false>;
+  if (sum.gating == Gating::kProductPlusX) {
+    loop = sum.adds ? sum_as<Gating::kProductPlusX, true> : sum_as<Gating::kProductPlusX, false>;
+  }
+  const int64_t rest = count % kLanes, whole = count - rest;
+  loop(sum, x, gate, addend, to, whole);
+  if (rest == 0) return;
+  const Padded<uint8_t> last_x(x + whole, rest), last_addend((sum.adds ? addend : x) + whole, rest);
+  loop(sum, last_x.values, gate + whole, last_addend.values, to + whole, rest);
+}
+
 inline void store_array(const Encoding& encoding, const float* from, void* to, int64_t count) {
-  if (encoding.dtype != DType::kFloat32) return store_codes(encoding, from, static_cast<uint8_t*>(to), count);
+  if (encoding.dtype != DType::kFloat32) {
+    const auto values = [from](int64_t i) HWY_ATTR { return load_floats(from + i); };
+    return store_codes<false>(encoding, values, static_cast<uint8_t*>(to), count);
+  }
   const Floats low = splat(encoding.low), high = splat(encoding.high);
   for (int64_t i = 0; i < count; i += kLanes) {
     store_first(clamp(load_floats(from + i), low, high), kFloats, static_cast<float*>(to) + i, count - i);

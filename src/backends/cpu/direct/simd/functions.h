@@ -2,7 +2,7 @@
 // error; rounding brings exp to 2 units in the last place, and tanh and erf to 5.
 #pragma once
 
-#include "backends/cpu/direct/simd/vectors.h"
+#include "backends/cpu/direct/simd/convert.h"
 // After vectors.h, which configures Highway.
 #include <hwy/contrib/math/math-inl.h>
 
@@ -146,6 +146,9 @@ void apply_one(const Argument* arguments, float alpha, float beta, float* to, in
 
 // A function that is added to Fn and not here draws a warning.
 inline void apply_array(Fn fn, const Argument* arguments, float alpha, float beta, float* to, int64_t count) {
+  if (fn == Fn::kClip && alpha <= beta && !arguments[0].constant) {
+    return store_array({DType::kFloat32, 1, 0, alpha, beta}, arguments[0].values, to, count);
+  }
 #define OCTAVO_CASE(name) \
   case Fn::name:          \
     return apply_one<Fn::name>(arguments, alpha, beta, to, count);
