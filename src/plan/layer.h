@@ -36,6 +36,8 @@ constexpr size_t kSlackBytes = 256;
 // Height, then width. Output position o reads o * stride - pad_before + tap * dilation.
 struct Window2D {
   std::array<int, 2> size{1, 1}, stride{1, 1}, dilation{1, 1}, pad_before{}, pad_after{};
+
+  bool operator==(const Window2D&) const = default;
 };
 
 // Products and pools work on *images*: the channel axis has stride 1, and the other axes collapse into
@@ -125,6 +127,8 @@ struct Step {
   std::array<int, 3> arguments{};  // 0 where the function takes fewer.
   float alpha = 0, beta = 0;
   int input = kNone;
+
+  bool operator==(const Step&) const = default;
 };
 
 struct Layer {
@@ -139,6 +143,7 @@ struct Layer {
   // An output may lie exactly on an input of the steps whose last_use is set, and overlaps nothing else.
   std::vector<Operand> inputs, outputs;
   std::string tactic;
+  bool keep_apart = false;  // The user asked that it merge with no other.
 
   template <class T>
   const T* as() const {

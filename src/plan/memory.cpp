@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "plan/strides.h"
+
 namespace octavo {
 namespace {
 
@@ -73,7 +75,22 @@ class Gaps {
 
 }  // namespace
 
-void reuse_memory(Plan& plan) {
+void mark_last_uses(Plan& plan) {
+  std::vector<bool> read_later(plan.storages.size());
+  for (auto layer = plan.layers.rbegin(); layer != plan.layers.rend(); ++layer) {
+    if (layer->as<Alias>() != nullptr) continue;
+    for (Operand& input : layer->inputs) {
+      const Storage::Kind kind = plan.storages[input.storage].kind;
+      // What is read later from a place that this layer overwrites is another tensor.
+      const bool overwritten = input.shape == layer->outputs[0].shape && same_place(input, layer->outputs[0]);
+      input.last_use = overwritten || ((kind == Storage::Kind::kArena || kind == Storage::Kind::kInput) &&
+                                       !read_later[input.storage] && uses_of(*layer, input.storage) == 1);
+    }
+    for (const Operand& input : layer->inputs) read_later[input.storage] = true;
+  }
+}
+
+void overwrite_residuals(Plan& plan) {
   const std::vector<Lifetime> lifetimes = lifetimes_of(plan);
   const auto in_arena = [&](const Operand& operand) {
     return plan.storages[operand.storage].kind == Storage::Kind::kArena;
@@ -81,20 +98,17 @@ void reuse_memory(Plan& plan) {
   std::vector<int> merged(plan.storages.size());
   std::iota(merged.begin(), merged.end(), 0);
   for (int i = 0; i < static_cast<int>(plan.layers.size()); ++i) {
-    Layer& layer = plan.layers[i];
+    const Layer& layer = plan.layers[i];
     if (!needs_kernel(layer)) continue;
-    for (Operand& input : layer.inputs) {
-      const bool computed = in_arena(input) || plan.storages[input.storage].kind == Storage::Kind::kInput;
-      input.last_use = computed && lifetimes[input.storage].last == i && uses_of(layer, input.storage) == 1;
-    }
     const Operand& output = layer.outputs[0];
     if (!in_arena(output) || lifetimes[output.storage].first != i || uses_of(layer, output.storage) != 1)
       continue;
     for (const Step& step : layer.steps) {
       if (step.kind != Step::Kind::kAddInput) continue;
       const Operand& input = layer.inputs[step.input];
-      if (input.last_use && in_arena(input) && size_of(input.dtype) == size_of(output.dtype) &&
-          input.strides == output.strides && input.offset == output.offset &&
+      if (input.last_use && lifetimes[input.storage].last == i && in_arena(input) &&
+          size_of(input.dtype) == size_of(output.dtype) && input.strides == output.strides &&
+          input.offset == output.offset &&
           plan.storages[input.storage].bytes == plan.storages[output.storage].bytes) {
         merged[output.storage] = merged[input.storage];
         break;

@@ -5,9 +5,10 @@
 
 namespace octavo {
 
-// Sets Operand::last_use, and lets a result overwrite a residual that nothing else will read: the cache lines
-// that it writes are then those that it has just fetched.
-void reuse_memory(Plan& plan);
+void mark_last_uses(Plan& plan);
+// Lets a result overwrite a residual that nothing else will read: the cache lines that it writes are then
+// those that it has just fetched.
+void overwrite_residuals(Plan& plan);
 
 struct ArenaLayout {
   std::vector<size_t> offsets;  // By storage. Those of tensors that live at the same time do not overlap.

@@ -21,8 +21,13 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, 
       backend.traits().fp16 ? choose_float_types(graph, drafts, plan, options.float_type == Precision::kFp16)
                             : std::vector<DType>(graph.value_count(), DType::kFloat32);
   lay_out(graph, std::move(drafts), input_values, float_types, backend, plan);
-  reuse_memory(plan);
+  mark_last_uses(plan);
+  overwrite_residuals(plan);
+  take_first_tactics(plan, backend);
+  return plan;
+}
 
+void take_first_tactics(Plan& plan, const Backend& backend) {
   for (Layer& layer : plan.layers) {
     if (!needs_kernel(layer)) continue;
     const Candidates candidates = backend.candidates(layer, plan.typical);
@@ -33,7 +38,6 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, 
     }
     layer.tactic = candidates.tactics[0];
   }
-  return plan;
 }
 
 bool needs_kernel(const Layer& layer) {

@@ -38,6 +38,8 @@ struct Plan {
   std::vector<Storage> storages;
   std::vector<std::pair<std::string, Assumption>> assumptions;  // Each with its node's label.
   Bindings typical;  // The profile's optimum, with a guess for each free dimension that has none.
+  // What a timing cache said of the plan's structure, by its keys there.
+  std::map<std::string, std::string> decisions;
 };
 
 struct PlanOptions {
@@ -53,6 +55,8 @@ struct PlanOptions {
 Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options,
                const Observer& observer = {});
 
+// Refuses a layer that has none.
+void take_first_tactics(Plan& plan, const Backend& backend);
 // True for a layer that has a tactic: neither an Alias nor a HostCall.
 bool needs_kernel(const Layer& layer);
 // The layers that need a kernel, each with its tactic.

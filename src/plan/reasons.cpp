@@ -40,6 +40,7 @@ void describe_nodes(const Graph& graph, Draft& draft) {
     if (const Node* quantizer = graph.producer(write, "QuantizeLinear")) merge_notes(all, quantizer->notes);
   draft.layer.name = join(names, "+");
   draft.layer.nodes = all.origins;
+  draft.layer.keep_apart = all.no_fuse;
 }
 
 Precision precision_of_data(const Layer& layer) {

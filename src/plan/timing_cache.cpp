@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "plan/siblings.h"
 
 namespace octavo {
 namespace {
@@ -39,6 +40,8 @@ std::string timing_key(const Layer& layer, const Bindings& typical, const Backen
 }
 
 int apply_cache(Plan& plan, const Backend& backend, const TimingCache& cache) {
+  const std::vector<Siblings> sets = find_siblings(plan, backend);
+  merge_siblings(plan, sets, cache, backend);
   int missing = 0;
   for (Layer& layer : plan.layers) {
     if (!needs_kernel(layer)) continue;
@@ -55,7 +58,7 @@ int apply_cache(Plan& plan, const Backend& backend, const TimingCache& cache) {
 }
 
 TimingCache tactics_of(const Plan& plan, const Backend& backend) {
-  TimingCache cache;
+  TimingCache cache = plan.decisions;
   for (const Choice& choice : choices_of(plan))
     cache[timing_key(*choice.layer, plan.typical, backend)] = choice.tactic;
   return cache;

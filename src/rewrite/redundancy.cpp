@@ -1,4 +1,5 @@
 // Removes nodes that do nothing, or do what another has done.
+#include "ops/geometry.h"
 #include "rewrite/rounding.h"
 #include "rewrite/rules.h"
 
@@ -37,7 +38,42 @@ bool same_work(const Graph& graph, const Node& a, const Node& b) {
          });
 }
 
+// How many of the Concat's inputs, from `first` on, are the pieces of one tensor in their order; 0 if they
+// are not.
+size_t pieces_at(const Graph& graph, const Node& concat, size_t first) {
+  const Node* leading = graph.producer(concat.input(first), "Slice");
+  if (leading == nullptr) return 0;
+  const Shape& whole = graph.value(leading->input(0)).shape;
+  const size_t axis = (concat.attributes.integer("axis") + whole.size()) % whole.size();
+  Shape start(whole.size());
+  for (size_t i = first; i < concat.inputs.size(); ++i) {
+    const Node* slice = graph.producer(concat.input(i), "Slice");
+    const auto slicing =
+        slice != nullptr && slice->input(0) == leading->input(0) ? slicing_of(graph, *slice) : std::nullopt;
+    if (!slicing || slicing->starts != start || slicing->steps != Extents(whole.size(), 1)) return 0;
+    Shape covered = graph.value(concat.input(i)).shape;
+    covered[axis] = start[axis] = start[axis] + covered[axis];
+    if (covered == whole) return i + 1 - first;
+  }
+  return 0;
+}
+
 }  // namespace
+
+// A Split whose parts meet again in a Concat. The whole can be written in place there, and the parts cannot.
+std::optional<Patch> rejoin_slices(const Site& site) {
+  for (size_t i = 0; site.node.is("Concat") && i < site.node.inputs.size(); ++i) {
+    const auto pieces = static_cast<ptrdiff_t>(pieces_at(site.graph, site.node, i));
+    if (pieces == 0) continue;
+    Node joined = with_input(site.node, i, site.graph.node(site.input(i).producer).input(0));
+    const auto first = joined.inputs.begin() + static_cast<ptrdiff_t>(i);
+    joined.inputs.erase(first + 1, first + pieces);
+    Patch patch(site.graph);
+    patch.replace(site.node.output(), patch.add_node(joined));
+    return patch;
+  }
+  return {};
+}
 
 std::optional<Patch> drop_identity(const Site& site) {
   return does_nothing(site) ? bypass(site, site.node.input(0)) : std::nullopt;
@@ -85,17 +121,25 @@ std::optional<Patch> drop_repeated_rounding(const Site& site) {
   if (rounding == dequantized_from(graph, site.node.input(0)))
     return bypass(site, graph.node(site.input(0).producer).input(0));
 
-  // Q, DQ, Relu, Q with one scale: Relu commutes with rounding, so the last Q is enough.
+  // Q, DQ and Q again on one grid, signed or not, and perhaps with a Relu between, which commutes with
+  // rounding. The last Q is enough.
   const Node* relu = graph.producer(site.node.input(0), "Relu");
-  if (relu == nullptr || graph.only_reader(relu->output()) == nullptr) return {};
-  if (rounding != dequantized_from(graph, relu->input(0)) || graph.only_reader(relu->input(0)) == nullptr)
-    return {};
-  const ValueId codes = graph.node(graph.value(relu->input(0)).producer).input(0);
+  const ValueId rounded = relu != nullptr ? relu->input(0) : site.node.input(0);
+  const std::optional<Rounding> earlier = dequantized_from(graph, rounded);
+  if (!earlier || earlier->scale != rounding->scale) return {};
+  if (earlier->zero_point - earlier->lowest() != rounding->zero_point - rounding->lowest()) return {};
+  const ValueId codes = graph.node(graph.value(rounded).producer).input(0);
   const Node* first = graph.producer(codes, "QuantizeLinear");
-  if (rounding != rounding_of(graph, first) || graph.only_reader(codes) == nullptr) return {};
-  if (graph.value(first->input(0)).dtype != site.input(0).dtype) return {};
+  if (earlier != rounding_of(graph, first) || graph.value(first->input(0)).dtype != site.input(0).dtype)
+    return {};
+  for (const ValueId value : {codes, rounded, site.node.input(0)})
+    if (graph.only_reader(value) == nullptr) return {};
   Patch patch(graph);
-  patch.replace(relu->output(), patch.add_node(with_input(*relu, 0, first->input(0))));
+  if (relu != nullptr) {
+    patch.replace(relu->output(), patch.add_node(with_input(*relu, 0, first->input(0))));
+  } else {
+    patch.rewire(site.id, 0, first->input(0));
+  }
   return patch;
 }
 

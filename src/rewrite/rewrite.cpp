@@ -8,6 +8,7 @@ namespace {
 constexpr Rule kFold{"fold constants", fold_constants};
 constexpr Rule kTwins{"merge equal nodes", merge_twins};
 constexpr Rule kRepeated{"drop a repeated rounding", drop_repeated_rounding};
+constexpr Rule kRejoin{"rejoin slices", rejoin_slices};
 
 }  // namespace
 
@@ -18,7 +19,9 @@ void simplify(Graph& graph, const Observer& observer) {
       {"settle a quantized constant", settle_quantized_constant},
       kTwins,
       kRepeated,
+      kRejoin,
       {"merge views", merge_views},
+      {"recognize HardSwish", recognize_hard_swish},
       {"expand BatchNormalization", expand_batch_norm},
       {"normalize Gemm", normalize_gemm},
       {"widen to two dimensions", widen_to_two_dimensions},
@@ -35,6 +38,7 @@ void propagate_quantization(Graph& graph, const Observer& observer) {
   constexpr Rule kUp[] = {kFold, kTwins, kRepeated, {"move QuantizeLinear up", raise_quantize}};
   constexpr Rule kDown[] = {kTwins,
                             kRepeated,
+                            kRejoin,
                             {"move DequantizeLinear down", sink_dequantize},
                             {"keep Relu quantized", keep_relu_quantized}};
   apply_rules(graph, kUp, observer);

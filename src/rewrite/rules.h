@@ -14,6 +14,10 @@ std::optional<Patch> drop_identity(const Site& site);
 std::optional<Patch> merge_twins(const Site& site);
 std::optional<Patch> merge_views(const Site& site);
 std::optional<Patch> drop_repeated_rounding(const Site& site);
+std::optional<Patch> rejoin_slices(const Site& site);
+
+// hard_swish.cpp
+std::optional<Patch> recognize_hard_swish(const Site& site);
 
 // affine.cpp
 std::optional<Patch> expand_batch_norm(const Site& site);

@@ -5,6 +5,7 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
+#include "plan/siblings.h"
 #include "plan/tuner.h"
 #include "runtime/runner.h"
 
@@ -121,8 +122,18 @@ void tune_plan(Plan& plan, const std::shared_ptr<Backend>& backend, TimingCache&
     return warn(observer, "the engine is not tuned, for want of a typical shape (give one with --shape): " +
                               error.cause());
   }
-  DeviceBench bench(plan, backend, sample);
-  tune(plan, *backend, bench, cache, options.workspace_limit, observer);
+  const auto tune_and_time = [&](Plan& variant, bool timed) {
+    DeviceBench bench(variant, backend, sample);
+    tune(variant, *backend, bench, cache, options.workspace_limit, observer);
+    Tactics tactics;
+    for (const Layer& layer : variant.layers) tactics.push_back(layer.tactic);
+    return timed ? bench.layer_times(tactics) : std::vector<double>{};
+  };
+  const std::vector<Siblings> sets = find_siblings(plan, *backend);
+  decide_siblings(
+      plan, sets, *backend, cache, [&](Plan& variant) { return tune_and_time(variant, true); }, observer);
+  merge_siblings(plan, sets, cache, *backend);
+  tune_and_time(plan, false);
 }
 
 }  // namespace octavo

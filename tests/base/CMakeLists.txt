@@ -1,0 +1,1 @@
+octavo_tests(base octavo_base)

@@ -1,0 +1,1 @@
+octavo_tests(graph octavo_test_support rapidcheck)

@@ -1,0 +1,143 @@
+// The structure of plans. That they compute the right thing is tested in tests/runtime.
+#include "plan/plan.h"
+
+#include <gmock/gmock.h>
+
+#include "plan/memory.h"
+#include "plan/siblings.h"
+#include "rewrite/rewrite.h"
+#include "support/graphs.h"
+#include "support/reference_backend.h"
+
+namespace octavo::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsSupersetOf;
+using ::testing::ThrowsMessage;
+
+class Planner : public ::testing::Test {
+ protected:
+  Planner() { g.quantized = true; }
+
+  ValueId image(int channels = 16) { return g.round(g.input("x", {Dim::symbol("batch"), channels, 8, 8})); }
+  ValueId conv_relu(const std::string& name, ValueId x, int size = 3) {
+    return g.op("Relu", name + "_relu", {g.conv(name, x, 16, size)});
+  }
+  Notes& notes(ValueId result) { return g.graph.notes(g.graph.value(result).producer); }
+
+  Plan plan_for(const std::vector<ValueId>& outputs) {
+    Graph graph = g.finish(outputs);
+    simplify(graph);
+    return make_plan(graph, *backend, options);
+  }
+
+  static std::vector<std::string> kinds(const Plan& plan) {
+    std::vector<std::string> result;
+    for (const Layer& layer : plan.layers) result.push_back(kind_of(layer));
+    return result;
+  }
+
+  GraphBuilder g;
+  PlanOptions options{.float_type = Precision::kFp16};
+  std::shared_ptr<Backend> backend = make_reference_backend();
+};
+
+TEST_F(Planner, FusesAResidualBlockAndOverwritesTheSkip) {
+  const ValueId skip = g.round(conv_relu("stem", image(3)));
+  const ValueId sum = g.op("Add", "add", {g.conv("second", g.round(conv_relu("first", skip)), 16), skip});
+  const ValueId pooled = g.op("GlobalAveragePool", "pool", {g.round(g.op("Relu", "relu", {sum}))});
+  const Plan plan =
+      plan_for({g.op("MatMul", "fc", {g.round(g.op("Flatten", "flat", {pooled})), g.weights({16, 8}, 1)})});
+  ASSERT_THAT(kinds(plan), ElementsAre("conv", "conv", "conv", "pool", "view", "gemm"));
+  const Layer& second = plan.layers[2];
+  EXPECT_THAT(second.nodes, IsSupersetOf({"second", "add", "relu"}));
+  EXPECT_EQ(linear_steps(second).value_or(LinearSteps{}).residual, 1);
+  EXPECT_EQ(second.outputs[0].storage, second.inputs[1].storage);
+  for (const Layer& layer : plan.layers) EXPECT_EQ(layer.precision, Precision::kInt8) << layer.name;
+}
+
+TEST_F(Planner, AStrayRoundingDoesNotBreakFusion) {
+  const ValueId x = image();
+  const ValueId sum = g.op("Add", "add", {g.round(g.conv("conv", x, 16), 0.5f), x});
+  EXPECT_THAT(kinds(plan_for({g.round(g.op("Relu", "relu", {sum}))})),
+              ElementsAre("reformat", "conv", "reformat"));
+}
+
+TEST_F(Planner, WritesConcatInPlaceAndSlicesWithoutCopying) {
+  const ValueId x = image();
+  const ValueId joined =
+      g.round(g.op("Concat", "concat", {conv_relu("a", x), conv_relu("b", x, 1)}, {{{"axis", int64_t{1}}}}));
+  const ValueId half = g.op("Slice", "slice", {joined, g.integers({16}), g.integers({32}), g.integers({1})});
+  EXPECT_THAT(kinds(plan_for({g.conv("c", half, 16)})),
+              ElementsAre("reformat", "conv", "conv", "view", "view", "conv", "reformat"));
+}
+
+TEST_F(Planner, ABorderWithFloatCostsNoLayer) {
+  const ValueId first = conv_relu("int8", image());
+  g.quantized = false;
+  const ValueId second = conv_relu("float", first);
+  g.quantized = true;
+  const Plan plan = plan_for({g.op("Add", "add", {g.conv("last", g.round(second), 16), g.round(first)})});
+  ASSERT_THAT(kinds(plan), ElementsAre("reformat", "conv", "conv", "conv", "reformat"));
+  EXPECT_EQ(plan.layers[1].outputs.size(), 2U);
+  EXPECT_EQ(plan.layers[2].precision, Precision::kFp16);
+  EXPECT_THAT(plan.layers[2].why, HasSubstr("neither its input nor its weights"));
+}
+
+TEST_F(Planner, IoFormatsLeaveNoReformat) {
+  const ValueId y = g.round(conv_relu("conv", image()));
+  options.io_formats = {{"x", {DType::kInt8, true}}, {g.graph.value(y).name, {DType::kUInt8, true}}};
+  const Plan plan = plan_for({y});
+  EXPECT_EQ(std::ranges::count_if(plan.layers, needs_kernel), 1);
+  EXPECT_EQ(plan.inputs[0].shape, (Shape{Dim::symbol("batch"), 8, 8, 16}));
+  EXPECT_EQ(plan.outputs[0].zero_point, 128);
+}
+
+TEST_F(Planner, NoFuseKeepsANodeApart) {
+  const ValueId y = conv_relu("conv", image());
+  notes(y).no_fuse = true;
+  EXPECT_THAT(kinds(plan_for({y})), ElementsAre("reformat", "conv", "map"));
+}
+
+TEST_F(Planner, RefusesAConstraintThatCannotBeMet) {
+  const ValueId y = g.conv("stubborn", g.input("x", {1, 16, 4, 4}), 16);
+  notes(y).precision = Precision::kInt8;
+  EXPECT_THAT([&] { plan_for({y}); },
+              ThrowsMessage<InputError>(HasSubstr("'stubborn' is constrained to int8")));
+}
+
+TEST_F(Planner, MergesSiblingsEvenIntoAConcat) {
+  const ValueId x = image();
+  const ValueId tail = conv_relu("tail", g.round(conv_relu("a", x, 1), 0.5f));
+  const ValueId joined = g.op("Concat", "concat", {tail, conv_relu("b", x, 1)}, {{{"axis", int64_t{1}}}});
+  Plan plan = plan_for({g.conv("head", g.round(joined), 16)});
+  const std::vector<Siblings> sets = find_siblings(plan, *backend);
+  ASSERT_EQ(sets.size(), 1U);
+  apply_cache(plan, *backend, {{sets[0].key, std::string(Siblings::kMerged)}});
+  EXPECT_THAT(kinds(plan), ElementsAre("reformat", "conv", "conv", "view", "conv", "reformat"));
+  EXPECT_THAT(plan.layers[1].nodes, IsSupersetOf({"a", "b"}));
+  EXPECT_EQ(tactics_of(plan, *backend).at(sets[0].key), Siblings::kMerged);
+}
+
+TEST_F(Planner, TheArenaDoesNotGrowWithDepth) {
+  ValueId x = image();
+  for (int i = 0; i < 20; ++i) x = g.round(conv_relu("conv", x));
+  EXPECT_EQ(lay_out_arena(plan_for({x}), {{"batch", 4}}).bytes, size_t{2} * 4 * 16 * 64 + kSlackBytes);
+}
+
+TEST_F(Planner, BindingNamesTheInputAndTheBound) {
+  options.shapes["x"] = {{1, 16, 8, 8}, {2, 16, 8, 8}, {4, 16, 8, 8}};
+  const Plan plan = plan_for({conv_relu("conv", image())});
+  const auto refuses = [&](const std::string& name, const Extents& shape, const std::string& message) {
+    EXPECT_THAT([&] { bind_shapes(plan, {{name, shape}}); }, ThrowsMessage<InputError>(HasSubstr(message)));
+  };
+  EXPECT_EQ(bind_shapes(plan, {{"x", {3, 16, 8, 8}}}).at("batch"), 3);
+  refuses("x", {5, 16, 8, 8}, "outside the engine's profile of 1x16x8x8 to 4x16x8x8");
+  refuses("x", {1, 3, 8, 8}, "the model takes [batch, 16, 8, 8]");
+  refuses("y", {1, 16, 8, 8}, "no input 'y'");
+}
+
+}  // namespace
+}  // namespace octavo::testing

@@ -1,0 +1,1 @@
+octavo_tests(rewrite octavo_test_support)

@@ -1,0 +1,1 @@
+octavo_tests(runtime octavo_runtime octavo_test_support)

@@ -1,0 +1,108 @@
+#include "support/reference_backend.h"
+
+#include <gtest/gtest.h>
+
+#include <cstring>
+
+#include "plan/reference.h"
+
+namespace octavo::testing {
+namespace {
+
+constexpr int kAlignment = 16;
+
+void expect_image(const Layer& layer, const View& view) {
+  const Image image = image_of(layer, view);
+  const auto bytes = static_cast<int64_t>(size_of(view.dtype));
+  EXPECT_EQ(view.strides[channel_axis(layer)], 1) << layer.name;
+  EXPECT_GE(image.pitch, image.channels) << layer.name;
+  EXPECT_EQ(image.pitch * bytes % kAlignment, 0) << layer.name;
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(view.data) % kAlignment, 0U) << layer.name;
+  if (channel_axis(layer) != 1 || view.shape.size() != 4) return;
+  const int64_t row = image.width * image.pitch;
+  EXPECT_EQ(view.strides, (Extents{image.height * row, 1, row, image.pitch})) << layer.name;
+}
+
+// Kernels may write there, so this one does.
+void spoil_padding(const Layer& layer, const View& view) {
+  const Image image = image_of(layer, view);
+  const auto bytes = static_cast<int64_t>(size_of(view.dtype)), used = image.channels * bytes;
+  for (int64_t pixel = 0; pixel < image.pixels(); ++pixel)
+    std::memset(static_cast<char*>(view.data) + pixel * image.pitch * bytes + used, 0xff,
+                round_up(used, kAlignment) - used);
+}
+
+struct ReferenceKernel : Kernel {
+  explicit ReferenceKernel(const Layer& of) : layer(of) {}
+
+  void run(const Call& call) const {
+    const auto* product = layer.as<Product>();
+    run_reference(layer, call.inputs, call.outputs);
+    if (product == nullptr && layer.as<Pool>() == nullptr) return;
+    if (product == nullptr || !product->packed) expect_image(layer, call.inputs[0]);
+    for (const Step& step : layer.steps)
+      if (step.input != kNone && spread_of(layer, layer.inputs[step.input]) == Spread::kImage)
+        expect_image(layer, call.inputs[step.input]);
+    for (const View& output : call.outputs) {
+      expect_image(layer, output);
+      spoil_padding(layer, output);
+    }
+  }
+
+  const Layer& layer;
+};
+
+struct ReferenceSequence : Sequence {
+  void update(std::span<const Call> given) override { calls.assign(given.begin(), given.end()); }
+  void launch() override {
+    for (const Call& call : calls) static_cast<const ReferenceKernel*>(call.kernel)->run(call);
+  }
+
+  std::vector<Call> calls;
+};
+
+// Every layer takes the same time, so merging always pays.
+struct ReferenceQueue : Queue {
+  std::unique_ptr<Sequence> record(std::span<const Call> calls) override {
+    auto sequence = std::make_unique<ReferenceSequence>();
+    sequence->update(calls);
+    return sequence;
+  }
+  void upload(void* device, const void* host, size_t bytes) override { std::memcpy(device, host, bytes); }
+  void download(void* host, const void* device, size_t bytes) override { std::memcpy(host, device, bytes); }
+  void wait() override {}
+  std::vector<double> time(const std::function<void()>& /*enqueue*/, int samples) override {
+    return std::vector<double>(samples, 1);
+  }
+  std::vector<double> profile(std::span<const Call> calls) override {
+    return std::vector<double>(calls.size(), 1);
+  }
+};
+
+struct ReferenceBackend : Backend {
+  const BackendTraits& traits() const override { return like_a_gpu; }
+  bool packs_input(const Layer& layer) const override { return layer.as<Product>()->channels() <= 4; }
+  Candidates candidates(const Layer& /*layer*/, const Bindings& /*typical*/) const override {
+    return {{"reference"}};
+  }
+  std::unique_ptr<Kernel> prepare(const Layer& layer, const std::string& /*tactic*/) override {
+    return std::make_unique<ReferenceKernel>(layer);
+  }
+  std::shared_ptr<void> allocate(size_t bytes) override {
+    const size_t whole = round_up(static_cast<int64_t>(bytes) + 1, 256);
+    return {std::memset(std::aligned_alloc(256, whole), 0xff, whole), std::free};
+  }
+  std::unique_ptr<Queue> make_queue() override { return std::make_unique<ReferenceQueue>(); }
+
+  BackendTraits like_a_gpu{.name = "reference",
+                           .fingerprint = "reference",
+                           .host_memory = false,
+                           .fp16 = true,
+                           .alignment = kAlignment};
+};
+
+}  // namespace
+
+std::shared_ptr<Backend> make_reference_backend() { return std::make_shared<ReferenceBackend>(); }
+
+}  // namespace octavo::testing
