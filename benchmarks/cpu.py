@@ -9,7 +9,7 @@ from pathlib import Path
 
 import onnx
 from benchmarks.peer_models import by_nncf, by_onnxruntime
-from benchmarks.session import Session
+from benchmarks.session import BLOCK_SECONDS, Session
 from benchmarks.workspace import Subject, note
 from scripts.harness.oracle import Oracle
 from scripts.harness.program import Arrays
@@ -18,7 +18,6 @@ from scripts.harness.table import Row
 Inference = Callable[[], object]
 Timer = Callable[[], float]  # The median latency of one block of runs, in milliseconds.
 
-BLOCK_SECONDS = 0.6
 SETTLE_SECONDS = 0.1  # Lets the previous contender's worker threads stop spinning.
 LEAST_RUNS = 3
 

@@ -8,6 +8,8 @@ from typing import Any
 from benchmarks.workspace import Subject, note
 from scripts.harness.program import Octavo
 
+BLOCK_SECONDS = 0.6  # How long a runtime is timed in one turn.
+
 
 @dataclass(frozen=True)
 class Session:
@@ -37,8 +39,10 @@ class Session:
             )
         return path
 
-    def bench(self, engine: Path, inputs: Path, device: str, *flags: str) -> Any:
-        return self.octavo.json("bench", engine, "--inputs", inputs, *self.on(device), *flags)
+    def bench(self, engine: Path, inputs: Path, device: str, *flags: object) -> Any:
+        return self.octavo.json(
+            "bench", engine, "--inputs", inputs, "--seconds", BLOCK_SECONDS, *self.on(device), *flags
+        )
 
     def layers(self, engine: Path, device: str) -> Any:
         return self.octavo.json("inspect", engine, *self.on(device))["layers"]

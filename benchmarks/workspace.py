@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -106,7 +107,10 @@ class Subject:
         return self.model.label
 
     def file(self, name: str) -> Path:
-        folder = self.work / self.label / (self.pictures.work.name if self.pictures else "")
+        """In a folder for this model and data alone, so a changed file is not taken for the old one."""
+        given = [path for path in (self.model.file, self.model.data) if path]
+        variant = "-".join(f"{zlib.crc32(path.read_bytes()):08x}" for path in given)
+        folder = self.work / self.label / (self.pictures.work.name if self.pictures else variant)
         folder.mkdir(parents=True, exist_ok=True)
         return folder / name
 
