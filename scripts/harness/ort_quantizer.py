@@ -9,7 +9,7 @@ from onnxruntime import quantization
 from scripts.harness.program import Arrays
 
 
-class _Samples:
+class Samples:
     """One sample at a time, within the range that the calibrator asks for."""
 
     def __init__(self, arrays: Arrays) -> None:
@@ -40,7 +40,7 @@ def quantize_static(
     reduce_range: bool = False,
     **extra_options: Any,
 ) -> None:
-    reader = _Samples(samples)
+    reader = Samples(samples)
     if method != "MinMax":
         # The histogram calibrators hold every activation of a range at once: 8 GB for 64 pictures in
         # ResNet-50. The ranges must divide the samples evenly.

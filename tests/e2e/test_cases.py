@@ -4,13 +4,13 @@ import functools
 
 import numpy as np
 import pytest
-from cases import convolutions, everyday, exporters, imported, lowered, operator_forms, patterns
+from cases import convolutions, everyday, exporters, imported, lowered, operator_forms, patterns, ranges
 from cases.graph import run
 from cases.simulate import half
 
 import onnx
 
-MODULES = everyday, imported, lowered, convolutions, patterns, exporters, operator_forms
+MODULES = everyday, imported, lowered, convolutions, patterns, exporters, operator_forms, ranges
 MAKERS = {name: make for module in MODULES for name, make in module.CASES.items()}
 MARGIN_DB = 3
 
@@ -44,7 +44,7 @@ def test_runs(octavo, case, device):
     if case.refuse:
         return
     expected, actual = (
-        run(case.model, case.inputs),
+        case.expected(),
         octavo.run("model.engine", case.inputs, "--device", device),
     )
     assert {k: (v.dtype, v.shape) for k, v in actual.items()} == {
@@ -62,10 +62,10 @@ def test_the_case_is_fair(case):
     """Right implementations pass and faulty ones fail, by a margin. A refused model is really invalid."""
     if case.refuse:
         with pytest.raises(Exception, match="ONNXRuntimeError"):
-            run(case.model, case.inputs)
+            case.expected()
         return
     onnx.checker.check_model(case.model, full_check=True)
-    expected = run(case.model, case.inputs)
+    expected = case.expected()
 
     def scores(variants):
         outputs = {k: v if isinstance(v, dict) else run(v, case.inputs) for k, v in variants.items()}

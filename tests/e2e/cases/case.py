@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import onnx
-from scripts.harness.oracle import sqnr_db
+from scripts.harness.oracle import Oracle, sqnr_db
 from scripts.harness.program import Arrays, save_arrays
 
 Variant = onnx.ModelProto | Arrays  # A model to run, or the outputs that it would give.
@@ -21,14 +21,15 @@ class Case:
     summary: str
     model: onnx.ModelProto
     inputs: Arrays
-    min_sqnr_db: float | None = None  # Against ONNX Runtime.
+    min_sqnr_db: float | None = None  # Against ONNX Runtime, which runs `oracle` or else `model`.
+    oracle: onnx.ModelProto | None = None
     per_channel_axis: int | None = None  # Each slice along this axis must reach that ratio.
     # Simulated implementations that show the threshold to be fair. `good` defaults to FP16 between nodes.
     faulty: dict[str, Variant] = field(default_factory=dict)
     good: dict[str, Variant] = field(default_factory=dict)
     build: list[str] = field(default_factory=list)
     calib: Arrays | None = None
-    texts: dict[str, str] = field(default_factory=dict)  # Other files that `build` names.
+    texts: dict[str, str | bytes] = field(default_factory=dict)  # Other files that `build` names.
     int8_nodes: list[str] = field(default_factory=list)
     float_nodes: list[str] = field(default_factory=list)
     fused: list[list[str]] = field(default_factory=list)  # Groups of nodes that must share a layer.
@@ -40,7 +41,10 @@ class Case:
         if self.calib:
             save_arrays(folder / "calib.npz", self.calib)
         for name, text in self.texts.items():
-            (folder / name).write_text(text + "\n")
+            (folder / name).write_bytes(text if isinstance(text, bytes) else f"{text}\n".encode())
+
+    def expected(self) -> Arrays:
+        return Oracle(self.oracle or self.model)(self.inputs)
 
     def worst_db(self, expected: Arrays, actual: Arrays) -> float:
         """Over all outputs. A wrong integer counts as no signal at all."""

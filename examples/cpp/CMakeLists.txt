@@ -1,0 +1,2 @@
+add_executable(classify classify.cpp)
+target_link_libraries(classify PRIVATE octavo_engine)

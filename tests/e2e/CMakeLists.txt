@@ -1,0 +1,2 @@
+# test_examples.py runs it.
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/cpp examples)
