@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-
 import onnx
+
 from benchmarks.peer_models import ORT_CALIBRATORS, by_onnxruntime
 from benchmarks.session import Session
 from benchmarks.workspace import Pictures, Subject, cached

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-import onnx
 from benchmarks.session import Session
 from benchmarks.workspace import CHECKED_BATCH, Subject
 from scripts.harness.agreement import layer_agreement
+from scripts.harness.plans import inner_reformats
 from scripts.harness.program import has_gpu
 from scripts.harness.table import Row
 
@@ -16,22 +16,18 @@ def _devices() -> list[str]:
 
 def plans(session: Session, subjects: list[Subject]) -> Iterator[Row]:
     for subject in subjects:
-        graph = onnx.load(subject.onnx()).graph
-        ends = {value.name for value in (*graph.input, *graph.output)}
         for device in "cpu", "cuda" if has_gpu() else "cuda:sm_90":
             plan = session.octavo.json("inspect", session.engine(subject, device), *session.on(device))
             layers = plan["layers"]
             convolutions = [layer["precision"] for layer in layers if "conv" in layer["kind"]]
-            reformats = [layer for layer in layers if layer["kind"] == "reformat"]
-            inner = [r for r in reformats if ends.isdisjoint(t["name"] for t in r["inputs"] + r["outputs"])]
             yield {
                 "Model": subject.label,
                 "Device": device,
                 "Multiply-adds in INT8, %": f"{100 * plan['int8_mac_share']:.1f}",
                 "Convolutions in INT8": f"{convolutions.count('int8')} of {len(convolutions)}",
                 "Layers that run": str(sum(layer["kind"] != "view" for layer in layers)),
-                "Reformats": str(len(reformats)),
-                "Of them not at an input or output": str(len(inner)),
+                "Reformats": str(sum(layer["kind"] == "reformat" for layer in layers)),
+                "Of them not at an input or output": str(len(inner_reformats(plan))),
             }
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import onnx
+
 from benchmarks.peer_models import by_nncf, by_onnxruntime
 from benchmarks.session import BLOCK_SECONDS, Session
 from benchmarks.workspace import Subject, note

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import onnx
+
 from benchmarks.workspace import Subject, cached
 from scripts.harness.ort_quantizer import quantize_static
 from scripts.harness.program import load_arrays

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 import onnx
+
 from benchmarks.catalogue import Model
 from benchmarks.samples import picture_files, read_pictures, synthetic_pictures
 from scripts.harness.program import Array, Arrays, load_arrays, save_arrays

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-
 import onnx
+
 from scripts.harness.oracle import Oracle, sqnr_db
 from scripts.harness.program import Arrays, Octavo
 

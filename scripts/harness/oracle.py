@@ -1,9 +1,9 @@
 """ONNX Runtime as the oracle, and the measure of a difference from it."""
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 
-import onnx
 from scripts.harness.program import Array, Arrays
 
 

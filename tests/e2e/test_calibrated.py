@@ -1,13 +1,14 @@
 """Whole networks that Octavo calibrates itself: their plans, their exports and their bits."""
 
+import onnx
 import pytest
+
 from cases.graph import run
 from cases.networks import NETWORKS, network
-
-import onnx
 from scripts.harness.agreement import layer_agreement
 from scripts.harness.oracle import sqnr_db
-from scripts.harness.program import Octavo, save_arrays
+from scripts.harness.plans import inner_reformats
+from scripts.harness.program import save_arrays
 
 PIECEWISE_LINEAR = ["residual", "mobile", "unet"]
 SHAPE = ["--shape", "x:1x3x24x24,2x3x24x24,8x3x24x24"]
@@ -32,13 +33,11 @@ def calibrate(octavo, name, device, *flags):
     return source
 
 
-def check_plan(octavo: Octavo, source, device):
-    layers = octavo.json("inspect", "model.engine", "--device", device)["layers"]
-    in_int8 = {node for layer in layers if layer["precision"] == "int8" for node in layer["nodes"]}
+def check_plan(octavo, source, device):
+    plan = octavo.json("inspect", "model.engine", "--device", device)
+    in_int8 = {node for layer in plan["layers"] if layer["precision"] == "int8" for node in layer["nodes"]}
     assert set(source.products) <= in_int8
-    for layer in layers:
-        if layer["kind"] == "reformat":
-            assert {"x", "y"} & {tensor["name"] for tensor in layer["inputs"] + layer["outputs"]}, layer
+    assert inner_reformats(plan) == []
 
 
 @pytest.mark.parametrize("name", NETWORKS)

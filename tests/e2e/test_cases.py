@@ -3,12 +3,12 @@
 import functools
 
 import numpy as np
+import onnx
 import pytest
+
 from cases import convolutions, everyday, exporters, imported, lowered, operator_forms, patterns, ranges
 from cases.graph import run
 from cases.simulate import half
-
-import onnx
 
 MODULES = everyday, imported, lowered, convolutions, patterns, exporters, operator_forms, ranges
 MAKERS = {name: make for module in MODULES for name, make in module.CASES.items()}

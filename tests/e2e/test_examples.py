@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
-import onnx
 from examples.digits.data import generate
 from scripts.harness.oracle import Oracle
 from scripts.harness.program import ROOT, save_arrays

@@ -7,8 +7,8 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-
 import onnx
+
 from scripts.harness.oracle import Oracle, sqnr_db
 from scripts.harness.program import Arrays, save_arrays
 

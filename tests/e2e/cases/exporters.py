@@ -1,12 +1,12 @@
 """Q/DQ as each tool spells it, and the unusual parameters that the standard allows."""
 
 import numpy as np
+from onnx import TensorProto, helper, numpy_helper
 
 from cases import simulate as sim
 from cases.case import Case, family, named
 from cases.graph import Graph, channel_scales
 from cases.sandwich import CODES, PATTERN_DB, head, pattern_case, quantized_input
-from onnx import TensorProto, helper, numpy_helper
 
 OFFSET = CODES["offset"]
 QDQ = "QuantizeLinear", "DequantizeLinear"

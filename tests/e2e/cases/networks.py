@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import onnx
+
 from cases.graph import Graph
 from scripts.harness.program import Arrays
 

@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
-import onnx
 from cases import simulate as sim
 from cases.case import Case, family
 from cases.graph import Graph

@@ -7,6 +7,7 @@ from cases.graph import Graph
 from cases.sandwich import CODES, head, pattern_case, quantized_input, stem
 
 OFFSET = CODES["offset"]
+UNALIGNED_COPY = 1  # Tensor cores read 16 bytes at a time, so a slice that starts elsewhere is copied first.
 
 
 def _resize(factors=None, sizes=None, transform="half_pixel", **attrs):
@@ -100,7 +101,9 @@ def between(operator: str) -> Case:
     x = stem(g, "stem", quantized_input(g, 2, 16, 8, 10), 20, **OFFSET)
     y = head(g, "head", UNARY[operator](g, x), zero=-11)
     summary = "An operator between a DQ and a Q with other parameters reads and writes INT8."
-    return pattern_case(summary, g, {"y": y}, ["stem", "op", "head"])
+    # Where the operator is a view, changing the scale is the one piece of work, and counts as a reformat.
+    is_view = operator.startswith(("depth_to_space", "space_to_depth", "slice", "channel_shuffle"))
+    return pattern_case(summary, g, {"y": y}, ["stem", "op", "head"], max_reformats=3 if is_view else 2)
 
 
 def one_sided(operator: str, side: str) -> Case:
@@ -110,7 +113,10 @@ def one_sided(operator: str, side: str) -> Case:
     y = g.conv("head", x if side == "dq_before" else g.qdq("after", x, **OFFSET), 16)
     # Padding with zeros may become the convolution's own.
     int8 = ["stem", "head"] + ([] if operator == "pad_zero" else ["op"])
-    return pattern_case("Q/DQ moves across a copy, so both neighbours are INT8.", g, {"y": y}, int8)
+    summary = "Q/DQ moves across a copy, so both neighbours are INT8."
+    return pattern_case(
+        summary, g, {"y": y}, int8, max_reformats=2 + UNALIGNED_COPY * (operator == "slice_channels")
+    )
 
 
 # The inputs' channel counts, and the axis.
@@ -155,7 +161,14 @@ def split_and_join(widths: str) -> Case:
     total = g.op("Add", "add", worked, g.swish("silu", g.conv("conv", worked, sizes[1])))
     y = head(g, "head", g.op("Concat", "concat", kept, worked, total, axis=1), **OFFSET)
     summary = "A detector's stage: one half of a Split passes a bottleneck, and all parts are joined."
-    return pattern_case(summary, g, {"y": y}, ["stem", "split", "conv", "head"], fused=[["conv", "silu_mul"]])
+    return pattern_case(
+        summary,
+        g,
+        {"y": y},
+        ["stem", "split", "conv", "head"],
+        fused=[["conv", "silu_mul"]],
+        max_reformats=2 + UNALIGNED_COPY * (widths == "odd"),
+    )
 
 
 def squeeze_and_excite() -> Case:
