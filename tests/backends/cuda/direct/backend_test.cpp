@@ -63,6 +63,25 @@ TEST(GpuBackend, DividesByMultiplying) {
   }
 }
 
+// In a new process, since NVRTC is looked for only once.
+TEST(GpuBackend, NeedsNvrtcOnlyToCompile) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto without_nvrtc = [] {
+    setenv("OCTAVO_NVRTC", "/nowhere/libnvrtc.so", 1);
+    const Layer layer = add_layer(2);
+    const auto backend = make_cuda_backend_for(90);
+    fprintf(stderr, "listed %zu; ", backend->candidates(layer, {}).tactics.size());
+    try {
+      compile(*backend, layer);
+    } catch (const InputError& error) {
+      fputs(error.what(), stderr);
+      _exit(2);
+    }
+  };
+  EXPECT_EXIT(without_nvrtc(), ::testing::ExitedWithCode(2),
+              "listed 1; .*/nowhere/libnvrtc.so.*OCTAVO_NVRTC");
+}
+
 class GpuCompiler : public ::testing::Test {
  protected:
   void SetUp() override {
