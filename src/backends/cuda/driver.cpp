@@ -46,10 +46,8 @@ const Library& library() {
 
 }  // namespace
 
-std::string describe_status(int status) { return describe(driver(), status); }
-
 void driver_failed(const char* symbol, int status) {
-  throw Error(fmt::format("the GPU failed in {}: {}", symbol, describe_status(status)),
+  throw Error(fmt::format("the GPU failed in {}: {}", symbol, describe(driver(), status)),
               status == kOutOfMemory ? "free some of the GPU's memory, or use a smaller batch" : "");
 }
 

@@ -72,13 +72,11 @@ constexpr int kCaptureRelaxed = 2;
   X(free, cuMemFree_v2, void*)                                                                               \
   X(upload, cuMemcpyHtoDAsync_v2, void*, const void*, size_t, StreamHandle)                                  \
   X(download, cuMemcpyDtoHAsync_v2, void*, const void*, size_t, StreamHandle)                                \
-  X(fill, cuMemsetD8Async, void*, unsigned char, size_t, StreamHandle)                                       \
   X(load_module, cuModuleLoadData, ModuleHandle*, const void*)                                               \
   X(unload_module, cuModuleUnload, ModuleHandle)                                                             \
   X(get_function, cuModuleGetFunction, FunctionHandle*, ModuleHandle, const char*)                           \
   X(function_attribute, cuFuncGetAttribute, int*, FunctionAttribute, FunctionHandle)                         \
   X(set_function_attribute, cuFuncSetAttribute, FunctionHandle, FunctionAttribute, int)                      \
-  X(resident_blocks, cuOccupancyMaxActiveBlocksPerMultiprocessor, int*, FunctionHandle, int, size_t)         \
   X(launch, cuLaunchKernelEx, const LaunchConfig*, FunctionHandle, void**, void**)                           \
   X(create_stream, cuStreamCreate, StreamHandle*, unsigned)                                                  \
   X(destroy_stream, cuStreamDestroy_v2, StreamHandle)                                                        \
@@ -103,7 +101,6 @@ constexpr int kCaptureRelaxed = 2;
     const uint64_t*, const int*, const int*, uint32_t, uint32_t, const uint32_t*, MapInterleave, MapSwizzle, \
     MapPromotion, MapFill)
 
-std::string describe_status(int status);
 [[noreturn]] void driver_failed(const char* symbol, int status);
 
 template <class... Parameters>

@@ -41,15 +41,15 @@ std::unique_ptr<CudaKernel> StreamingFamily::prepare(const Layer& layer, const s
 }
 
 Source instantiate(const Instance& instance) {
-  return {
-      instance.entry,
-      fmt::format(
-          "#include \"backends/cuda/direct/{1}.cuh\"\nusing namespace octavo;\n"
-          "using namespace octavo::cuda;\nstruct Config {{\n{4}{6}}};\n{5}"
-          "extern \"C\" __global__ void __launch_bounds__({3}{7}) {0}(const __grid_constant__ {2} p) {{\n"
-          "  run_{0}<Config, Steps>(p);\n}}\n",
-          instance.entry, instance.header, instance.params, instance.threads, instance.config, instance.steps,
-          constant("kThreads", instance.threads), instance.spends_registers ? ", 1" : "")};
+  return {instance.entry,
+          fmt::format(
+              "#include \"backends/cuda/direct/{1}.cuh\"\nusing namespace octavo;\n"
+              "using namespace octavo::cuda;\nstruct Config {{\n{4}{6}}};\n{5}"
+              "extern \"C\" __global__ void __launch_bounds__({3}{7}) {0}(const __grid_constant__ {2} p) {{\n"
+              "  run_{0}<Config, Steps>(p);\n}}\n",
+              instance.entry, instance.header, instance.params, instance.threads, instance.config,
+              instance.steps, constant("kThreads", instance.threads),
+              instance.resident_blocks > 0 ? fmt::format(", {}", instance.resident_blocks) : "")};
 }
 
 std::string constant(std::string_view name, int64_t value) {

@@ -27,8 +27,9 @@ struct Instance {
   std::string entry, header, params;
   int threads;
   std::string config, steps;  // The members of Config, and the text of a StepCode.
+  // If set, the kernel may use all the registers that leave room for this many blocks on a multiprocessor.
   // Left alone, the compiler may save registers by waiting for each load before it starts the next.
-  bool spends_registers = false;
+  int resident_blocks = 0;
 };
 Source instantiate(const Instance& instance);
 

@@ -88,8 +88,8 @@ class PoolFamily : public StreamingFamily {
                   ? constant("kLanes", tactic.lanes)
                   : constant("kHeight", pool.window.size[0]) + constant("kWidth", pool.window.size[1]) +
                         constant("kCopiesBits", copies_bits(layer));
-    return instantiate({pool.global ? "global_pool" : "pool", "pool", "PoolParams", tactic.threads, config,
-                        steps.text, true});
+    return instantiate(
+        {pool.global ? "global_pool" : "pool", "pool", "PoolParams", tactic.threads, config, steps.text, 1});
   }
 
   std::unique_ptr<CudaKernel> make(const Layer& layer, const std::string& name, Function function,

@@ -76,11 +76,12 @@ class ResampleFamily : public StreamingFamily {
       loops.push_back(loop_of(walk, axis.axis));
       taps.push_back(axis.taps);
     }
-    const std::string config =
-        walk_config(layer, {0}, walk) + type_alias("Input", device_type(layer.inputs[0].dtype)) +
-        constant("kTables", std::ssize(taps)) + constants("kTableLoops", loops) + constants("kTaps", taps);
-    return instantiate({"resample", "resample", "ResampleParams", kWalkThreads, config,
-                        generate_steps(layer).text, !copies_bits(layer)});
+    const std::string config = walk_config(layer, {0}, walk) +
+                               type_alias("Input", device_type(layer.inputs[0].dtype)) +
+                               constant("kTables", std::ssize(taps)) + constants("kTableLoops", loops) +
+                               constants("kTaps", taps) + constant("kBilinear", taps == std::vector{2, 2});
+    return instantiate(
+        {"resample", "resample", "ResampleParams", kWalkThreads, config, generate_steps(layer).text});
   }
 
   std::unique_ptr<CudaKernel> make(const Layer& layer, const std::string& tactic, Function function,

@@ -5,8 +5,7 @@
 
 namespace octavo::cuda {
 
-// With `whole`, each run is one access. There is then no branch between the taps, so their loads overlap.
-template <class Config, bool whole>
+template <class Config>
 struct Resampler {
   using T = typename Config::Input;
   static constexpr int n = Config::kRun, kAccess = Config::kLoads[0];
@@ -20,6 +19,7 @@ struct Resampler {
     return place.index[kLoop] * kTaps + tap;
   }
 
+  // Once a tap is the fill value nothing more may be read, since the input may even be empty.
   template <int level>
   OCTAVO_INLINE const T* step(const T* from, int tap) {
     const int position = p.tables[level].positions[entry<level>(tap)];
@@ -27,27 +27,28 @@ struct Resampler {
     return from + position * p.tables[level].stride;
   }
 
-  // Once a tap is the fill value nothing more is read, since the input may even be empty.
   OCTAVO_INLINE Vector<T, n> load(const T* from) const {
-    Vector<T, n> run{};
-    if (!fills) run = whole ? load_vector<n>(from) : place.template load<kAccess>(p.input, from);
-    return run;
+    return fills ? Vector<T, n>{} : place.template load<kAccess>(p.input, from);
   }
 
+  OCTAVO_INLINE float value(const Vector<T, n>& run, int i) const {
+    return kIs8Bit<T> ? element(run, i, p.zero_point) * p.scale : element(run, i);
+  }
+
+  // Any number of taps, one after the other.
   template <int level>
   OCTAVO_INLINE void interpolate(const T* from, float (&y)[n]) {
     if constexpr (level == Config::kTables) {
       const Vector<T, n> run = load(from);
 #pragma unroll
-      for (int i = 0; i < n; ++i)
-        y[i] = kIs8Bit<T> ? element(run, i, p.zero_point) * p.scale : element(run, i);
+      for (int i = 0; i < n; ++i) y[i] = value(run, i);
     } else if constexpr (Config::kTaps[level] == 1) {
       interpolate<level + 1>(step<level>(from, 0), y);
     } else {
       constexpr int kTaps = Config::kTaps[level];
 #pragma unroll
       for (int i = 0; i < n; ++i) y[i] = 0;
-#pragma unroll(whole && (kTaps == 2 || (kTaps <= 4 && level + 1 == Config::kTables)) ? kTaps : 1)
+#pragma unroll 1
       for (int tap = 0; tap < kTaps; ++tap) {
         const float weight = p.tables[level].weights[entry<level>(tap)];
         float x[n];
@@ -58,16 +59,41 @@ struct Resampler {
     }
   }
 
-  OCTAVO_INLINE void compute(const T* from, float (&y)[n]) {
-    interpolate<0>(from, y);
+  // The common case, for runs that are one access each. All four are in flight together.
+  OCTAVO_INLINE void interpolate_bilinear(const T* from, float (&y)[n]) {
+    Vector<T, n> runs[4];
+    const T* corners[4];
+    float weights[2][2];
 #pragma unroll
-    for (int i = 0; i < n; ++i) y[i] = fills ? p.fill : y[i];
+    for (int i = 0; i < 4; ++i) corners[i] = step<1>(step<0>(from, i / 2), i % 2);
+#pragma unroll
+    for (int tap = 0; tap < 2; ++tap) {
+      weights[0][tap] = p.tables[0].weights[entry<0>(tap)];
+      weights[1][tap] = p.tables[1].weights[entry<1>(tap)];
+    }
+    if (fills) return;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) runs[i] = load_vector<n>(corners[i]);
+    const auto mix = [&](int level, float a, float b) {
+      return fmaf(weights[level][1], b, fmaf(weights[level][0], a, 0.0f));
+    };
+#pragma unroll
+    for (int i = 0; i < n; ++i)
+      y[i] =
+          mix(0, mix(1, value(runs[0], i), value(runs[1], i)), mix(1, value(runs[2], i), value(runs[3], i)));
+  }
+
+  OCTAVO_INLINE void compute(const T* from, float (&y)[n]) {
+    if constexpr (Config::kBilinear != 0) {
+      if (place.template is_one_access<kAccess>(p.input)) return interpolate_bilinear(from, y);
+    }
+    interpolate<0>(from, y);
   }
 };
 
 template <class Config, class Steps>
 OCTAVO_INLINE void run_resample(const ResampleParams& p) {
-  using R = Resampler<Config, false>;
+  using R = Resampler<Config>;
   let_next_kernel_start();
   const Place<Config> place(p.loops);
   if (place.count == 0) return;
@@ -82,12 +108,10 @@ OCTAVO_INLINE void run_resample(const ResampleParams& p) {
       if (resampler.fills) run.words[i] = p.fill_words[i % 2];
     place.template store_bits<Steps>(p, run);
   } else {
-    float y[R::n];
-    if (place.template is_one_access<R::kAccess>(p.input)) {
-      Resampler<Config, true>{p, place}.compute(from, y);
-    } else {
-      resampler.compute(from, y);
-    }
+    float y[R::n] = {};
+    resampler.compute(from, y);
+#pragma unroll
+    for (int i = 0; i < R::n; ++i) y[i] = resampler.fills ? p.fill : y[i];
     place.template store_values<Steps>(p, y);
   }
 }

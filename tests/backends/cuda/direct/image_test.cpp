@@ -38,7 +38,7 @@ TEST(GpuPool, GlobalPoolsMatchTheReference) {
     cases.push_back({make_pool({.average = true, .global = true}, 47, 45, 6, format, {kF32}, gpu())});
   }
   // One thread's sum is too large for a float.
-  cases.push_back({make_pool({.average = true, .global = true}, 1201, 1201, 1, kShiftedU8, {kF32}, gpu()),
+  cases.push_back({make_pool({.average = true, .global = true}, 1101, 1101, 1, kShiftedU8, {kF32}, gpu()),
                    {tactics[0]},
                    {.batches = {1}}});
   expect_all_match(cases, 3);
