@@ -25,7 +25,7 @@ double percentile_amax(const Distribution& seen, double percentile) {
   for (const auto& point : points) total += point.count;
   for (const auto& point : points) {
     running += point.count;
-    if (point.value != 0 && running >= total * (percentile / 100) && running < total)
+    if (point.value != 0 && running >= std::round(total * percentile / 100) && running < total)
       return std::abs(point.value);
   }
   return seen.range.amax();

@@ -145,9 +145,8 @@ TEST(Export, KeepsRoundingsThatCalibrationWouldPlaceElsewhere) {
       return trained ? net.rounded(x, {DType::kUInt8, 0.07F, zero}) : x;
     };
     const ValueId x = net.input("x", {1, 4, 6, 6});
-    const ValueId sum =
-        net.op("Add", trained ? "sum" : "sum_dq", {round(net.conv("conv", round(x, 100), 4), 90), x});
-    net.graph.add_output(round(sum, 110));
+    const ValueId sum = net.op("Add", "sum", {round(net.conv("conv", round(x, 100), 4), 90), x});
+    net.graph.add_output(net.op("Identity", "y", {round(sum, 110)}));
     return net;
   };
   Net trained = make(true);
