@@ -84,7 +84,7 @@ std::map<int, Family> find_families(const Graph& graph, const std::set<ValueId>&
 // channel is raised only part of the way, by a share that grows with the evidence. A dense reader pays for a
 // factor with coarser weights, and a depthwise one does not.
 std::vector<float> choose_factors(const Family& family, const Observations& observations) {
-  constexpr double kHeadroom = 1.5, kMostFactor = 16;
+  constexpr double kHeadroom = 1.25, kMostFactor = 16;
   constexpr double kFewValues = 1 << 12, kOctavesToTrust = 8;
   std::vector<double> room, evidence;
   for (const ValueId member : family.members) {
@@ -105,7 +105,7 @@ std::vector<float> choose_factors(const Family& family, const Observations& obse
   for (size_t c = 0; c < room.size(); ++c) {
     const double trust = std::log2(evidence[c] / kFewValues) / kOctavesToTrust;
     factors.push_back(
-        std::pow(std::max(room[c], 1.0), std::clamp(trust, 0.0, family.dense_reader ? 0.6 : 1.0)));
+        std::pow(std::max(room[c], 1.0), std::clamp(trust, 0.0, family.dense_reader ? 0.8 : 1.0)));
   }
   if (std::ranges::all_of(factors, [](float factor) { return factor == 1; })) return {};
   return factors;
