@@ -79,12 +79,40 @@ TEST_P(CpuProduct, ActivationsOfAnyLoudnessBesideTheLargestWeights) {
   }
 }
 
+// The guard's bound is tight where a row is a multiple of a filter, so some of these just fit and some just
+// fail.
+TEST_P(CpuProduct, RowsThatLineUpWithTheWeights) {
+  constexpr int kRows = 256, kChannels = 64;
+  std::mt19937 random(9);
+  for (const int largest : {20, 45, 60, 90, 128}) {
+    for (const int sign : {-1, 1}) {
+      Layer layer =
+          product(unrounded({.height = kRows, .channels = kChannels, .filters = 40, .matrix = true}, {}));
+      const std::span weights = std::get<Product>(layer.main).weights.values<int8_t>();
+      for (int8_t& w : weights) w /= 16;
+      const std::span loudest = weights.subspan(random() % 40 * kChannels, kChannels);
+      for (int8_t& w : loudest)
+        w = std::min(127, sign * (largest - static_cast<int>(random() % (largest / 2))));
+      // Quiet rows between them make every run worth choosing.
+      const Tensor x(DType::kUInt8, {kRows, kChannels});
+      for (const int spacing : {1, 29}) {
+        std::memset(x.data(), 0, x.bytes());
+        for (int row = 0; row < kRows; row += spacing)
+          for (int i = 0; i < kChannels; ++i)
+            x.values<uint8_t>()[row * kChannels + i] = std::abs(loudest[i]) * row / largest;
+        expect_right(layer, {.batches = {1}, .given = {{0, x}}});
+      }
+    }
+  }
+}
+
 // A guard looks at only some rows before it chooses.
 TEST_P(CpuProduct, LoudRowsAmongQuietOnes) {
   constexpr int kRows = 48, kChannels = 64;
   for (const int zero : {0, 128}) {
     const Tensor x = filled(DType::kUInt8, {kRows, kChannels}, zero);
-    for (int row = 1; row < kRows; row += 2) std::memset(x.rows(row, row + 1).data(), 255, kChannels);
+    for (int row = 0; row < kRows; ++row)
+      if (row % 7 != 3) std::memset(x.rows(row, row + 1).data(), 255, kChannels);
     for (int turn = 0; turn < 3; ++turn)
       expect_right(
           unrounded({.height = kRows, .channels = kChannels, .matrix = true, .weights = Fill::kExtremes},

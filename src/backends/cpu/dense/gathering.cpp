@@ -96,12 +96,12 @@ class GatheringKernel : public CpuKernel {
     // A guard may choose only a run that divides the depth, and longer runs are worth a little padding.
     const int multiple = multiplier_.guard && used > 64 ? 16 : multiplier_.depth_multiple;
     Part part{y, x, static_cast<int>(round_up(used, multiple))};
-    part.weights = Panels(weights, groups_, multiplier_.format, part.depth);
+    part.weights = Panels(weights, groups_, multiplier_, part.depth);
     if (shifted_) part.weight_sums = weight_sums(weights, product_.weight_zero);
     if (!weight_zeros_.empty()) {
       const Tensor ones(DType::kInt8, {1, used});
       std::ranges::fill(ones.values<int8_t>(), 1);
-      part.ones = Panels(ones, 1, multiplier_.format, part.depth);
+      part.ones = Panels(ones, 1, multiplier_, part.depth);
     }
     return part;
   }
@@ -147,6 +147,7 @@ class GatheringKernel : public CpuKernel {
                     .depth = part.depth,
                     .centre = centred_ ? job.input.zero : 0,
                     .columns = static_cast<int>(columns.size()),
+                    .limits = part.weights.limits(group),
                     .starts = starts,
                     .spills = reinterpret_cast<Spill*>(scratch + block_bytes)};
         windows.input = job.input.data + group * group_bytes_;

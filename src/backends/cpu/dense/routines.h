@@ -37,15 +37,18 @@ struct Block {
   int rows = 0, depth = 0;
   int centre = 0;  // The product is of (flipped activation - centre).
   // The rest is for guarded multipliers.
-  int columns = 0;            // How many will multiply this block.
-  int32_t* starts = nullptr;  // Room for one panel of sums.
-  Spill* spills = nullptr;    // Room for spill_limit(rows, depth) + depth.
+  int columns = 0;                  // How many will multiply this block.
+  const int16_t* limits = nullptr;  // From Multiplier::find_limits.
+  int32_t* starts = nullptr;        // Room for one panel of sums.
+  Spill* spills = nullptr;          // Room for spill_limit(rows, depth) + depth.
   int64_t spill_count = 0;
   int run = 0;
 };
 
 // Beyond about one value in 16, widening them all is cheaper.
 static constexpr int64_t spill_limit(int64_t rows, int64_t depth) { return (rows + 8) * depth / 16; }
+
+static constexpr int64_t limit_count(int64_t depth) { return (depth + 31) / 32 * 48; }
 
 struct Multiplication {
   const Block* block;
@@ -67,6 +70,9 @@ struct Multiplier {
   // weights and int16 activations.
   bool (*guard)(Block&) = nullptr;
   void (*multiply_widened)(const Multiplication&) = nullptr;
+  // If set, the guard needs limit_count(depth) numbers that this works out from the weights.
+  void (*find_limits)(const uint8_t* weights, ptrdiff_t panel_bytes, int64_t panels,
+                      int16_t* limits) = nullptr;
 };
 
 // Along one axis, position p reads p * stride + origin + tap * dilation.

@@ -117,16 +117,21 @@ void pack_panel(const Tensor& weights, int64_t first, int64_t filters, WeightFor
        depth * bytes_of(format) / 4, panel);
 }
 
-Panels::Panels(const Tensor& weights, int groups, WeightFormat format, int64_t depth)
+Panels::Panels(const Tensor& weights, int groups, const Multiplier& multiplier, int64_t depth)
     : per_group_(divide_up(weights.shape()[0] / groups, kPanel)),
-      panel_bytes_(depth * bytes_of(format) * kPanel),
+      panel_bytes_(depth * bytes_of(multiplier.format) * kPanel),
+      group_limits_(multiplier.find_limits ? limit_count(depth) : 0),
+      limits_(groups * group_limits_),
       memory_(allocate_memory(groups * per_group_ * panel_bytes_)) {
   const int64_t filters = weights.shape()[0] / groups;
-  auto* panel = static_cast<uint8_t*>(memory_.get());
-  for (int64_t group = 0; group < groups; ++group)
-    for (int64_t first = 0; first < filters; first += kPanel, panel += panel_bytes_)
-      pack_panel(weights, group * filters + first, std::min<int64_t>(kPanel, filters - first), format, depth,
-                 panel);
+  for (int64_t group = 0; group < groups; ++group) {
+    uint8_t* panels = static_cast<uint8_t*>(memory_.get()) + group * per_group_ * panel_bytes_;
+    for (int64_t first = 0; first < filters; first += kPanel)
+      pack_panel(weights, group * filters + first, std::min<int64_t>(kPanel, filters - first),
+                 multiplier.format, depth, panels + first / kPanel * panel_bytes_);
+    if (multiplier.find_limits)
+      multiplier.find_limits(panels, panel_bytes_, per_group_, &limits_[group * group_limits_]);
+  }
 }
 
 }  // namespace octavo::cpu::dense

@@ -31,7 +31,7 @@ class Panels {
  public:
   Panels() = default;
   // Each of the `groups` starts a new panel.
-  Panels(const Tensor& weights, int groups, WeightFormat format, int64_t depth);
+  Panels(const Tensor& weights, int groups, const Multiplier& multiplier, int64_t depth);
 
   // For the columns of a group from `first`, a multiple of kPanel.
   Multiplication multiplication(const Block& block, int64_t group, int64_t first, int columns,
@@ -41,8 +41,11 @@ class Panels {
     return {&block, weights, panel_bytes_, columns, sums, kPanelSums};
   }
 
+  const int16_t* limits(int64_t group) const { return limits_.data() + group * group_limits_; }
+
  private:
-  int64_t per_group_ = 0, panel_bytes_ = 0;
+  int64_t per_group_ = 0, panel_bytes_ = 0, group_limits_ = 0;
+  std::vector<int16_t> limits_;
   std::shared_ptr<void> memory_;
 };
 

@@ -128,7 +128,8 @@ void multiply_guarded(const Multiplication& all) {
 }  // namespace
 
 const Multiplier kAvx2Guarded{
-    WeightFormat::kInt8, 8, kPanel, multiply_guarded<false>, guard_unsigned, multiply<WideningTiles<false>>};
+    WeightFormat::kInt8, 8, kPanel, multiply_guarded<false>, guard_unsigned, multiply<WideningTiles<false>>,
+    find_limits};
 const Multiplier kAvx2Centred{WeightFormat::kInt8Plus128,   8, kPanel, multiply_guarded<true>, guard_centred,
                               multiply<WideningTiles<true>>};
 
