@@ -20,35 +20,40 @@ HWY_INLINE Floats polynomial(Floats x, const float (&coefficients)[kCount]) {
   return sum;
 }
 
-// exp(x) is the result times 2 to the `exponent`.
-HWY_INLINE Floats exp_fraction(Floats x, Ints& exponent) {
-  // Adding this rounds to an integer, and leaves it in the low bits.
-  const Floats shift = splat(12582912.0f);
-  const Floats shifted = hn::MulAdd(x, splat(1.44269504f), shift), n = shifted - shift;
-  exponent = hn::BitCast(kInts, shifted) - hn::BitCast(kInts, shift);
+// Adding this to a small number rounds it to an integer, and leaves that in the low bits as a biased
+// exponent.
+constexpr float kExponentShift = 12582912.0f + 127;
+
+// exp(kSign * x) is the result times 2 to the power of `shifted` - kExponentShift.
+template <int kSign>
+HWY_INLINE Floats exp_fraction(Floats x, Floats& shifted) {
+  shifted = hn::MulAdd(x, splat(kSign * 1.44269504f), splat(kExponentShift));
+  const Floats n = shifted - splat(kExponentShift);
   // ln 2 in two parts, the first so short that its product is exact.
-  const Floats rest = hn::MulAdd(n, splat(2.12194440e-4f), hn::MulAdd(n, splat(-0.693359375f), x));
-  return polynomial(rest, {0.008290319f, 0.041897967f, 0.16667636f, 0.4999915f, 0.9999997f, 1.0f});
+  const Floats rest =
+      hn::MulAdd(n, splat(kSign * 2.12194440e-4f), hn::MulAdd(n, splat(kSign * -0.693359375f), x));
+  return polynomial(
+      rest, {kSign * 0.008290319f, 0.041897967f, kSign * 0.16667636f, 0.4999915f, kSign * 0.9999997f, 1.0f});
 }
 
 // 128 gives infinity.
-HWY_INLINE Floats power_of_two(Ints exponent) {
-  return hn::BitCast(kFloats, hn::ShiftLeft<23>(exponent + hn::Set(kInts, 127)));
+HWY_INLINE Floats power_of_two(Floats shifted) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
 }
 
 HWY_INLINE Floats exponential(Floats x) {
-  Ints exponent;
-  const Floats fraction = exp_fraction(clamp(x, splat(-105), splat(89)), exponent);
+  Floats shifted;
+  const Floats fraction = exp_fraction<1>(clamp(x, splat(-105), splat(89)), shifted);
   // Two factors reach the subnormal and the largest results, whose exponent is out of one's range.
-  const Ints half = hn::ShiftRight<1>(exponent);
-  return fraction * power_of_two(half) * power_of_two(exponent - half);
+  const Floats part = hn::CopySignToAbs(splat(64), x);
+  return fraction * power_of_two(shifted - part) * power_of_two(part + splat(kExponentShift));
 }
 
 // 1 + exp(-x). It overflows a little early, where the sigmoid is subnormal.
 HWY_INLINE Floats sigmoid_divisor(Floats x) {
-  Ints exponent;
-  const Floats fraction = exp_fraction(clamp(hn::Neg(x), splat(-80), splat(89)), exponent);
-  return hn::MulAdd(fraction, power_of_two(exponent), splat(1));
+  Floats shifted;
+  const Floats fraction = exp_fraction<-1>(clamp(x, splat(-89), splat(80)), shifted);
+  return hn::MulAdd(fraction, power_of_two(shifted), splat(1));
 }
 
 HWY_INLINE Floats logarithm(Floats x) {
