@@ -91,6 +91,7 @@ bool dense_packs_input(const Layer& layer) {
 Candidates dense_candidates(const Layer& layer, const Bindings& typical, Isa isa, double margin) {
   if (layer.precision == Precision::kFp16) return {.why_none = "the CPU computes floats in FP32"};
   const Product& product = *layer.as<Product>();
+  if (product.weights.size() == 0) return {.why_none = "it has no weights"};
   const Image output = image_of(layer, view_of(layer.outputs[0], typical));
   std::multimap<double, std::string> ranked;
   for (const Tactic& tactic : all_tactics(isa, product.weights.dtype() != DType::kInt8))

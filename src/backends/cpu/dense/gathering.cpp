@@ -33,21 +33,30 @@ int groups_to_merge(const Product& product) {
   return merged;
 }
 
-bool is_pointwise(const Product& product) {
+// True if the input's pixels can serve as the rows of a block.
+bool reads_in_place(const Product& product, const Operand& input, const Multiplier& multiplier) {
   const Window2D& window = product.window;
   constexpr std::array kOnes{1, 1}, kZeros{0, 0};
-  return window.size == kOnes && window.stride == kOnes && window.pad_before == kZeros &&
-         window.pad_after == kZeros;
+  const bool pointwise = !product.transposed && window.size == kOnes && window.stride == kOnes &&
+                         window.pad_before == kZeros && window.pad_after == kZeros;
+  return pointwise && !multiplier.guard && multiplier.format != WeightFormat::kInt16 && flip_of(input) == 0;
 }
 
-class GatheringKernel : public CpuKernel {
+// The gather reads whole vectors, and a multiplier whole lanes.
+bool overruns(const Layer& layer, const Multiplier& multiplier) {
+  const Product& product = *layer.as<Product>();
+  return !reads_in_place(product, multiplied_input(layer), multiplier) ||
+         product.group_channels() * bytes_of(multiplier.format) % 4 != 0;
+}
+
+class GatheringKernel : public SourcedKernel {
  public:
   GatheringKernel(const Layer& layer, const Tactic& tactic)
-      : layer_(layer),
+      : SourcedKernel(layer, *tactic.input, overruns(layer, *tactic.multiplier)),
         subpixel_product_(subpixel_product(layer)),
         product_(subpixel_product_ ? *subpixel_product_ : *layer.as<Product>()),
         multiplier_(*tactic.multiplier),
-        routines_(*tactic.input),
+
         finishers_(*tactic.finishers),
         groups_(product_.groups / groups_to_merge(product_)),
         group_filters_(product_.filters() / groups_),
@@ -56,31 +65,22 @@ class GatheringKernel : public CpuKernel {
         centred_(multiplier_.format != WeightFormat::kInt8),
         shifted_(!centred_ &&
                  (flipped_zero(multiplied_input(layer)) != 0 || product_.zero_point_input != kNone)),
-        in_place_(is_pointwise(product_) && !product_.transposed && !multiplier_.guard &&
-                  multiplier_.format != WeightFormat::kInt16 && flip_of(multiplied_input(layer)) == 0),
+        in_place_(reads_in_place(product_, multiplied_input(layer), multiplier_)),
         weight_zeros_(product_.weight_zero),
-        source_(layer, routines_, !in_place_ || group_bytes_ % 4 != 0),
+
         epilogue_(layer, product_, tactic, shifted_) {
     if (!weight_zeros_.empty()) weight_zeros_.resize(product_.filters() + kMaxColumns);
     for (const Lattice& y : lattices_of(product_, 0))
       for (const Lattice& x : lattices_of(product_, 1)) parts_.push_back(make_part(y, x));
   }
 
-  int phases() const override { return source_.phases(); }
-
-  size_t workspace_bytes(std::span<const View> inputs, std::span<const View> /*outputs*/) const override {
-    return source_.workspace_bytes(inputs[0]);
-  }
-
-  void run(const Call& call, Worker& worker) const override {
-    if (source_.stage(call, worker)) return;
-    const Activations input = source_.activations(call);
+ private:
+  void compute(const Call& call, const Activations& input, Worker& worker) const override {
     const Job job{call, input, subpixel_product_ ? input.image : image_of(layer_, call.outputs[0]),
                   epilogue_.bind(call)};
     for (const Part& part : parts_) run_part(job, part, worker);
   }
 
- private:
   struct Job {
     const Call& call;
     Activations input;
@@ -119,8 +119,8 @@ class GatheringKernel : public CpuKernel {
     };
     windows.pointwise = copies(windows.y) && copies(windows.x);
     const int64_t group_pieces = divide_up(group_filters_, kMaxColumns);
-    const Share share = share_of(worker, input.batch * windows.y.positions * windows.x.positions,
-                                 groups_ * group_pieces, group_filters_ / group_pieces);
+    const Share share =
+        share_of(worker, input.batch * windows.y.positions * windows.x.positions, groups_, group_filters_);
     if (share.rows.empty() || share.pieces.empty()) return;
 
     const int64_t most_rows = std::min<int64_t>(share.rows.size(), kBlockRows);
@@ -213,20 +213,19 @@ class GatheringKernel : public CpuKernel {
     return base;
   }
 
-  const Layer& layer_;
   std::optional<Product> subpixel_product_;
   const Product& product_;
   const Multiplier& multiplier_;
-  const InputRoutines& routines_;
+
   const Finishers& finishers_;
   int groups_;  // After merging.
   int64_t group_filters_;
   ptrdiff_t group_bytes_;
-  bool centred_;   // The centre is the zero point. Otherwise it is 0.
-  bool shifted_;   // The two may differ.
-  bool in_place_;  // The input's pixels serve as the rows of a block.
+  bool centred_;  // The centre is the zero point. Otherwise it is 0.
+  bool shifted_;  // The two may differ.
+  bool in_place_;
   std::vector<int32_t> weight_zeros_;
-  Source source_;
+
   Epilogue epilogue_;
   std::vector<Part> parts_;
 };

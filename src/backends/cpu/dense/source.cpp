@@ -6,37 +6,35 @@
 
 namespace octavo::cpu::dense {
 
-Source::Source(const Layer& layer, const InputRoutines& routines, bool overruns)
+SourcedKernel::SourcedKernel(const Layer& layer, const InputRoutines& routines, bool overruns)
     : layer_(layer),
-      product_(*layer.as<Product>()),
-      multiplied_(multiplied_input(layer)),
       routines_(routines),
+      multiplied_(multiplied_input(layer)),
       element_bytes_(static_cast<ptrdiff_t>(size_of(multiplied_.dtype))),
-      staged_(product_.packed || (overruns && layer.inputs[0].external)) {
-  check(!product_.packed || !product_.matrix, "the CPU packs no matrix");
+      packed_(layer.as<Product>()->packed.has_value()),
+      staged_(packed_ || (overruns && layer.inputs[0].external)) {
+  check(!packed_ || !layer.as<Product>()->matrix, "the CPU packs no matrix");
 }
 
-size_t Source::workspace_bytes(const View& input) const {
-  return staged_ ? element_count(input.shape) * element_bytes_ + kSlackBytes : 0;
+size_t SourcedKernel::workspace_bytes(std::span<const View> inputs, std::span<const View> /*outputs*/) const {
+  return staged_ ? element_count(inputs[0].shape) * element_bytes_ + kSlackBytes : 0;
 }
 
-bool Source::stage(const Call& call, const Worker& worker) const {
-  if (!staged_ || worker.phase != 0) return false;
-  const View& input = call.inputs[0];
+void SourcedKernel::run(const Call& call, Worker& worker) const {
+  if (!staged_ || worker.phase > 0) return compute(call, activations(call), worker);
   auto* to = static_cast<uint8_t*>(call.workspace);
-  if (!product_.packed) {
-    copy_pixels(input, to, worker);
-    return true;
-  }
+  packed_ ? pack_lines(call.inputs[0], to, worker) : copy_pixels(call.inputs[0], to, worker);
+}
+
+void SourcedKernel::pack_lines(const View& input, uint8_t* to, const Worker& worker) const {
   const int64_t height = input.shape[2], line_bytes = input.shape[3] * input.shape[1] * element_bytes_;
   const Range lines = worker.share(input.shape[0] * height);
   for (int64_t line = lines.begin; line < lines.end; ++line)
     pack_line(input, line / height * input.strides[0] + line % height * input.strides[2],
               to + line * line_bytes);
-  return true;
 }
 
-void Source::copy_pixels(const View& input, uint8_t* to, const Worker& worker) const {
+void SourcedKernel::copy_pixels(const View& input, uint8_t* to, const Worker& worker) const {
   const Image image = image_of(layer_, input);
   const Range pixels = worker.share(image.pixels());
   const int64_t bytes = image.channels * element_bytes_;
@@ -46,7 +44,7 @@ void Source::copy_pixels(const View& input, uint8_t* to, const Worker& worker) c
     std::memcpy(to + pixel * bytes, from + pixel * image.pitch * element_bytes_, run * bytes);
 }
 
-void Source::pack_line(const View& input, int64_t offset, uint8_t* to) const {
+void SourcedKernel::pack_line(const View& input, int64_t offset, uint8_t* to) const {
   const int64_t channels = input.shape[1], width = input.shape[3], plane = input.strides[1],
                 step = input.strides[3];
   const auto each_element = [&](auto convert) {
@@ -75,13 +73,14 @@ void Source::pack_line(const View& input, int64_t offset, uint8_t* to) const {
   });
 }
 
-Activations Source::activations(const Call& call) const {
+Activations SourcedKernel::activations(const Call& call) const {
   Image image = image_of(layer_, call.inputs[0]);
   if (staged_) image.pitch = image.channels;
+  const int zero_input = layer_.as<Product>()->zero_point_input;
   const uint8_t flip = flip_of(multiplied_);
-  const uint8_t zero = product_.zero_point_input == kNone
+  const uint8_t zero = zero_input == kNone
                            ? flipped_zero(multiplied_)
-                           : *static_cast<const uint8_t*>(call.inputs[product_.zero_point_input].data) ^ flip;
+                           : *static_cast<const uint8_t*>(call.inputs[zero_input].data) ^ flip;
   return {static_cast<const uint8_t*>(staged_ ? call.workspace : call.inputs[0].data), image,
           image.pitch * element_bytes_, flip, zero};
 }

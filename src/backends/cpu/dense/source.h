@@ -20,27 +20,31 @@ struct Activations {
   uint8_t flip, zero;  // The zero point is flipped.
 };
 
-class Source {
+// The part of a loop nest that finds its input.
+class SourcedKernel : public CpuKernel {
  public:
-  // `overruns` says that the kernel reads past the last channel.
-  Source(const Layer& layer, const InputRoutines& routines, bool overruns);
+  int phases() const final { return staged_ ? 2 : 1; }
+  size_t workspace_bytes(std::span<const View> inputs, std::span<const View> outputs) const final;
+  void run(const Call& call, Worker& worker) const final;
 
-  int phases() const { return staged_ ? 2 : 1; }
-  size_t workspace_bytes(const View& input) const;
-  // Does the worker's share of the staging, if this is its phase, and says whether it was.
-  bool stage(const Call& call, const Worker& worker) const;
-  Activations activations(const Call& call) const;
+ protected:
+  // `overruns` says that the kernel reads past the last channel.
+  SourcedKernel(const Layer& layer, const InputRoutines& routines, bool overruns);
+
+  virtual void compute(const Call& call, const Activations& input, Worker& worker) const = 0;
+
+  const Layer& layer_;
+  const InputRoutines& routines_;
 
  private:
   void copy_pixels(const View& input, uint8_t* to, const Worker& worker) const;
+  void pack_lines(const View& input, uint8_t* to, const Worker& worker) const;
   void pack_line(const View& input, int64_t offset, uint8_t* to) const;
+  Activations activations(const Call& call) const;
 
-  const Layer& layer_;
-  const Product& product_;
   const Operand& multiplied_;
-  const InputRoutines& routines_;
   ptrdiff_t element_bytes_;
-  bool staged_;
+  bool packed_, staged_;
 };
 
 }  // namespace octavo::cpu::dense

@@ -10,16 +10,20 @@ struct Share {
   Range rows, pieces;
 };
 
-// The columns come as `pieces` of `width` each. Threads that split the rows all fetch every weight, and those
-// that split the columns all gather every row. This takes the grid whose busiest thread has least to do.
-inline Share share_of(const Worker& worker, int64_t rows, int64_t pieces, int64_t width) {
+// A *piece* is up to kMaxColumns of one group's filters. Threads that split the rows all fetch every weight,
+// and those that split the pieces all gather every row. This takes the grid whose busiest thread has least to
+// do.
+inline Share share_of(const Worker& worker, int64_t rows, int64_t groups, int64_t group_filters) {
+  const int64_t pieces = groups * divide_up(group_filters, kMaxColumns);
   // Each in the time of so many multiplications.
   constexpr int64_t kGatherCost = 16, kFetchCost = 12;
   int64_t across = 1, least = INT64_MAX;
   for (int threads = 1; threads <= worker.count && threads <= pieces; ++threads) {
     if (worker.count % threads != 0) continue;
     const int64_t my_rows = divide_up(rows, worker.count / threads),
-                  my_columns = divide_up(pieces, threads) * width;
+                  my_columns =
+                      std::min(groups * group_filters,
+                               divide_up(pieces, threads) * std::min<int64_t>(group_filters, kMaxColumns));
     const int64_t cost = my_rows * (my_columns + kGatherCost) + my_columns * kFetchCost;
     if (cost < least) least = cost, across = threads;
   }

@@ -46,10 +46,10 @@ void transform_panel(const uint8_t* taps, ptrdiff_t panel_bytes, uint8_t* points
   }
 }
 
-class WinogradKernel : public CpuKernel {
+class WinogradKernel : public SourcedKernel {
  public:
   WinogradKernel(const Layer& layer, const Tactic& tactic)
-      : layer_(layer),
+      : SourcedKernel(layer, *tactic.input, true),
         product_(*layer.as<Product>()),
         multiplier_(*tactic.multiplier),
         transforms_(tactic.winograd == 2 ? tactic.input->winograd2 : tactic.input->winograd4),
@@ -60,28 +60,20 @@ class WinogradKernel : public CpuKernel {
         width_(std::max(multiplier_.columns, 2 * kPanel)),
         panel_bytes_(ptrdiff_t{depth_} * 2 * kPanel),
         padding_(depth_ + kOverrun, multiplied_input(layer).zero_point),
-        source_(layer, *tactic.input, true),
+
         epilogue_(layer, product_, tactic, flipped_zero(multiplied_input(layer)) != kCentre) {
     offsets_ = weight_sums(product_.weights, {});
     for (int32_t& offset : offsets_) offset *= kCentre - flipped_zero(multiplied_input(layer));
     pack_weights();
   }
 
-  int phases() const override { return source_.phases(); }
-
-  size_t workspace_bytes(std::span<const View> inputs, std::span<const View> /*outputs*/) const override {
-    return source_.workspace_bytes(inputs[0]);
-  }
-
-  void run(const Call& call, Worker& worker) const override {
-    if (source_.stage(call, worker)) return;
-    const Activations input = source_.activations(call);
+ private:
+  void compute(const Call& call, const Activations& input, Worker& worker) const override {
     const Image output = image_of(layer_, call.outputs[0]);
     const Finish finish = epilogue_.bind(call);
-    const int64_t filters = product_.filters(), pieces = divide_up(filters, kMaxColumns);
-    const Share share =
-        share_of(worker, output.batch * divide_up(output.height, side_) * divide_up(output.width, side_),
-                 pieces, filters / pieces);
+    const int64_t filters = product_.filters();
+    const Share share = share_of(
+        worker, output.batch * divide_up(output.height, side_) * divide_up(output.width, side_), 1, filters);
     if (share.rows.empty() || share.pieces.empty()) return;
 
     const ptrdiff_t pitch = row_pitch(int64_t{depth_} * 2),
@@ -109,7 +101,6 @@ class WinogradKernel : public CpuKernel {
     }
   }
 
- private:
   // The part of a tile's outputs that lies inside the image.
   struct Place {
     int64_t first_pixel;
@@ -183,7 +174,6 @@ class WinogradKernel : public CpuKernel {
     }
   }
 
-  const Layer& layer_;
   const Product& product_;
   const Multiplier& multiplier_;
   const WinogradTransforms& transforms_;
@@ -193,7 +183,7 @@ class WinogradKernel : public CpuKernel {
   std::vector<uint8_t> padding_;
   std::vector<int32_t> offsets_;
   std::shared_ptr<void> weights_;
-  Source source_;
+
   Epilogue epilogue_;
 };
 
