@@ -15,6 +15,16 @@ namespace {
 
 using Reads = std::set<std::pair<std::string, std::string>>;  // A tensor's name and a node's.
 
+// A tensor that a rewrite made is called after its node and a number, and has the user's name as an alias.
+const std::string& users_name(const Graph& graph, ValueId id) {
+  const Value& value = graph.value(id);
+  if (value.aliases.empty() || value.producer == kNone) return value.name;
+  const std::string& node = graph.node(value.producer).name;
+  const bool made =
+      value.name.starts_with(node + "_") && value.name.ends_with("_out") && value.name != node + "_out";
+  return made ? value.aliases.back() : value.name;
+}
+
 // Every tensor that is rounded, with its readers.
 RangesFile activation_ranges(const Graph& graph, const Observer& observer) {
   RangesFile file;
@@ -22,7 +32,7 @@ RangesFile activation_ranges(const Graph& graph, const Observer& observer) {
     const Node& node = graph.node(id);
     const std::optional<Rounding> grid = node.is("QuantizeLinear") ? rounding_of(graph, &node) : std::nullopt;
     if (!grid) continue;
-    std::string name = graph.value(node.input(0)).name;
+    std::string name = users_name(graph, node.input(0));
     std::vector<std::string> readers;
     for (const NodeId reader : graph.value(node.output()).readers) {
       const Node& next = graph.node(reader);
@@ -59,7 +69,7 @@ bool ranges_suffice(Graph graph, const RangesFile& file) {
       [&](ValueId id) { return std::string(given.tensors.contains(id) ? "" : "missing"); },
       [](NodeId) { return std::string(); }};
   for (const Read& read : place_roundings(graph, group_nodes(graph), obstacles).reads) {
-    const bool found = actual.erase({graph.value(read.value).name, graph.node(read.reader).name}) > 0;
+    const bool found = actual.erase({users_name(graph, read.value), graph.node(read.reader).name}) > 0;
     if (!found && !read.copies) return false;
   }
   return actual.empty();
@@ -79,9 +89,10 @@ void add_weight_ranges(const Graph& graph, RangesFile& file) {
     const Tensor zeros = graph.constant(dequantize->input(2));
     if (zeros && std::ranges::count(to_integers(zeros), 0) != zeros.size()) continue;
 
-    RangeEntry entry{.layer = node.name};
+    // Calibration rounds weights after folding. Training rounds them before, and its DQ is the user's node.
+    RangeEntry entry{.layer = node.name, .folded = dequantize->notes.origins.empty()};
     for (const float scale : scales) entry.channel_amax.push_back(127.0 * std::abs(scale));
-    std::string name = codes.name;
+    std::string name = codes.aliases.empty() ? codes.name : codes.aliases.front();
     while (file.entries.contains(name)) name += "+";  // Shared weights
     file.entries[name] = std::move(entry);
   }

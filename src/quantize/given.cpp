@@ -99,12 +99,20 @@ class WeightMatcher {
       products_[node.name] = id;
       for (const std::string& origin : node.notes.origins) products_.emplace(origin, id);
     }
+    for (const NodeId id : as_read.order())
+      if (as_read.node(id).op->role == QuantRole::kProduct)
+        stored_[as_read.node(id).name] = stored_weights(as_read.node(id));
   }
 
   // False if there is no such layer.
   bool match_layer(const std::string& name, const RangeEntry& entry) {
     const auto found = products_.find(entry.layer);
     if (found == products_.end()) return false;
+    if (const auto stored = stored_.find(entry.layer); !entry.folded && stored != stored_.end()) {
+      if (const Tensor values = as_read_.constant(stored->second))
+        match_constant(name, entry, stored->second, values);
+      return true;
+    }
     const size_t channels = own_amax(found->second).size();
     if (channels > 0) weights[found->second] = per_channel(name, entry, channels, graph_.node(found->second));
     return true;
@@ -138,6 +146,14 @@ class WeightMatcher {
   std::map<NodeId, std::vector<double>> weights;
 
  private:
+  ValueId stored_weights(const Node& product) const {
+    ValueId id = product.input(1);
+    while (as_read_.producer(id, "Transpose") || as_read_.producer(id, "Identity") ||
+           as_read_.producer(id, "Cast"))
+      id = as_read_.node(as_read_.value(id).producer).input(0);
+    return id;
+  }
+
   std::vector<double> own_amax(NodeId product) const {
     const Node& node = graph_.node(product);
     const Tensor values = graph_.constant(node.input(1));
@@ -157,7 +173,8 @@ class WeightMatcher {
   }
 
   const Graph &graph_, &as_read_;
-  std::map<std::string, NodeId> products_;
+  std::map<std::string, NodeId> products_;  // Of `graph_`, by each of the user's names for them.
+  std::map<std::string, ValueId> stored_;   // Of `as_read_`: each product's weights.
 };
 
 }  // namespace

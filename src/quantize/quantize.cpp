@@ -29,8 +29,10 @@ class Quantizer {
     listed_ = round_as_listed(graph_, file, options_.symmetric);
     if (!file.readers.empty()) {
       // Such a file says where all of its roundings are, so nothing is carried to other tensors.
+      std::set<ValueId> named;
+      for (const auto& entry : file.entries) named.insert(graph_.find_value(entry.first));
       std::erase_if(given_.tensors, [&](const auto& entry) {
-        return !entry.second.from_model && !file.entries.contains(graph_.value(entry.first).name);
+        return !entry.second.from_model && !named.contains(entry.first);
       });
     }
     remove_quantization(graph_, false, observer_);

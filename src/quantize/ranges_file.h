@@ -8,8 +8,9 @@ namespace octavo {
 struct RangeEntry {
   Range range;                       // Of all channels together, if there are several.
   std::vector<double> channel_amax;  // Of weights; may be empty.
-  // If not empty, `channel_amax` is of the weights that this node multiplies once the model is simplified.
+  // If not empty, `channel_amax` is of the weights that this node multiplies, whatever the entry's name.
   std::string layer;
+  bool folded = false;  // Those weights once BatchNormalization and other constants are folded into them.
 };
 
 struct RangesFile {

@@ -91,6 +91,7 @@ RangeEntry parse_entry(const std::string& name, const Json& value) {
     for (const double amax : entry.channel_amax)
       entry.range = symmetric_range(name, amax).joined(entry.range);
     if (value.contains("layer") && value["layer"].is_string()) entry.layer = value["layer"];
+    entry.folded = value.contains("folded") && value["folded"] == true;
     return entry;
   }
   const std::vector<double> numbers = numbers_of(name, value);
@@ -129,7 +130,7 @@ std::string to_json(const RangesFile& file) {
   };
   for (const auto& [name, entry] : file.entries) {
     if (!entry.channel_amax.empty()) {
-      add(name, {{"amax", entry.channel_amax}, {"layer", entry.layer}});
+      add(name, {{"amax", entry.channel_amax}, {"layer", entry.layer}, {"folded", entry.folded}});
     } else if (entry.range.low == -entry.range.high) {
       add(name, entry.range.high);
     } else {

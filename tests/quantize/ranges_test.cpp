@@ -137,6 +137,25 @@ TEST(Export, GivesTheSameModelAgain) {
             INFINITY);
 }
 
+TEST(Export, TellsTrainedWeightsFromFoldedOnes) {
+  const auto make = [](bool trained) {
+    Net net;
+    const auto round = [&](ValueId x, float scale) {
+      return trained ? net.rounded(x, {DType::kInt8, scale, 0}) : x;
+    };
+    const ValueId x = round(net.input("x", {1, 4, 2, 2}), 0.03F);
+    const ValueId sums =
+        net.op("Conv", "conv", {x, round(net.graph.add_constant("w", net.normal({2, 4, 1, 1})), 0.05F)});
+    net.graph.add_output(
+        net.op("Mul", "gain", {sums, net.graph.add_constant("g", float_tensor({2, 1, 1}, {-2, 9}))}));
+    return net;
+  };
+  Net plain = make(false);
+  for (const Graph& graph :
+       {make(true).with_ranges("x:1"), plain.calibrated(plain.samples(4), {.calibrator = "minmax"})})
+    EXPECT_GT(sqnr_db(graph, plain.with_ranges(exported_ranges(graph)), plain.samples(2)), 110);
+}
+
 TEST(Export, KeepsRoundingsThatCalibrationWouldPlaceElsewhere) {
   // Trained with a float skip, and with roundings before the Add and on the output.
   const auto make = [](bool trained) {
