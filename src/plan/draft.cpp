@@ -29,12 +29,14 @@ class Drafter {
 
   void add(const Group& group) {
     const Node& main = graph_.node(group.nodes[0]);
+    if (written_[main.output()] || (main.is("Identity") && add_rounding_alone(main))) return;
     Draft draft{.nodes = group.nodes};
     draft.layer.why = group.why_host;
     if (group.kind == Kind::kView || group.kind == Kind::kHost) {
       for (const ValueId output : main.outputs) write(draft, output);
     } else {
       add_stores(draft);
+      if (group.kind == Kind::kProduct || group.kind == Kind::kMap) store_rounded_floats(draft);
     }
     const std::vector<ValueId> inputs = data_inputs(graph_, main, group.kind);
     if (group.kind == Kind::kProduct) {
@@ -44,7 +46,7 @@ class Drafter {
       const auto tensor = std::ranges::find_if(inputs, [&](ValueId id) { return !graph_.constant(id); });
       const ValueId first = tensor == inputs.end() ? inputs[0] : *tensor;
       draft.read(graph_, first);
-      draft_steps(graph_, group.nodes, first, draft);
+      draft_steps(graph_, draft.nodes, first, draft);
     } else if (group.kind == Kind::kHost) {
       draft.layer.main = host_call(main, draft);
     } else {
@@ -82,6 +84,42 @@ class Drafter {
     codes.resize(std::min(codes.size(), kMostStores - (unrounded ? 1 : 0)));
     for (const ValueId value : codes) write(draft, value);
     if (unrounded) write(draft, result);
+  }
+
+  // See mark_rounded_floats(). The rounding becomes steps, and the codes, if they are wanted too, come out
+  // the same from the rounded result.
+  void store_rounded_floats(Draft& draft) {
+    const ValueId codes = draft.writes[0];
+    const auto rounding = rounding_of(graph_, graph_.producer(codes, "QuantizeLinear"));
+    if (draft.writes.size() != 1 || !rounding || !(rounding->scale > 0)) return;
+    for (const NodeId dequantizer : graph_.value(codes).readers) {
+      const ValueId real = graph_.node(dequantizer).output();
+      const std::vector<NodeId>& readers = graph_.value(real).readers;
+      const auto marker =
+          std::ranges::find_if(readers, [&](NodeId id) { return graph_.node(id).is("Identity"); });
+      if (dequantized_from(graph_, real) != rounding || marker == readers.end()) continue;
+      if (graph_.only_reader(codes) != nullptr && graph_.only_reader(real) != nullptr) {
+        draft.writes.clear();
+        draft.layer.outputs.clear();
+      }
+      draft.nodes.insert(draft.nodes.end(), {graph_.value(codes).producer, dequantizer, *marker});
+      return write(draft, graph_.node(*marker).output());
+    }
+  }
+
+  // The same, where no layer comes before the Q.
+  bool add_rounding_alone(const Node& marker) {
+    const ValueId codes = stored_value(graph_, marker.input(0));
+    const Node* quantizer = graph_.producer(codes, "QuantizeLinear");
+    if (codes == marker.input(0) || written_[codes] || !rounding_of(graph_, quantizer)) return false;
+    Draft draft;
+    draft.read(graph_, quantizer->input(0));
+    write(draft, codes);
+    store_rounded_floats(draft);
+    draft_steps(graph_, draft.nodes, quantizer->input(0), draft);
+    if (draft.nodes.empty()) draft.nodes = {graph_.value(codes).producer};
+    emit(std::move(draft));
+    return written_[marker.output()];
   }
 
   // Makes sure that some draft writes what `value` is read from.

@@ -41,6 +41,9 @@ inline DType stored_type(Precision precision) {
   return precision == Precision::kFp16 ? DType::kFloat16 : DType::kFloat32;
 }
 
+// Puts an Identity between a DQ and each float product that reads it. The Identity's result is a real tensor,
+// which the layer that writes the codes can store, so that no reformat has to dequantize them.
+void mark_rounded_floats(Graph& graph);
 // Sets the Product, its precision and its reason, and then the steps. The outputs are already there.
 void draft_product(const Drafting& drafting, Draft& draft);
 // Appends the steps for these element-wise nodes. Value 0 is `first`.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "ops/registry.h"
 #include "plan/draft.h"
 #include "plan/node_kinds.h"
 #include "rewrite/affine.h"
@@ -44,12 +45,12 @@ bool scales_follow_filters(const Graph& graph, const Node& node, const Node& deq
          shape[0] == node.attributes.integer("group", 1);
 }
 
-// Empty if it can run in INT8.
-std::string why_float(const Drafting& drafting, const Node& node) {
+// Empty if it can run in INT8. `why_unquantized` is given if nothing in the graph is quantized.
+std::string why_float(const Graph& graph, const Node& node, const std::string& why_unquantized) {
   if (is_integer_product(node)) return "";
-  const Graph& graph = drafting.graph;
   const Node* weights = graph.producer(node.input(1), "DequantizeLinear");
-  const bool codes = dequantized_from(graph, node.input(0)).has_value();
+  const Node* marker = graph.producer(node.input(0), "Identity");
+  const bool codes = dequantized_from(graph, (marker != nullptr ? *marker : node).input(0)).has_value();
   if (node.notes.precision && node.notes.precision != Precision::kInt8)
     return fmt::format("--layer-precision asks for {}", name_of(*node.notes.precision));
   if (codes && weights != nullptr)
@@ -57,8 +58,7 @@ std::string why_float(const Drafting& drafting, const Node& node) {
                ? ""
                : "its weights' scales do not run along the output channels";
   if (!node.notes.why.empty()) return node.notes.why;
-  if (!drafting.has_int8)
-    return fmt::format("the engine is built for {}", name_of(drafting.options.float_type));
+  if (!why_unquantized.empty()) return why_unquantized;
   const std::string input = quote(graph.value(node.input(0)).name);
   if (graph.producer(node.input(0), "DequantizeLinear") != nullptr && !codes)
     return fmt::format("its input {} is not quantized with one constant scale", input);
@@ -145,6 +145,23 @@ void fold_inverse_scale(Layer& layer) {
 
 }  // namespace
 
+void mark_rounded_floats(Graph& graph) {
+  std::map<ValueId, ValueId> markers;
+  for (const NodeId id : graph.order()) {
+    const Node& node = graph.node(id);
+    const ValueId input = node.input(0);
+    if (node.op->role != QuantRole::kProduct || !dequantized_from(graph, input)) continue;
+    const std::optional<NodeKind> kind = kind_of(graph, node);
+    if (!kind || kind->kind != Group::Kind::kProduct || why_float(graph, node, "").empty()) continue;
+    if (!markers.contains(input)) {
+      const std::string name = graph.value(input).name;
+      markers[input] =
+          graph.node(graph.add_node(make_node("Identity", name, {input}), {name + "/float"})).output();
+    }
+    graph.set_input(id, 0, markers[input]);
+  }
+}
+
 void draft_product(const Drafting& drafting, Draft& draft) {
   const Graph& graph = drafting.graph;
   const Node& node = graph.node(draft.nodes[0]);
@@ -156,7 +173,10 @@ void draft_product(const Drafting& drafting, Draft& draft) {
   if (!product.matrix) product.window = window_2d(graph, node);
   draft.read(graph, node.input(0));
 
-  layer.why = why_float(drafting, node);
+  layer.why = why_float(
+      graph, node,
+      drafting.has_int8 ? ""
+                        : fmt::format("the engine is built for {}", name_of(drafting.options.float_type)));
   if (layer.why.empty()) {
     layer.precision = Precision::kInt8;
     layer.why = node.notes.why.empty() ? "input and weights are quantized in the model" : node.notes.why;

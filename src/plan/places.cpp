@@ -151,7 +151,11 @@ std::optional<Place> Places::wanted_at(ValueId value) {
     const size_t index = std::ranges::find(node.inputs, value) - node.inputs.begin();
     if (!is_view_[reader] || (index > 0 && !node.is("Concat")) || node.is("Slice") || node.is("Expand"))
       continue;
-    std::optional<Place> place = node.is("Concat") ? reserve(node.output()) : destination(node.output());
+    // An order alone cannot say that an image's pitch is padded, so such a view's result is placed first.
+    const auto wish = wishes_.find(node.output());
+    const bool first =
+        node.is("Concat") || (only_reshapes(node) && wish != wishes_.end() && wish->second.image);
+    std::optional<Place> place = first ? reserve(node.output()) : destination(node.output());
     const std::optional<Operand> operand =
         place ? view_backward(graph_, node, index, place->operand) : std::nullopt;
     if (operand)

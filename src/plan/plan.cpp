@@ -4,6 +4,7 @@
 #include "plan/draft.h"
 #include "plan/memory.h"
 #include "plan/ports.h"
+#include "plan/reasons.h"
 #include "rewrite/rewrite.h"
 
 namespace octavo {
@@ -12,6 +13,7 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, 
   Plan plan;
   const std::vector<ValueId> input_values = attach_ports(graph, options, plan);
   propagate_quantization(graph, observer);
+  mark_rounded_floats(graph);
   for (const NodeId id : graph.order())
     for (const Assumption& assumption : graph.node(id).assumptions)
       plan.assumptions.emplace_back(graph.node(id).label(), assumption);
@@ -21,6 +23,7 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, 
       backend.traits().fp16 ? choose_float_types(graph, drafts, plan, options.float_type == Precision::kFp16)
                             : std::vector<DType>(graph.value_count(), DType::kFloat32);
   lay_out(graph, std::move(drafts), input_values, float_types, backend, plan);
+  list_nodes_with_main_work(plan);
   mark_last_uses(plan);
   overwrite_residuals(plan);
   take_first_tactics(plan, backend);

@@ -43,6 +43,18 @@ void describe_nodes(const Graph& graph, Draft& draft) {
   draft.layer.keep_apart = all.no_fuse;
 }
 
+void list_nodes_with_main_work(Plan& plan) {
+  const auto is_main = [](const Layer& layer) {
+    return layer.as<Product>() != nullptr || layer.as<Pool>() != nullptr;
+  };
+  std::set<std::string> listed;
+  for (const Layer& layer : plan.layers)
+    if (is_main(layer)) listed.insert(layer.nodes.begin(), layer.nodes.end());
+  for (Layer& layer : plan.layers)
+    if (!is_main(layer))
+      std::erase_if(layer.nodes, [&](const std::string& node) { return listed.contains(node); });
+}
+
 Precision precision_of_data(const Layer& layer) {
   if (const auto* host = layer.as<HostCall>())
     return std::ranges::any_of(host->input_types, is_float) || !is_8bit(host->input_types[0])

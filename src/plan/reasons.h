@@ -7,6 +7,9 @@ namespace octavo {
 
 void describe_nodes(const Graph& graph, Draft& draft);
 
+// Where a node was split into pieces, it is listed with the product or pool among them alone.
+void list_nodes_with_main_work(Plan& plan);
+
 // Of a layer whose operands have their stored types.
 Precision precision_of_data(const Layer& layer);
 // A product has settled its own. Refuses a layer that is constrained to INT8 and is not.

@@ -1,4 +1,6 @@
 // Brings operators into the few forms that kernels are written for.
+#include <numeric>
+
 #include "ops/geometry.h"
 #include "rewrite/affine.h"
 #include "rewrite/rounding.h"
@@ -30,6 +32,25 @@ std::optional<Patch> normalize_gemm(const Site& site) {
   if (node.input(2) != kNone && beta != 0)
     result = patch.add_node(part_of(node, "Add", {result, times(node.input(2), beta)}));
   patch.replace(node.output(), result);
+  return patch;
+}
+
+// W x = (x' W')', and the Transposes are views.
+std::optional<Patch> put_weights_second(const Site& site) {
+  const Node& node = site.node;
+  if (!node.is("MatMul") || !is_weight(site.graph, node.input(0)) || is_weight(site.graph, node.input(1)))
+    return {};
+  if (site.input(0).rank() != 2 || site.input(1).rank() < 2) return {};
+  Patch patch(site.graph);
+  const auto flip = [&](ValueId x, int rank) {
+    Extents order(rank);
+    std::iota(order.begin(), order.end(), 0);
+    std::swap(order[rank - 2], order[rank - 1]);
+    return patch.add_node(make_node("Transpose", node.name + "/Transpose", {x}, {{{"perm", order}}}));
+  };
+  Node swapped = node;
+  swapped.inputs = {flip(node.input(1), site.input(1).rank()), flip(node.input(0), 2)};
+  patch.replace(node.output(), flip(patch.add_node(swapped), site.output().rank()));
   return patch;
 }
 

@@ -16,6 +16,7 @@ void simplify(Graph& graph, const Observer& observer) {
   constexpr Rule kRules[] = {
       kFold,
       {"drop what does nothing", drop_identity},
+      {"put the weights second", put_weights_second},
       {"settle a quantized constant", settle_quantized_constant},
       kTwins,
       kRepeated,
@@ -35,7 +36,12 @@ void simplify(Graph& graph, const Observer& observer) {
 
 // Q goes first: a pool or Resize that ends up between DQ and Q then converts as it stores.
 void propagate_quantization(Graph& graph, const Observer& observer) {
-  constexpr Rule kUp[] = {kFold, kTwins, kRepeated, {"move QuantizeLinear up", raise_quantize}};
+  constexpr Rule kUp[] = {kFold,
+                          kTwins,
+                          kRepeated,
+                          {"spell out a rounding by channel", expand_channel_rounding},
+                          {"fold channel scales into weights", fold_channel_scales},
+                          {"move QuantizeLinear up", raise_quantize}};
   constexpr Rule kDown[] = {kTwins,
                             kRepeated,
                             kRejoin,

@@ -25,12 +25,17 @@ std::optional<Patch> fold_affine(const Site& site);
 
 // forms.cpp
 std::optional<Patch> normalize_gemm(const Site& site);
+std::optional<Patch> put_weights_second(const Site& site);
 std::optional<Patch> widen_to_two_dimensions(const Site& site);
 std::optional<Patch> reduce_as_pool(const Site& site);
 std::optional<Patch> fold_pad(const Site& site);
 
 // sink_views.cpp
 std::optional<Patch> sink_view(const Site& site);
+
+// channel_rounding.cpp
+std::optional<Patch> expand_channel_rounding(const Site& site);
+std::optional<Patch> fold_channel_scales(const Site& site);
 
 // propagate.cpp
 std::optional<Patch> raise_quantize(const Site& site);

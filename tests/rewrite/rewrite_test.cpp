@@ -69,6 +69,13 @@ TEST(Simplify, FoldsEveryAttributeOfGemm) {
   EXPECT_THAT(rewritten(g.finish({y})).operators, ElementsAre("Transpose", "Gemm"));
 }
 
+TEST(Simplify, PutsQuantizedWeightsSecond) {
+  GraphBuilder g;
+  g.quantized = true;
+  const Rewritten result = rewritten(g.finish({g.op("MatMul", "matmul", {g.weights({7, 5}), image(g)})}));
+  EXPECT_THAT(result.operators, ElementsAre("Transpose", "DequantizeLinear", "MatMul", "Transpose"));
+}
+
 TEST(Simplify, WidensAChainOfOneDimensionalConvolutionsOnce) {
   GraphBuilder g;
   ValueId x = g.input("x", {Dim::symbol("batch"), 4, 9});
@@ -159,6 +166,20 @@ TEST(Propagate, MovesDequantizeBelowConcatOnlyWithOneScale) {
     const ValueId y = g.op("Concat", "concat", {g.round(x, 0.5f), g.round(g.op("Neg", "neg", {x}), scale)},
                            {{{"axis", int64_t{1}}}});
     EXPECT_EQ(rewritten(g.finish({y}), true).operators.back(), scale == 0.5f ? "DequantizeLinear" : "Concat");
+  }
+}
+
+TEST(Propagate, FoldsChannelScalesIntoDepthwiseWeightsIfTheZeroPointIsShared) {
+  for (const int64_t last_zero : {3, -5}) {
+    GraphBuilder g;
+    g.quantized = true;
+    const ValueId scales = g.graph.add_constant("scales", float_tensor({4}, {0.5f, 0.25f, 0.125f, 1}));
+    const ValueId zeros =
+        g.graph.add_constant("zeros", integer_tensor({4}, {3, 3, 3, last_zero}, DType::kInt8));
+    const ValueId x = g.op("DequantizeLinear", "dq",
+                           {g.op("QuantizeLinear", "q", {image(g), scales, zeros}), scales, zeros});
+    const Rewritten result = rewritten(g.finish({g.conv("conv", x, 8, 3, {{{"group", int64_t{4}}}})}), true);
+    EXPECT_EQ(std::ranges::count(result.operators, "Mul"), last_zero == 3 ? 0 : 1);
   }
 }
 
