@@ -61,9 +61,10 @@ def layer_agreement(octavo: Octavo, engine: Path | str, inputs: Arrays, device: 
     original = octavo.run(engine, inputs, "--device", device)
     theirs = Oracle(_cut(model, taps))(inputs | {f"{tap.name}/given": ours[tap.name] for tap in taps})
     gaps = {tap.name: np.abs(ours[tap.name].astype(np.int16) - theirs[tap.name]) for tap in taps}
+    codes = sum(gap.size for gap in gaps.values())
     return Agreement(
         steps={name: int(gap.max()) for name, gap in gaps.items()},
-        differing_share=sum(map(np.count_nonzero, gaps.values())) / sum(gap.size for gap in gaps.values()),
+        differing_share=sum(map(np.count_nonzero, gaps.values())) / max(codes, 1),
         output_db=min(sqnr_db(theirs[name], ours[name]) for name in outputs),
         export_db=min(sqnr_db(original[name], ours[name]) for name in outputs),
     )

@@ -53,6 +53,7 @@ def test_the_cpp_example_classifies(program, tmp_path):
 def test_the_benchmark_measures_a_users_model(program, tmp_path):
     save_arrays(tmp_path / "samples.npz", {"input": generate(16, seed=5)[0]})
     flags = ["--models", "--onnx", f"{MODEL}={tmp_path}/samples.npz", "--work", tmp_path, "--rounds", 1]
+    flags += ["--threads", 1]
     sections = ["--sections", "cpu", "plan", "bits", "layers"]
     printed = output_of(sys.executable, "-m", "benchmarks", *flags, *sections, program=program)
     cpu, plan, bits, layers = (table_rows(section)[0] for section in printed.split("\n## ")[1:])
