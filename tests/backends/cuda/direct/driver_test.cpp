@@ -21,9 +21,11 @@ template <class... Parameters>
 std::string layout_of() {
   const auto describe = []<class T>(std::type_identity<T>) {
     using Target = std::remove_pointer_t<T>;
+    // NOLINTBEGIN(bugprone-sizeof-expression): the sizes of pointers are meant.
     std::string text = std::to_string(sizeof(T));
     if constexpr (std::is_pointer_v<T> && std::is_scalar_v<Target>)
       text += ">" + std::to_string(sizeof(Target));
+    // NOLINTEND(bugprone-sizeof-expression)
     return text + " ";
   };
   return (describe(std::type_identity<Parameters>()) + ...);
