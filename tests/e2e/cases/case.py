@@ -33,6 +33,7 @@ class Case:
     int8_nodes: list[str] = field(default_factory=list)
     float_nodes: list[str] = field(default_factory=list)
     fused: list[list[str]] = field(default_factory=list)  # Groups of nodes that must share a layer.
+    reasons: dict[str, str] = field(default_factory=dict)  # Words in the reason of a node's layer.
     max_reformats: int | None = None
     refuse: str | None = None  # The build must exit with status 2 and name this.
 
@@ -75,6 +76,9 @@ class Case:
         for group in self.fused:
             if not any(set(group) <= set(layer["nodes"]) for layer in layers):
                 yield f"{'+'.join(group)} are not in one layer"
+        for node, words in self.reasons.items():
+            if not any(node in layer["nodes"] and words in layer["why"] for layer in layers):
+                yield f"the reason for {node} must say '{words}'"
         reformats = sum(layer["kind"] == "reformat" for layer in layers)
         if self.max_reformats is not None and reformats > self.max_reformats:
             yield f"{reformats} reformats, at most {self.max_reformats} allowed"

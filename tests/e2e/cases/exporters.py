@@ -1,7 +1,7 @@
 """Q/DQ as each tool spells it, and the unusual parameters that the standard allows."""
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from cases import simulate as sim
 from cases.case import Case, family, named
@@ -30,13 +30,25 @@ def _constants_as_nodes(g: Graph) -> None:
         ]
 
 
+def _insert_after(g: Graph, node: NodeProto, kind: str, *operands: str, **attrs) -> None:
+    result, node.output[0] = node.output[0], f"{node.name}_raw"
+    added = helper.make_node(kind, [node.output[0], *operands], [result], f"{node.name}_{kind}", **attrs)
+    g.nodes.insert(g.nodes.index(node) + 1, added)
+
+
 def _casts_after_quantize(g: Graph) -> None:
     """PyTorch's quantized modules: a Cast to the same type stands between each Q and its DQ."""
     for node in [node for node in g.nodes if node.op_type == "QuantizeLinear"]:
         kind = helper.np_dtype_to_tensor_dtype(g.constants[node.input[2]].dtype)
-        codes, node.output[0] = node.output[0], f"{node.name}_raw"
-        cast = helper.make_node("Cast", node.output, [codes], f"{node.name}_cast", to=kind)
-        g.nodes.insert(g.nodes.index(node) + 1, cast)
+        _insert_after(g, node, "Cast", to=kind)
+
+
+def _clips_after_quantize(g: Graph) -> None:
+    """PyTorch's QAT with a reduced range: a Clip on the codes of each activation."""
+    highest = g.const("highest_code", 200, np.uint8)
+    for node in [node for node in g.nodes if node.op_type == "QuantizeLinear"]:
+        if node.input[0] not in g.constants:
+            _insert_after(g, node, "Clip", "", highest)
 
 
 def _parameters_as_vectors(g: Graph) -> None:
@@ -69,6 +81,7 @@ def _no_names(g: Graph) -> None:
 SPELLINGS = {
     "constant_nodes": (13, {}, _constants_as_nodes),
     "casts": (13, OFFSET, _casts_after_quantize),
+    "clipped_codes": (13, OFFSET, _clips_after_quantize),
     "vector_parameters": (13, OFFSET, _parameters_as_vectors),
     "output_dtype": (21, {}, _no_zero_points),
     "microsoft_domain": (12, OFFSET, _microsoft_domain),
@@ -194,6 +207,12 @@ def product(form: str) -> Case:
         y = g.op("MatMul", "product", g.weight("w", g.kernel(21, 37)), x)
     else:
         y = g.op("MatMul", "product", x, g.qdq("other", g.input("other", g.normal(3, 37, 9)), zero=-20))
+        summary = (
+            "No kernel multiplies two activations: the result is right, and the plan says where it runs."
+        )
+        return pattern_case(
+            summary, g, {"y": y}, [], reasons={"product": "runs on the host"}, max_reformats=None
+        )
     return pattern_case("A matrix product in INT8.", g, {"y": y}, ["product"], max_reformats=None)
 
 
