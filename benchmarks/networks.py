@@ -8,6 +8,7 @@ from pathlib import Path
 import timm
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from benchmarks.catalogue import Model
 from benchmarks.samples import synthetic_pictures
@@ -161,6 +162,16 @@ def create(model: Model) -> nn.Module:
     if not model.trained:
         normalize_activations(network)
     return network.eval()
+
+
+def fold_batch_norms(network: nn.Module) -> nn.Module:
+    """In these networks a BatchNorm is registered right after its convolution."""
+    for parent in list(network.modules()):
+        for (name, layer), (norm_name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(parent, name, fuse_conv_bn_eval(layer, norm, transpose=layer.transposed))
+                setattr(parent, norm_name, getattr(norm, "act", nn.Identity()))  # timm's may hold one.
+    return network
 
 
 def write_onnx(network: nn.Module, side: int, output: str, path: Path) -> None:

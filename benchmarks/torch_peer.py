@@ -11,7 +11,6 @@ from concurrent.futures import ProcessPoolExecutor
 from threading import Barrier, Lock
 
 import torch
-from torch.fx.experimental.optimization import fuse
 
 from benchmarks import networks
 from benchmarks.catalogue import Model
@@ -46,7 +45,7 @@ def _time(model: Model, batch: int, gpu: Lock, phase: Barrier) -> float:
     try:
         torch.set_num_threads(1)
         torch.backends.cudnn.benchmark = True
-        network = fuse(networks.create(model))  # Folds BatchNorm.
+        network = networks.fold_batch_norms(networks.create(model))
         torch.set_grad_enabled(False)
         network = network.half().cuda().to(memory_format=torch.channels_last)
         x = torch.randn(batch, 3, model.side, model.side).half().cuda().to(memory_format=torch.channels_last)
