@@ -3,10 +3,10 @@
 import itertools
 
 import numpy as np
-import pytest
-
 import onnx
+import pytest
 from onnx import helper, numpy_helper
+
 from scripts.harness.oracle import Oracle
 from tests.e2e.reference_runner import assert_same, describe, run_reference
 

@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from onnx import numpy_helper
 from onnx.backend.test.case import node as node_cases
 
-import onnx
-from onnx import numpy_helper
 from tests.e2e.reference_runner import assert_same, describe, listed_operators, run_reference
 
 # The modules of onnx.backend.test.case.node.
