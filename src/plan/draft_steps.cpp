@@ -19,6 +19,10 @@ class StepWriter {
       result = value_of(node.input(0));
     } else if (const auto residual = add_residual(*function)) {
       result = *residual;
+    } else if (Step* earlier = function->fn == Fn::kClip ? last_clip(function->arguments[0]) : nullptr) {
+      earlier->alpha = clip(earlier->alpha, function->alpha, function->beta);
+      earlier->beta = clip(earlier->beta, function->alpha, function->beta);
+      result = value_of(function->arguments[0]);
     } else {
       Step step{.fn = function->fn, .alpha = function->alpha, .beta = function->beta};
       for (size_t i = 0; i < function->arguments.size(); ++i)
@@ -32,6 +36,16 @@ class StepWriter {
   int append(const Step& step) {
     draft_.layer.steps.push_back(step);
     return static_cast<int>(draft_.layer.steps.size());
+  }
+
+  // The last step, if it is the clip that gives `id`, and nothing else needs that. A second clip can join it.
+  Step* last_clip(ValueId id) {
+    std::vector<Step>& steps = draft_.layer.steps;
+    const auto found = values_.find(id);
+    if (steps.empty() || found == values_.end() || found->second != static_cast<int>(steps.size()))
+      return nullptr;
+    const bool clips = graph_.producer(id, "Relu") != nullptr || graph_.producer(id, "Clip") != nullptr;
+    return clips && graph_.only_reader(id) != nullptr ? &steps.back() : nullptr;
   }
 
   int times(int value, float factor) {

@@ -71,7 +71,7 @@ class Layout {
 
   Operand input(const Draft& draft, size_t index) {
     const Layer& layer = draft.layer;
-    const Operand operand = standing_for(places_.of(draft.reads[index]).operand, layer.inputs[index]);
+    Operand operand = standing_for(places_.of(draft.reads[index]).operand, layer.inputs[index]);
     const auto* product = layer.as<Product>();
     if (needs_image(draft, index)) {
       DType dtype = operand.dtype == DType::kFloat16 && !traits_.fp16 ? DType::kFloat32 : operand.dtype;

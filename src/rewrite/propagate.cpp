@@ -58,6 +58,29 @@ Node per_tensor(Patch& patch, const Graph& graph, const Node& like, std::string_
 
 }  // namespace
 
+// PyTorch narrows codes to seven bits with a Clip between Q and DQ. Rounding keeps order, so the same bounds,
+// as real values, can go before the Q, where they fuse.
+std::optional<Patch> clip_before_quantize(const Site& site) {
+  const Graph& graph = site.graph;
+  const Node* quantizer =
+      site.node.is("Clip") ? graph.producer(site.node.input(0), "QuantizeLinear") : nullptr;
+  const auto rounding = rounding_of(graph, quantizer);
+  if (!rounding || !(rounding->scale > 0)) return {};
+  Patch patch(graph);
+  Node clip = with_input(site.node, 0, quantizer->input(0));
+  for (size_t i = 1; i < clip.inputs.size(); ++i) {
+    if (clip.inputs[i] == kNone) continue;
+    const Tensor bound = graph.constant(clip.inputs[i]);
+    if (bound.size() != 1) return site.decline("its bounds are computed");
+    const float real =
+        dequantize(static_cast<int>(to_integers(bound)[0]), rounding->scale, rounding->zero_point);
+    clip.inputs[i] = patch.add_constant(clip.name + "_bound",
+                                        cast(float_tensor({}, {real}), graph.value(clip.inputs[0]).dtype));
+  }
+  patch.replace(site.node.output(), patch.add_node(with_input(*quantizer, 0, patch.add_node(clip))));
+  return patch;
+}
+
 std::optional<Patch> raise_quantize(const Site& site) {
   const Graph& graph = site.graph;
   const auto rounding = site.node.is("QuantizeLinear") ? rounding_of(graph, &site.node) : std::nullopt;

@@ -21,6 +21,7 @@ void simplify(Graph& graph, const Observer& observer) {
       kTwins,
       kRepeated,
       kRejoin,
+      {"clip before quantizing", clip_before_quantize},
       {"merge views", merge_views},
       {"recognize HardSwish", recognize_hard_swish},
       {"expand BatchNormalization", expand_batch_norm},

@@ -38,6 +38,7 @@ std::optional<Patch> expand_channel_rounding(const Site& site);
 std::optional<Patch> fold_channel_scales(const Site& site);
 
 // propagate.cpp
+std::optional<Patch> clip_before_quantize(const Site& site);
 std::optional<Patch> raise_quantize(const Site& site);
 std::optional<Patch> sink_dequantize(const Site& site);
 std::optional<Patch> keep_relu_quantized(const Site& site);

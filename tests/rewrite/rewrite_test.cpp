@@ -119,6 +119,16 @@ TEST(Simplify, TransposesQuantizedWeightsWithTheirAxis) {
               ElementsAre("DequantizeLinear", "Conv"));
 }
 
+TEST(Simplify, ClipsBeforeQuantizing) {
+  GraphBuilder g;
+  const auto code = [&](int64_t value) {
+    return g.graph.add_constant("code", integer_tensor({}, {value}, DType::kUInt8));
+  };
+  const ValueId codes = g.op("QuantizeLinear", "q", {image(g), g.scalar(0.03f), code(60)});
+  EXPECT_THAT(rewritten(g.finish({g.op("Clip", "clip", {codes, code(9), code(127)})})).operators,
+              ElementsAre("Clip", "QuantizeLinear"));
+}
+
 TEST(Simplify, MergesOnlyEqualRoundings) {
   GraphBuilder g;
   const ValueId x = image(g);

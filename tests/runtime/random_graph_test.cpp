@@ -69,7 +69,8 @@ class RandomNetwork {
   ValueId activation(ValueId x) {
     switch (g_.pick(0, 7)) {
       case 0:
-        return g_.op("Clip", "clip", {x, g_.scalar(-1), g_.scalar(3)});
+        return g_.op("Clip", "clip",
+                     {g_.pick(0, 1) == 0 ? x : g_.op("Relu", "relu", {x}), g_.scalar(-1), g_.scalar(3)});
       case 1:
         return g_.op("LeakyRelu", "leaky", {x}, {{{"alpha", 0.25f}}});
       case 2:
