@@ -1,9 +1,8 @@
 """Models just large enough to exercise the commands and the data readers."""
 
 import numpy as np
-import onnx.parser
-
 import onnx
+import onnx.parser
 
 
 def normal(*shape, seed=0):

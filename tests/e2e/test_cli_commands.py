@@ -7,9 +7,9 @@ import re
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 
-import onnx
 from scripts.harness.oracle import Oracle, sqnr_db
 from tests.e2e.small_models import normal, save_classifier, save_model
 
