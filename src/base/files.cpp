@@ -18,6 +18,15 @@ namespace {
 
 std::string last_error() { return std::generic_category().message(errno); }
 
+std::filesystem::path path_of_descriptor(int descriptor) {
+  return fmt::format("/proc/self/fd/{}", descriptor);
+}
+
+std::filesystem::path unused_name_beside(const std::filesystem::path& path) {
+  static std::atomic<int> counter = 0;
+  return path.parent_path() / fmt::format(".octavo-{}-{}.part", getpid(), counter++);
+}
+
 struct Descriptor {
   int number;
   ~Descriptor() {
@@ -69,9 +78,15 @@ FileWriter::FileWriter(std::filesystem::path path, std::string_view what)
   }
   if (std::filesystem::exists(status) && std::filesystem::is_symlink(path_, error))
     path_ = std::filesystem::canonical(path_);
-  static std::atomic<int> counter = 0;
+  // A file with no name vanishes with the process, however that ends. Not every file system has them.
+  descriptor_ = open((path_.parent_path() / ".").c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  if (descriptor_ >= 0) {
+    temporary_ = path_of_descriptor(descriptor_);
+    if (access(temporary_.c_str(), F_OK) == 0) return;
+    close(descriptor_);
+  }
   do {
-    temporary_ = path_.parent_path() / fmt::format(".octavo-{}-{}.part", getpid(), counter++);
+    temporary_ = unused_name_beside(path_);
     descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   } while (descriptor_ < 0 && errno == EEXIST);
   if (descriptor_ < 0) {
@@ -82,8 +97,8 @@ FileWriter::FileWriter(std::filesystem::path path, std::string_view what)
 
 FileWriter::~FileWriter() {
   if (descriptor_ < 0) return;
+  if (temporary_ != path_of_descriptor(descriptor_)) unlink(temporary_.c_str());
   close(descriptor_);
-  unlink(temporary_.c_str());
 }
 
 void FileWriter::write(std::string_view bytes) {
@@ -95,7 +110,17 @@ void FileWriter::write(std::string_view bytes) {
 }
 
 void FileWriter::commit() {
-  if (fsync(descriptor_) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+  if (fsync(descriptor_) != 0) fail();
+  // Only rename replaces a file in one step, and it needs a name to move.
+  while (temporary_ == path_of_descriptor(descriptor_)) {
+    const std::filesystem::path name = unused_name_beside(path_);
+    if (linkat(AT_FDCWD, temporary_.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0) {
+      temporary_ = name;
+    } else if (errno != EEXIST) {
+      fail();
+    }
+  }
+  if (rename(temporary_.c_str(), path_.c_str()) != 0) fail();
   close(descriptor_);
   descriptor_ = -1;
 }

@@ -68,7 +68,8 @@ void Engine::export_ranges(const std::filesystem::path& path, const Observer& ob
 
 Engine load(const std::filesystem::path& path, const LoadOptions& options) {
   EngineFile file = read_engine_file(path);
-  std::shared_ptr<Backend> backend = open_backend(options.device, options.threads, options.observer);
+  std::shared_ptr<Backend> backend =
+      open_backend(options.device, options.threads, options.observer, file.manifest.built_for);
   Plan plan = make_plan(stored_graph(file), *backend, file.manifest.options, options.observer);
   if (apply_cache(plan, *backend, file.tactics) > 0) {
     const std::string &device = backend->traits().name, &built_for = file.manifest.built_for;

@@ -57,7 +57,9 @@ Graph stored_graph(const EngineFile& file) {
 }
 
 EngineFile read_engine_file(const std::filesystem::path& path) {
-  const std::vector<Blob> sections = read_container(read_file(path, kEngine.what), kEngine, path.string());
+  // Copied, because an engine lives long, and a mapping would change or fault if the file were overwritten.
+  const Blob bytes = make_blob(std::string(read_file(path, kEngine.what).bytes));
+  const std::vector<Blob> sections = read_container(bytes, kEngine, path.string());
   return {.manifest = decode_manifest(sections[kManifest].bytes),
           .model = sections[kModel],
           .weights = sections[kWeights],

@@ -7,6 +7,8 @@
 
 namespace octavo {
 
+constexpr float kLargestHalf = 65504;
+
 struct Draft {
   // Its operands have the values' names, shapes, types and scales. Only tables have a place yet.
   Layer layer;

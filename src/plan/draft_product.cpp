@@ -11,8 +11,6 @@
 namespace octavo {
 namespace {
 
-constexpr float kLargestHalf = 65504;
-
 int filter_axis(const Node& node) {
   const bool first = node.is("Conv") || node.is("ConvInteger") ||
                      (node.is("Gemm") && node.attributes.integer("transB", 0) != 0);

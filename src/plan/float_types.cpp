@@ -28,6 +28,24 @@ bool has_wild_step(const Graph& graph, const Draft& draft) {
   });
 }
 
+// Of an INT8 product, whose largest possible result is known.
+bool may_overflow(const Layer& layer) {
+  const auto* product = layer.as<Product>();
+  if (product == nullptr || layer.precision != Precision::kInt8) return false;
+  if (std::ranges::all_of(layer.outputs, &Operand::quantized)) return false;
+  const std::span<const int8_t> weights = product->weights.values<int8_t>();
+  const size_t depth = weights.size() / product->filters();
+  for (int k = 0; k < product->filters(); ++k) {
+    const int zero = product->weight_zero.empty() ? 0 : product->weight_zero[k];
+    int64_t total = 0;
+    for (const int8_t w : weights.subspan(k * depth, depth)) total += std::abs(w - zero);
+    if (std::abs(product->scale[k]) * 255 * static_cast<float>(total) + std::abs(product->bias[k]) >
+        kLargestHalf)
+      return true;
+  }
+  return false;
+}
+
 class Classes {
  public:
   struct Wants {
@@ -73,7 +91,7 @@ std::vector<DType> choose_float_types(const Graph& graph, const std::vector<Draf
       return std::ranges::any_of(draft.nodes, [&](NodeId id) { return test(graph.node(id).notes); });
     };
     const bool pinned = any_node([](const Notes& notes) { return notes.precision == Precision::kFp32; });
-    bool is_wild = host || has_wild_step(graph, draft);
+    bool is_wild = host || has_wild_step(graph, draft) || may_overflow(layer);
     for (size_t i = 0; i < draft.reads.size(); ++i) {
       const ValueId read = draft.reads[i];
       if (read == kNone) continue;

@@ -14,8 +14,7 @@ std::string why_of(const Layer& layer, const Notes& notes) {
   if (!layer.why.empty()) return layer.why;
   if (layer.as<Map>() != nullptr && layer.steps.empty()) {
     const char* verb = !output.quantized ? "converts" : input.quantized ? "rescales" : "quantizes";
-    return fmt::format("{} {}, which {}", verb, quote(input.name),
-                       input.external ? "the caller gives" : "no earlier layer could store so");
+    return fmt::format("{} {}, which no earlier layer stores that way", verb, quote(input.name));
   }
   if (layer.precision == Precision::kInt8) return "it reads 8-bit tensors";
   if (notes.precision) return fmt::format("--layer-precision asks for {}", name_of(*notes.precision));

@@ -33,7 +33,7 @@ std::optional<Patch> fold_into(const Site& site, const Node& product) {
   const Tensor weights = graph.constant(product.input(1));
   if (!weights || weights.size() == 0) return {};
   if (graph.only_reader(product.output()) == nullptr) return site.decline("others read the unscaled result");
-  if (product.notes.no_fuse || site.node.notes.no_fuse) return site.decline("--no-fuse keeps them apart");
+  if (std::string why = why_not_merged(product, site.node); !why.empty()) return site.decline(std::move(why));
 
   std::optional<std::vector<float>> bias = std::vector<float>(affine->gain.size());
   if (product.input(2) != kNone) {

@@ -70,6 +70,12 @@ Node part_of(const Node& node, std::string_view op_name, std::vector<ValueId> in
   return part;
 }
 
+std::string why_not_merged(const Node& a, const Node& b) {
+  if (a.notes.no_fuse || b.notes.no_fuse) return "--no-fuse keeps them apart";
+  const bool conflict = a.notes.precision && b.notes.precision && a.notes.precision != b.notes.precision;
+  return conflict ? "they are constrained to different precisions" : "";
+}
+
 Node with_input(Node node, size_t index, ValueId input) {
   node.inputs.resize(std::max(node.inputs.size(), index + 1), kNone);
   node.inputs[index] = input;

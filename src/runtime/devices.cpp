@@ -4,6 +4,7 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/cuda/backend.h"
+#include "backends/cuda/nvrtc.h"
 #include "base/text.h"
 
 namespace octavo {
@@ -22,11 +23,18 @@ std::optional<int> number_after(std::string_view text, std::string_view prefix,
 
 }  // namespace
 
-std::shared_ptr<Backend> open_backend(const std::string& device, int threads, const Observer& observer) {
+std::shared_ptr<Backend> open_backend(const std::string& device, int threads, const Observer& observer,
+                                      const std::string& compiled_for) {
   if (device == "auto") {
     const std::string why_not = why_no_gpu(0);
-    if (why_not.empty()) return make_cuda_backend(0);
-    detail(observer, "running on the CPU: " + why_not);
+    if (why_not.empty()) {
+      std::shared_ptr<Backend> gpu = make_cuda_backend(0);
+      if (gpu->traits().name == compiled_for || cuda::why_no_nvrtc().empty()) return gpu;
+      warn(observer,
+           "running on the CPU, since the GPU's kernels cannot be compiled: " + cuda::why_no_nvrtc());
+    } else {
+      detail(observer, "running on the CPU: " + why_not);
+    }
   }
   if (device == "auto" || device == "cpu") return make_cpu_backend(threads);
   if (device == "cuda") return make_cuda_backend(0);

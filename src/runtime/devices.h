@@ -6,6 +6,8 @@
 namespace octavo {
 
 // "auto", "cpu", "cuda", "cuda:N" or "cuda:sm_XY". `threads` is 0 for all that are available.
-std::shared_ptr<Backend> open_backend(const std::string& device, int threads, const Observer& observer = {});
+// Without NVRTC, "auto" takes a GPU only if it is the device that the caller has kernels `compiled_for`.
+std::shared_ptr<Backend> open_backend(const std::string& device, int threads, const Observer& observer = {},
+                                      const std::string& compiled_for = {});
 
 }  // namespace octavo

@@ -95,6 +95,26 @@ TEST_F(Planner, IoFormatsLeaveNoReformat) {
   EXPECT_EQ(plan.outputs[0].zero_point, 128);
 }
 
+TEST_F(Planner, AResultThatMayNotFitFp16StaysFp32) {
+  const ValueId x = g.input("x", {1, 16, 8, 8});
+  const auto pooled = [&](float scale) {
+    return g.op("GlobalAveragePool", "pool", {g.conv("conv", g.round(x, scale), 16)});
+  };
+  std::vector<DType> stored;
+  for (const Layer& layer : plan_for({pooled(0.125f), pooled(1024)}).layers)
+    if (layer.as<Product>() != nullptr) stored.push_back(layer.outputs[0].dtype);
+  EXPECT_THAT(stored, ::testing::UnorderedElementsAre(DType::kFloat16, DType::kFloat32));
+}
+
+TEST_F(Planner, NodesWithDifferentConstraintsStayApart) {
+  g.quantized = false;
+  const ValueId y = g.conv("conv", g.input("x", {1, 16, 4, 4}), 16),
+                scaled = g.op("Mul", "gain", {y, g.scalar(3)});
+  notes(y).precision = Precision::kFp16;
+  notes(scaled).precision = Precision::kFp32;
+  EXPECT_THAT(kinds(plan_for({scaled})), ElementsAre("reformat", "conv", "map"));
+}
+
 TEST_F(Planner, NoFuseKeepsANodeApart) {
   const ValueId y = conv_relu("conv", image());
   notes(y).no_fuse = true;
