@@ -17,6 +17,7 @@ struct BackendTraits {
   int alignment = 1;        // In bytes; see Product.
   // Neighbouring kernels overlap, so the tuner confirms its choices by timing the whole chain.
   bool overlaps_layers = false;
+  int host_threads = 0;  // The most that preparing its kernels may use; 0 for all.
 };
 
 struct Candidates {

@@ -23,7 +23,7 @@ std::shared_ptr<const Executable> make_executable(std::shared_ptr<Backend> backe
   device.compile(choices_of(*executable->plan));
   executable->kernels.resize(layers.size());
   // The heaviest layers come last in most networks. Started first, they leave no thread idle at the end.
-  parallel_for(layers.size(), 0, [&](size_t turn) {
+  parallel_for(layers.size(), device.traits().host_threads, [&](size_t turn) {
     const size_t i = layers.size() - 1 - turn;
     if (needs_kernel(layers[i])) executable->kernels[i] = device.prepare(layers[i], layers[i].tactic);
   });

@@ -62,7 +62,7 @@ class DeviceBench : public Bench {
     for (size_t i = 0; i < tactics.size(); ++i)
       if (tactics[i] != tactics_[i]) changed.push_back(i);
     auto next = std::make_shared<Executable>(*executable_);
-    parallel_for(changed.size(), 0, [&](size_t turn) {
+    parallel_for(changed.size(), backend_->traits().host_threads, [&](size_t turn) {
       const size_t i = changed[turn];
       next->kernels[i] = backend_->prepare(plan_->layers[i], tactics[i]);
     });

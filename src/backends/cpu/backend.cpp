@@ -14,6 +14,7 @@ class CpuBackend : public Backend {
  public:
   CpuBackend(int threads, cpu::Isa isa) : threads_(threads), isa_(isa) {
     traits_.name = "cpu";
+    traits_.host_threads = threads;
     traits_.fingerprint =
         fmt::format("{}, {}, {} threads", cpu::processor_name(), cpu::isa_name(isa), threads);
   }
