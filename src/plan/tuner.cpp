@@ -85,12 +85,17 @@ class Tuner {
       if (problem.entries.size() < 2) continue;
       // Two turns each, since the clock drifts as the chip warms.
       std::vector<double> totals(problem.entries.size());
+      double noise = 0;
       for (size_t turn = 0; turn < 2 * totals.size(); ++turn) {
-        const size_t entry = turn < totals.size() ? turn : 2 * totals.size() - 1 - turn;
+        const bool again = turn >= totals.size();
+        const size_t entry = again ? 2 * totals.size() - 1 - turn : turn;
         problem.assign(tactics_, problem.entries[entry].tactic);
-        totals[entry] += bench_.total_time(tactics_);
+        const double ms = bench_.total_time(tactics_);
+        if (again) noise = std::max(noise, std::abs(ms - totals[entry]));
+        totals[entry] = again ? (totals[entry] + ms) / 2 : ms;
       }
-      totals[0] *= 1 - kLeastGain;
+      // A long chain varies by more than one layer's tactics differ. The layer's own times then stand.
+      totals[0] -= std::max(totals[0] * kLeastGain, noise);
       problem.assign(tactics_, problem.entries[std::ranges::min_element(totals) - totals.begin()].tactic);
     }
     progress(observer_, "confirming tactics", count, count);

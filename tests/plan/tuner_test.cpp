@@ -24,10 +24,15 @@ struct FakeDevice : Backend, Bench {
     ++runs;
     return {tactics[0] == "slow" ? 9 : tactics[0] == "quick" ? 1 : 1.1};
   }
-  double total_time(const Tactics& tactics) override { return tactics[0] == "frugal" ? 1 : 2; }
+  double total_time(const Tactics& tactics) override {
+    return (tactics[0] == "frugal" ? 1 : 2) + jitter * (++chains % 2);
+  }
   size_t workspace_bytes(size_t /*layer*/, const std::string& tactic) override {
     return tactic == "quick" ? 100 : 10;
   }
+
+  double jitter = 0;
+  int chains = 0;
 
   std::string tuned(std::optional<size_t> limit = {}) {
     GraphBuilder g;
@@ -56,6 +61,13 @@ TEST(Tuner, LetsTheChainDecideWhereKernelsOverlap) {
   FakeDevice device;
   device.given.overlaps_layers = true;
   EXPECT_EQ(device.tuned(), "frugal");
+}
+
+TEST(Tuner, IgnoresAGainInTheChainThatIsWithinItsNoise) {
+  FakeDevice device;
+  device.given.overlaps_layers = true;
+  device.jitter = 1.5;
+  EXPECT_EQ(device.tuned(), "quick");
 }
 
 TEST(Tuner, KeepsToTheWorkspaceLimitEvenAgainstTheCache) {
