@@ -44,6 +44,15 @@ class Stream {
     return next_reversed_;
   }
 
+  // The same, but against whichever kernel last asked this way about `followed`, one of the call's inputs.
+  bool take_reverse_turn(const Call& call, const View& followed) {
+    const auto found = reversed_.find(followed.data);
+    next_reversed_ = !(found == reversed_.end() ? last_reversed_ : found->second);
+    for (const View& view : call.inputs) reversed_[view.data] = next_reversed_;
+    for (const View& view : call.outputs) reversed_[view.data] = next_reversed_;
+    return next_reversed_;
+  }
+
   // The next kernel waits for all that precedes it. Needed after any work that is not a kernel.
   void break_overlap() { follows_kernel_ = false; }
 
@@ -53,6 +62,7 @@ class Stream {
   const Chip& chip_;
   StreamHandle handle_;
   bool follows_kernel_ = false, last_reversed_ = false, next_reversed_ = false;
+  std::map<const void*, bool> reversed_;
 };
 
 class CudaKernel : public Kernel {

@@ -24,6 +24,8 @@ TileCosts tile_costs(const Lowered& problem, const Tactic& tactic, const Tiling&
   costs.epilogue = tactic.m() * tactic.n * epilogue_instructions(problem) / 128 + 60.0 * tactic.team_size;
   if (problem.packed()) {
     costs.epilogue += divide_up(tiling.patch_height * tiling.patch_width, 128) * tiling.depth * 8.0;
+    // Gathers in flight wait for lines of L1, of which the largest shared memory leaves few.
+    if (!tactic.cached) costs.epilogue *= 1.2;
   } else if (tactic.patch) {
     const double rows = tiling.patch_height * tiling.patch_width * tiling.chunks * problem.x.stride;
     costs.load = rows * std::max(2.0, tactic.k / bytes_per_cycle);
@@ -94,8 +96,8 @@ std::vector<Tactic> promising_tactics(const Lowered& problem, const Grid& grid, 
     left.erase(best);
     for (auto& [tactic, cycles] : left) {
       if (tactic.patch != taken.patch || tactic.n != taken.n) continue;
-      const bool same_crew = tactic.m() == taken.m() && tactic.consumers() == taken.consumers();
-      cycles *= !same_crew ? 1.02 : tactic.k == taken.k ? 1.08 : 1.3;
+      const bool same_crew = tactic.consumers() == taken.consumers();
+      cycles *= tactic.m() != taken.m() ? 1.02 : !same_crew ? 1.04 : tactic.k == taken.k ? 1.08 : 1.3;
     }
   }
   return chosen;

@@ -1,5 +1,7 @@
 #include "backends/cuda/hopper/kernel.h"
 
+#include <bit>
+
 #include "backends/cuda/hopper/weights.h"
 #include "base/text.h"
 
@@ -57,13 +59,16 @@ class ProductKernel : public CudaKernel {
     const Product& product = problem_.product;
     const int streamed_weights =
         tactic_.resident ? 0 : schedule.stages * tactic_.burst * tactic_.n * tactic_.k;
+    // A residual is as a rule the larger of the two tensors that may still be in L2.
+    const int followed =
+        problem_.image_loads == 0 ? 0 : problem_.steps.loads[std::countr_zero(problem_.image_loads)];
     ProductParams params{
         .y = grid_axis(problem_.y, grid.height, input.height, output.height),
         .x = grid_axis(problem_.x, grid.width, input.width, output.width),
         .rows = static_cast<int>(grid.positions()),
         .tiles = static_cast<int>(schedule.tiles),
         .stages = schedule.stages,
-        .reverse = stream.take_reverse_turn(),
+        .reverse = stream.take_reverse_turn(call, call.inputs[followed]),
         .evict_input = layer_.inputs[0].last_use,
         .slots_at = tiling_.slots_at,
         .weights_at = tiling_.weights_at,
@@ -81,7 +86,7 @@ class ProductKernel : public CudaKernel {
         .tiles_y = Divisor::of(divide_up(grid.height, 8)),
         .tiles_x = Divisor::of(divide_up(grid.width, 8 * tactic_.mmas)),
         .borders = reinterpret_cast<const int*>(constants + borders_at_)};
-    problem_.packed() ? describe_source(call.inputs[0], schedule, params)
+    problem_.packed() ? describe_source(call.inputs[0], params)
                       : map_input(call.inputs[0].data, input, params);
     describe_epilogue(call, params);
     stream.launch(function_,
@@ -94,23 +99,13 @@ class ProductKernel : public CudaKernel {
   }
 
  private:
-  void describe_source(const View& source, const Schedule& schedule, ProductParams& params) const {
+  void describe_source(const View& source, ProductParams& params) const {
     params.source = static_cast<const char*>(source.data);
     for (int axis = 0; axis < 4; ++axis)
       params.source_strides[axis] = source.strides[axis] * static_cast<int64_t>(size_of(source.dtype));
     params.source_scale = layer_.inputs[0].scale;
     params.source_zero = static_cast<float>(layer_.inputs[0].zero_point);
     params.packing = quantizer_of(multiplied_input(layer_));
-
-    // An image's bytes need not be in the order of its tiles, so the lead is a whole image and more.
-    constexpr int64_t kMostLeadBytes = 16 << 20;
-    const int64_t images = source.shape[0], elements = element_count(source.shape);
-    const bool dense = std::ranges::min(source.strides) > 0 && source.strides[0] * images == elements;
-    params.source_bytes = images * params.source_strides[0];
-    const int64_t share = round_up(divide_up(params.source_bytes, schedule.tiles), 16);
-    const int64_t lead = schedule.tiles / images + 2 * schedule.walkers * tactic_.teams;
-    if (!dense || reinterpret_cast<uintptr_t>(source.data) % 16 != 0 || share * lead > kMostLeadBytes) return;
-    params.share = static_cast<int>(share), params.lead = static_cast<int>(lead);
   }
 
   // The map counts in bytes whatever the type. It ends at the last channel, so the rest of a pixel reads as

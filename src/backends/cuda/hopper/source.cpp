@@ -82,7 +82,8 @@ Source source_of(const Lowered& problem, const Tactic& tactic) {
                      : problem.packed() ? "convolve_patches<Config, PackedPatches<Config>>"
                                         : "convolve_patches<Config, CopiedPatches<Config>>";
   const std::string entry = fmt::format("wgmma_{}", kernel);
-  return {entry, fmt::format(R"(#include "backends/cuda/hopper/kernels/{}.cuh"
+  return {entry,
+          fmt::format(R"(#include "backends/cuda/hopper/kernels/{}.cuh"
 namespace octavo::cuda::hopper {{
 {}struct Config {{
   using Steps = hopper::Steps;
@@ -91,8 +92,9 @@ namespace octavo::cuda::hopper {{
 extern "C" __global__ void __launch_bounds__({}, 1) {}(const __grid_constant__ ProductParams p) {{ {}(p); }}
 }}
 )",
-                             kernel, problem.steps.text, device_type(input), constants(problem, tactic),
-                             mma_function(input, mma_width(tactic)), tactic.threads(), entry, body)};
+                      kernel, problem.steps.text, device_type(input), constants(problem, tactic),
+                      mma_function(input, mma_width(tactic)), tactic.threads(), entry, body),
+          tactic.cached};
 }
 
 }  // namespace octavo::cuda::hopper

@@ -86,6 +86,7 @@ void add_tactics(const Lowered& problem, int n, int k, const Chip& chip, std::ve
     const Tiling tiling = tiling_of(problem, tactic);
     if (!is_valid(problem, tactic, tiling, chip)) return;
     tactics.push_back(tactic);
+    if (problem.packed()) tactics.emplace_back(tactic).cached = true;
     // Two larger blocks would not fit a multiprocessor's registers.
     tactic.compact = !tactic.patch && tactic.consumers() <= 2 && tactic.mmas * n <= 128;
     if (tactic.compact && is_valid(problem, tactic, tiling, chip)) tactics.push_back(tactic);
@@ -104,10 +105,10 @@ void add_tactics(const Lowered& problem, int n, int k, const Chip& chip, std::ve
 }  // namespace
 
 std::string Tactic::name() const {
-  return fmt::format("{} {}x{}x{} t{}w{}b{}{}{}{}", patch ? "patch" : "gemm", m(), n, k, teams, team_size,
+  return fmt::format("{} {}x{}x{} t{}w{}b{}{}{}{}{}", patch ? "patch" : "gemm", m(), n, k, teams, team_size,
                      burst, resident && !patch ? " resident" : "",
                      std::array{"", " pair-inputs", " pair-weights"}[static_cast<int>(pairing)],
-                     compact ? " compact" : "");
+                     compact ? " compact" : "", cached ? " l1" : "");
 }
 
 int first_byte_of(const Lowered& problem, const Tactic& tactic, int column) {

@@ -16,6 +16,7 @@ struct Tactic {
   bool resident = false;  // The weights stay in shared memory.
   Pairing pairing = Pairing::kNone;
   bool compact = false;  // Takes half a multiprocessor, so that the next kernel can start beside it.
+  bool cached = false;   // Leaves the rest of the multiprocessor's memory to L1, through which gathers pass.
 
   int m() const { return 64 * team_size * mmas; }
   int consumers() const { return teams * team_size; }

@@ -71,9 +71,6 @@ struct ProductParams {
   long long source_strides[4];  // In bytes: image, channel, row, column.
   float source_scale, source_zero;
   Quantizer packing;
-  // Each tile brings into L2 the `share` bytes of the input that belong to the tile `lead` later; 0 for none.
-  int share, lead;
-  long long source_bytes;
 
   // Only for epilogue.cuh.
   Port stores[2], loads[kMaxLoads];

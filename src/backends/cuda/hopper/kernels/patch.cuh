@@ -94,7 +94,7 @@ template <class C>
 class PackedPatches {
  public:
   OCTAVO_INLINE PackedPatches(const ProductParams& p, int warp, int first_tile, int tile_step)
-      : p_(p), warpgroup_(warp / 4), tile_step_(tile_step), prefetches_(warp % 4 == warp / 4) {
+      : p_(p), warpgroup_(warp / 4), tile_step_(tile_step) {
     gather_ahead(first_tile);
     while_multiplying(first_tile);
   }
@@ -134,13 +134,7 @@ class PackedPatches {
     gather_ahead(next_tile + tile_step_);
   }
 
-  // A patch is many short runs, which DRAM serves badly. So the input is also streamed into L2 in long ones.
-  OCTAVO_INLINE void release(int tile) const {
-    const int ahead = tile + p_.lead;
-    if (p_.share == 0 || !prefetches_ || ahead >= p_.tiles || !elect()) return;
-    const s64 first = s64(p_.reverse ? p_.tiles - 1 - ahead : ahead) * p_.share;
-    if (first + p_.share <= p_.source_bytes) prefetch_to_l2(p_.source + first, p_.share);
-  }
+  OCTAVO_INLINE void release(int) const {}
 
  private:
   using Source = typename C::Source;
@@ -202,7 +196,7 @@ class PackedPatches {
 
   const ProductParams& p_;
   const int warpgroup_, tile_step_;
-  const bool prefetches_;
+
   int buffer_ = 0;
   Vector<Source, 1> values_[kGathersAhead ? kRounds : 1][kCellValues];
 };

@@ -106,11 +106,6 @@ OCTAVO_INLINE void prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
 
-// Both must be multiples of 16.
-OCTAVO_INLINE void prefetch_to_l2(const char* from, int bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
-}
-
 // With `to_both`, the data and the signal go to the same addresses in both blocks of the cluster.
 struct Destination {
   u32 address;
