@@ -26,15 +26,26 @@ std::shared_ptr<DataSource> open_flagged_data(const Flags& flags) {
   return flags.data.empty() ? nullptr : open_data(flags.data, preprocessing);
 }
 
-// Before the long work, not after it.
-void check_destination(const std::string& path, std::string_view what, const Flags& flags) {
+// Neither needs to exist yet.
+bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  const auto resolved = [](const std::filesystem::path& path) {
+    std::error_code error;
+    const std::filesystem::path whole =
+        std::filesystem::weakly_canonical(std::filesystem::absolute(path), error);
+    return error ? path : whole;
+  };
+  std::error_code ignored;
+  return std::filesystem::equivalent(a, b, ignored) || resolved(a) == resolved(b);
+}
+
+// Before the long work, not after it. `others` are the other files that the command reads or writes.
+void check_destination(const std::string& path, std::string_view what,
+                       std::initializer_list<std::string> others) {
   if (path.empty()) return;
-  for (const std::string& source : {flags.model, flags.engine, flags.data}) {
-    std::error_code ignored;
-    if (std::filesystem::equivalent(path, source, ignored))
-      refuse(fmt::format("the {} would replace {}, which this command reads", what, quote(source)),
+  for (const std::string& other : others)
+    if (!other.empty() && same_file(path, other))
+      refuse(fmt::format("the {} would replace {}, which this command also uses", what, quote(other)),
              "choose another name");
-  }
   const FileWriter trial(path, what);
 }
 
@@ -71,7 +82,7 @@ Shapes bench_shapes(const Flags& flags) {
 
 void build_command(const Flags& flags) {
   const BuildOptions options = build_options(flags);
-  check_destination(flags.output, "engine", flags);
+  check_destination(flags.output, "engine", {flags.model, flags.data, flags.ranges, flags.timing_cache});
   if (flags.sparsity)
     print_message("note: ", "--sparsity changes nothing: there are no 2:4 kernels, so dense ones will run");
   const Engine engine = build(flags.model, options);
@@ -82,7 +93,7 @@ void build_command(const Flags& flags) {
 void run_command(const Flags& flags) {
   const LoadOptions options = load_options(flags);
   const std::shared_ptr<DataSource> data = open_flagged_data(flags);
-  check_destination(flags.output, "outputs", flags);
+  check_destination(flags.output, "outputs", {flags.engine, flags.data});
   Context context(load(flags.engine, options));
   NpzWriter outputs(flags.output);
   context.run(
@@ -115,8 +126,8 @@ void inspect_command(const Flags& flags) {
 void export_command(const Flags& flags) {
   if (flags.output.empty() && flags.ranges.empty())
     refuse("there is nothing to export to", "pass -o MODEL.onnx, --ranges FILE or both");
-  check_destination(flags.output, "model", flags);
-  check_destination(flags.ranges, "ranges", flags);
+  check_destination(flags.output, "model", {flags.engine, flags.ranges});
+  check_destination(flags.ranges, "ranges", {flags.engine});
   LoadOptions options = load_options(flags);
   const Observer observer = std::exchange(options.observer, {});  // Tuning does not matter here.
   const Engine engine = load(flags.engine, options);

@@ -2,6 +2,7 @@
 #include "octavo/build.h"
 
 #include "base/text.h"
+#include "engine/build_warnings.h"
 #include "engine/calibration_data.h"
 #include "engine/constraints.h"
 #include "engine/state.h"
@@ -22,6 +23,17 @@ void check_options(const BuildOptions& options) {
     if (format.dtype && !is_8bit(*format.dtype) && *format.dtype != DType::kFloat16)
       refuse(fmt::format("--io-format for {} asks for {}", quote(name), name_of(*format.dtype)),
              "use int8, uint8 or fp16");
+}
+
+// Before calibration, not after it.
+void check_format_names(const Graph& graph, const BuildOptions& options) {
+  std::vector<std::string> names;
+  for (const auto* ports : {&graph.inputs(), &graph.outputs()})
+    for (const ValueId id : *ports) names.push_back(quote(graph.value(id).name));
+  for (const auto& [name, format] : options.io_formats)
+    if (std::ranges::count(names, quote(name)) == 0)
+      refuse(fmt::format("--io-format names {}, which is no input or output", quote(name)),
+             "name one of " + join(names, ", "));
 }
 
 bool brings_ranges(const BuildOptions& options) { return options.calibration || !options.ranges.empty(); }
@@ -61,6 +73,7 @@ void place_roundings(Graph& graph, Precision precision, const QuantizeOptions& q
 EngineFile make_lasting_part(const ModelReader& read, const BuildOptions& options,
                              const std::shared_ptr<Backend>& backend, Batch& sample) {
   Model model = read_with_profile(read, options.shapes);
+  check_format_names(model.graph, options);
   apply_constraints(model, options);
   Graph& graph = model.graph;
   const Graph as_read = options.ranges.empty() ? Graph{} : graph;
@@ -72,6 +85,8 @@ EngineFile make_lasting_part(const ModelReader& read, const BuildOptions& option
     sample = data.emplace(*options.calibration, graph, options.shapes, options.observer).first();
   QuantizeOptions quantize;
   quantize.data = data ? &*data : nullptr;
+  if (data) quantize.fit_to_data = [&](const Graph& probe) { return data->fitted(probe); };
+  quantize.threads = options.threads;
   quantize.calibrator = options.calibrator;
   quantize.ranges = options.ranges;
   quantize.as_read = options.ranges.empty() ? nullptr : &as_read;
@@ -79,6 +94,7 @@ EngineFile make_lasting_part(const ModelReader& read, const BuildOptions& option
   for (const auto& [name, format] : options.io_formats)
     if (format.dtype) quantize.io_types[name] = *format.dtype;
   place_roundings(graph, precision, quantize, options, backend);
+  if (options.symmetric) warn_of_asymmetry(graph, options.observer);
 
   EngineFile file;
   file.manifest = {.built_for = backend->traits().name,
@@ -92,7 +108,7 @@ EngineFile make_lasting_part(const ModelReader& read, const BuildOptions& option
   return file;
 }
 
-Engine build_model(const ModelReader& read, const BuildOptions& options) {
+std::shared_ptr<Engine::State> build_model(const ModelReader& read, const BuildOptions& options) {
   const Observer& observer = options.observer;
   check_options(options);
   std::shared_ptr<Backend> backend = open_backend(options.device, options.threads, observer);
@@ -103,6 +119,11 @@ Engine build_model(const ModelReader& read, const BuildOptions& options) {
   EngineFile file = make_lasting_part(read, options, backend, sample);
   // Planned from the stored form, as load() will, so that the engine is the same before and after saving.
   Plan plan = make_plan(stored_graph(file), *backend, file.manifest.options, observer);
+  if (file.manifest.precision == Precision::kInt8) warn_if_all_float(plan, observer);
+  if (options.workspace_bytes && !backend->traits().runnable)
+    warn(observer,
+         fmt::format("--workspace is kept to only while kernels are timed, and this machine has no {}",
+                     backend->traits().name));
   if (backend->traits().runnable) {
     tune_plan(plan, backend, timings, sample, file.manifest.options, observer);
     if (keeps_timings) extend_timing_file(options.timing_cache, timings, observer);
@@ -113,17 +134,22 @@ Engine build_model(const ModelReader& read, const BuildOptions& options) {
   }
   file.tactics = tactics_of(plan, *backend);
   file.binaries = backend->compile(choices_of(plan));
-  return Engine(std::make_shared<Engine::State>(std::move(file), std::move(backend), std::move(plan)));
+  return std::make_shared<Engine::State>(std::move(file), std::move(backend), std::move(plan));
 }
 
 }  // namespace
 
 Engine build(const std::filesystem::path& model, const BuildOptions& options) {
-  return build_model([&](const ReadOptions& how) { return read_onnx_file(model, how); }, options);
+  Paths sources;
+  const auto state =
+      build_model([&](const ReadOptions& how) { return read_model_file(model, how, sources); }, options);
+  state->sources = std::move(sources);
+  return Engine(state);
 }
 
 Engine build_from_bytes(std::string_view model, const BuildOptions& options) {
-  return build_model([&](const ReadOptions& how) { return read_onnx({model}, "<bytes>", how); }, options);
+  return Engine(
+      build_model([&](const ReadOptions& how) { return read_onnx({model}, "<bytes>", how); }, options));
 }
 
 }  // namespace octavo

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "engine/describe.h"
 #include "engine/fit.h"
+#include "engine/samples.h"
 
 namespace octavo {
 namespace {
@@ -31,21 +32,37 @@ std::vector<ExpectedInput> inputs_of(const Graph& graph, const Profile& profile)
 
 CalibrationData::CalibrationData(DataSource& source, const Graph& graph, const Profile& profile,
                                  const Observer& observer)
-    : CalibrationData(source, inputs_of(graph, profile), observer) {}
+    : CalibrationData(source, graph, inputs_of(graph, profile), observer) {}
 
-CalibrationData::CalibrationData(DataSource& source, const std::vector<ExpectedInput>& inputs,
-                                 const Observer& observer)
+CalibrationData::CalibrationData(DataSource& source, const Graph& graph,
+                                 const std::vector<ExpectedInput>& inputs, const Observer& observer)
     : pieces_(source, inputs), observer_(observer) {
   if (const TensorInfo* lead = leading_input(inputs)) batch_ = std::max<int64_t>(lead->shape[0].size, 1);
+  if (batch_ > 1 && for_one_sample(graph, names_with_samples(inputs))) {
+    shrunk_ = names_with_samples(inputs);
+    batch_ = 1;
+  }
   pieces_.set_size({.least = batch_, .most = batch_});
   const std::optional<Batch> first = pieces_.next();
   if (!first) refuse("the calibration data has no samples", "give --calib some typical inputs of the model");
   for (const auto& [name, array] : *first) first_[name] = array.clone();
 }
 
+Graph CalibrationData::fitted(const Graph& graph) const {
+  if (shrunk_.empty()) return graph;
+  std::optional<Graph> small = for_one_sample(graph, shrunk_);
+  if (!small) internal_error("the graph no longer takes single samples");
+  return std::move(*small);
+}
+
 std::optional<Batch> CalibrationData::next() {
   std::optional<Batch> piece = std::exchange(started_, true) ? pieces_.next() : first_;
   if (!piece) return {};
+  if (pieces_.real_samples() < pieces_.filled_samples() && !std::exchange(warned_of_repeats_, true))
+    warn(observer_,
+         fmt::format("the model needs whole batches, so calibration repeats {} to fill one; give a "
+                     "multiple of {} samples",
+                     origin(), batch_));
   for (const auto& [name, array] : *piece) {
     if (!is_float(array.dtype())) continue;
     const Tensor floats = cast(array, DType::kFloat32);

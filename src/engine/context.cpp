@@ -100,7 +100,8 @@ Batch Context::run(const Batch& inputs) {
 void Context::run(DataSource& data, const std::function<void(const Batch&)>& receive,
                   const Observer& observer) {
   state_->bound = false;
-  run_pieces(state_->runner, *state_->engine->plan, state_->engine->inputs, data, receive, observer);
+  const Engine::State& engine = *state_->engine;
+  run_pieces(state_->runner, engine.file, *engine.plan, engine.inputs, data, receive, observer);
 }
 
 void Context::bind(const Shapes& input_shapes, const Addresses& inputs, const Addresses& outputs) {

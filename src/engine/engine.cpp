@@ -47,7 +47,10 @@ Description Engine::describe() const {
   return description;
 }
 
-void Engine::save(const std::filesystem::path& path) const { write_engine_file(state_->file, path); }
+void Engine::save(const std::filesystem::path& path) const {
+  protect_sources(state_->sources, path, "engine");
+  write_engine_file(state_->file, path);
+}
 
 void Engine::export_model(const std::filesystem::path& path) const {
   constexpr size_t kProtobufLimit = 2'000'000'000;

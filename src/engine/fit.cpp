@@ -67,6 +67,13 @@ const TensorInfo* leading_input(const std::vector<ExpectedInput>& inputs) {
   return found == inputs.end() ? nullptr : &found->tensor;
 }
 
+std::set<std::string> names_with_samples(const std::vector<ExpectedInput>& inputs) {
+  std::set<std::string> names;
+  for (const auto& [input, has_samples] : inputs)
+    if (has_samples) names.insert(input.name);
+  return names;
+}
+
 Batch fit_batch(const Batch& batch, const std::vector<ExpectedInput>& inputs, const std::string& origin) {
   std::vector<std::string> names;
   for (const auto& [name, array] : batch)

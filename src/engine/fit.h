@@ -1,6 +1,8 @@
 // Makes arrays as users save them into what a model takes, or says what is wrong with them.
 #pragma once
 
+#include <set>
+
 #include "octavo/data.h"
 
 namespace octavo {
@@ -11,6 +13,9 @@ std::vector<ExpectedInput> expected_inputs(const std::vector<TensorInfo>& inputs
 
 // The first of those; null if there is none.
 const TensorInfo* leading_input(const std::vector<ExpectedInput>& inputs);
+
+// The names of them all.
+std::set<std::string> names_with_samples(const std::vector<ExpectedInput>& inputs);
 
 // Gives the arrays the inputs' names, types and ranks, and checks every fixed size but the number of samples.
 Batch fit_batch(const Batch& batch, const std::vector<ExpectedInput>& inputs, const std::string& origin);

@@ -30,6 +30,7 @@ class Reshaper {
     if (found != profile_.end()) check_range(input, found->second, shape);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const std::optional<std::string> symbol = shape[axis].symbol_name();
+      if (symbol) declared_.insert(*symbol);
       if (found != profile_.end()) {
         const ShapeRange& range = found->second;
         const Sizes sizes{range.min[axis], range.opt[axis], range.max[axis]};
@@ -37,7 +38,8 @@ class Reshaper {
         if (sizes[0] == sizes[2])
           shape[axis] = sizes[0];
         else if (!symbol)
-          shape[axis] = Dim::symbol(axis == 0 ? "batch" : fmt::format("{}_{}", input, axis));
+          shape[axis] = Dim::symbol(axis == 0 ? batch_name(input, shape[0].value(), sizes)
+                                              : fmt::format("{}_{}", input, axis));
       } else if (symbol && is_fixed(*symbol)) {
         shape[axis] = sizes_.at(*symbol)[0];
       } else if (symbol) {
@@ -47,8 +49,11 @@ class Reshaper {
     return shape;
   }
 
-  // Whether a later input fixed a dimension that an earlier one had left free.
+  // Whether a later input fixed a dimension that an earlier one had left free, or had a name that was given
+  // out.
   bool came_late() const {
+    for (const auto& [sizes, name] : batches_)
+      if (declared_.contains(name)) return true;
     return std::ranges::any_of(left_free_, [&](const std::string& symbol) { return is_fixed(symbol); });
   }
 
@@ -60,6 +65,14 @@ class Reshaper {
     return found != sizes_.end() && found->second[0] == found->second[2];
   }
 
+  // Freed batches are one dimension only if both the model and the profile give them the same sizes.
+  std::string batch_name(const std::string& input, int64_t declared, const Sizes& sizes) {
+    std::string& name = batches_[{declared, sizes}];
+    if (name.empty()) name = batches_.size() == 1 ? "batch" : input + "_0";
+    while (declared_.contains(name)) name += "_";
+    return name;
+  }
+
   void record(const std::string& symbol, const Sizes& sizes, const std::string& input) {
     if (sizes_.try_emplace(symbol, sizes).first->second != sizes)
       refuse(fmt::format("--shape for {} gives the model's dimension {} other sizes than it has elsewhere",
@@ -69,7 +82,8 @@ class Reshaper {
 
   const Profile& profile_;
   std::map<std::string, Sizes> sizes_;
-  std::set<std::string> left_free_;
+  std::map<std::pair<int64_t, Sizes>, std::string> batches_;
+  std::set<std::string> declared_, left_free_;
 };
 
 // Powers of two pass through any network that halves its pictures, and short sequences fit any table.

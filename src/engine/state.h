@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "engine/engine_file.h"
+#include "engine/model_file.h"
 #include "octavo/engine.h"
 #include "runtime/executable.h"
 
@@ -19,6 +20,7 @@ struct Engine::State {
   std::shared_ptr<Backend> backend;
   std::shared_ptr<const Plan> plan;
   std::vector<TensorInfo> inputs, outputs;
+  Paths sources;  // Of the model, if the engine was built from a file and not loaded.
 
  private:
   mutable std::mutex mutex_;

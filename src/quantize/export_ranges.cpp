@@ -68,7 +68,7 @@ bool ranges_suffice(Graph graph, const RangesFile& file) {
   const Obstacles obstacles{
       [&](ValueId id) { return std::string(given.tensors.contains(id) ? "" : "missing"); },
       [](NodeId) { return std::string(); }};
-  for (const Read& read : place_roundings(graph, group_nodes(graph), obstacles).reads) {
+  for (const Read& read : place_roundings(graph, rounding_groups(graph), obstacles).reads) {
     const bool found = actual.erase({users_name(graph, read.value), graph.node(read.reader).name}) > 0;
     if (!found && !read.copies) return false;
   }

@@ -1,5 +1,7 @@
 #include "quantize/observe.h"
 
+#include <cmath>
+
 #include "base/parallel.h"
 #include "base/text.h"
 #include "runtime/runner.h"
@@ -26,6 +28,7 @@ Observed make_observed(const Graph& graph, ValueId id, const Calibrator& calibra
 
 // The same model with the wanted tensors as further outputs, and without the user's constraints.
 std::shared_ptr<const Executable> make_probe(Graph graph, const std::set<ValueId>& wanted,
+                                             const QuantizeOptions& quantize,
                                              const std::shared_ptr<Backend>& backend) {
   PlanOptions options;
   for (const NodeId node : graph.order()) graph.notes(node) = {};
@@ -34,6 +37,7 @@ std::shared_ptr<const Executable> make_probe(Graph graph, const std::set<ValueId
     if (!graph.is_output(id)) graph.add_output(id);
     if (is_image(graph, id)) options.io_formats[graph.value(id).name].channels_last = true;
   }
+  if (quantize.fit_to_data) graph = quantize.fit_to_data(graph);
   return make_executable(backend, std::make_shared<Plan>(make_plan(std::move(graph), *backend, options)));
 }
 
@@ -41,7 +45,8 @@ int64_t samples_in(const Batch& batch) {
   return batch.empty() || batch.begin()->second.rank() == 0 ? 1 : batch.begin()->second.shape()[0];
 }
 
-void count(const Graph& graph, const Batch& inputs, const Batch& outputs, Observations& observations) {
+void count(const Graph& graph, const Batch& inputs, const Batch& outputs, Observations& observations,
+           int threads) {
   std::vector<std::pair<Histogram*, Tensor>> jobs;
   for (auto& [id, observed] : observations) {
     const bool input = graph.is_input(id);
@@ -52,23 +57,49 @@ void count(const Graph& graph, const Batch& inputs, const Batch& outputs, Observ
   int64_t elements = 0;
   for (const auto& job : jobs) elements += job.second.size();
   constexpr int64_t kWorthThreads = 1 << 17;
-  parallel_for(jobs.size(), elements < kWorthThreads ? 1 : 0,
+  parallel_for(jobs.size(), elements < kWorthThreads ? 1 : threads,
                [&](size_t i) { jobs[i].first->add(jobs[i].second.values<float>()); });
+}
+
+// The first tensor that was seen to hold a NaN, or else such an output; kNone if there is neither.
+ValueId first_with_nan(const Graph& graph, const Observations& observations, const Batch& outputs) {
+  for (const NodeId node : graph.order()) {
+    const auto seen = observations.find(graph.node(node).output());
+    if (seen == observations.end()) continue;
+    const Range range = seen->second.histogram.range();
+    if (std::isnan(range.low) || std::isnan(range.high)) return seen->first;
+  }
+  for (const ValueId id : graph.outputs()) {
+    if (!is_float(graph.value(id).dtype)) continue;
+    const Tensor floats = cast(outputs.at(graph.value(id).name), DType::kFloat32);
+    if (std::ranges::any_of(floats.values<float>(), [](float x) { return std::isnan(x); })) return id;
+  }
+  return kNone;
 }
 
 }  // namespace
 
 Observations observe(const Graph& graph, const std::set<ValueId>& wanted, const Calibrator& calibrator,
-                     DataSource& data, const std::shared_ptr<Backend>& backend, const Observer& observer) {
+                     const QuantizeOptions& options, const std::shared_ptr<Backend>& backend,
+                     const Observer& observer) {
   Observations observations;
   for (const ValueId id : wanted) observations.emplace(id, make_observed(graph, id, calibrator));
-  Runner runner(make_probe(graph, wanted, backend));
+  Runner runner(make_probe(graph, wanted, options, backend));
 
+  DataSource& data = *options.data;
   int64_t done = 0;
+  ValueId with_nan = kNone;
   while (const std::optional<Batch> batch = data.next()) {
     if (done > 0) progress(observer, kTask, done, data.samples() > done ? data.samples() : 0);
-    count(graph, *batch, runner.run(*batch), observations);
+    const Batch outputs = runner.run(*batch);
+    count(graph, *batch, outputs, observations, options.threads);
     done += samples_in(*batch);
+    if (with_nan != kNone) continue;
+    with_nan = first_with_nan(graph, observations, outputs);
+    if (with_nan != kNone)
+      warn(observer,
+           fmt::format("the model computes a NaN in {} from {}; check the data and its preprocessing",
+                       quote(graph.value(with_nan).name), data.origin()));
   }
   if (done == 0) refuse("there are no calibration samples in " + data.origin(), "give at least one sample");
   progress(observer, kTask, done, done);

@@ -1,9 +1,8 @@
 // Runs the float model over the calibration data, and counts the values of chosen tensors.
 #pragma once
 
-#include "octavo/data.h"
-#include "plan/backend.h"
 #include "quantize/calibrators.h"
+#include "quantize/quantize.h"
 
 namespace octavo {
 
@@ -14,8 +13,9 @@ struct Observed {
 
 using Observations = std::map<ValueId, Observed>;
 
-// One pass, in memory that does not grow with the data. Each batch is one run.
+// One pass, in memory that does not grow with the data. Each batch is one run. Warns of the first NaN.
 Observations observe(const Graph& graph, const std::set<ValueId>& wanted, const Calibrator& calibrator,
-                     DataSource& data, const std::shared_ptr<Backend>& backend, const Observer& observer);
+                     const QuantizeOptions& options, const std::shared_ptr<Backend>& backend,
+                     const Observer& observer);
 
 }  // namespace octavo

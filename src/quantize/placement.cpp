@@ -184,6 +184,11 @@ class Placer {
 
 }  // namespace
 
+std::vector<Group> rounding_groups(Graph graph) {
+  for (const NodeId id : graph.order()) graph.notes(id).no_fuse = false;
+  return group_nodes(graph);
+}
+
 Placement place_roundings(const Graph& graph, const std::vector<Group>& groups, const Obstacles& obstacles,
                           const CodedPorts& ports) {
   return Placer(graph, groups, obstacles).place(ports);

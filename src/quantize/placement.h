@@ -29,6 +29,9 @@ struct Obstacles {
 // The inputs and outputs that the caller holds as 8-bit codes.
 using CodedPorts = std::map<ValueId, DType>;
 
+// The planner's groups as they would be without --no-fuse, which splits layers but must add no rounding.
+std::vector<Group> rounding_groups(Graph graph);
+
 Placement place_roundings(const Graph& graph, const std::vector<Group>& groups, const Obstacles& obstacles,
                           const CodedPorts& ports = {});
 

@@ -18,7 +18,7 @@ class Quantizer {
       : graph_(graph),
         options_(options),
         observer_(observer),
-        rules_{parse_calibrator(options.calibrator), options.symmetric} {}
+        rules_{parse_calibrator(options.calibrator), options.symmetric, options.threads} {}
 
   void take_ranges() {
     RangesFile file;
@@ -36,7 +36,7 @@ class Quantizer {
       });
     }
     remove_quantization(graph_, false, observer_);
-    groups_ = group_nodes(graph_);
+    groups_ = rounding_groups(graph_);
     for (const auto& [name, dtype] : options_.io_types)
       if (const ValueId id = graph_.find_value(name); id != kNone && is_8bit(dtype)) rules_.ports[id] = dtype;
   }
@@ -47,7 +47,7 @@ class Quantizer {
     for (const Read& read : place().reads)
       if (!read.copies && !given_.tensors.contains(read.value)) wanted.insert(read.value);
     if (!wanted.empty())
-      observations_ = observe(graph_, wanted, rules_.calibrator, *options_.data, backend, observer_);
+      observations_ = observe(graph_, wanted, rules_.calibrator, options_, backend, observer_);
   }
 
   void round() {
@@ -64,7 +64,7 @@ class Quantizer {
       if (graph_.constant(graph_.node(id).input(1))) jobs.push_back(weight_job(id, factors));
     const std::vector<Read> reads = settle_copies(graph_, placement.reads, grids);
     insert_roundings(graph_, reads, grids);
-    quantize_weights(graph_, jobs);
+    quantize_weights(graph_, jobs, options_.threads);
   }
 
  private:

@@ -11,6 +11,8 @@ namespace octavo {
 struct QuantizeOptions {
   // May be null. Its batches have the inputs' names and types, and each is one run of the model.
   DataSource* data = nullptr;
+  // Optional. Remakes a graph for the batches of `data`, if it does not take them as it is.
+  std::function<Graph(const Graph&)> fit_to_data;
   std::string calibrator = "auto";
   std::filesystem::path ranges;  // May be empty. Wins over calibration.
   bool symmetric = false;
@@ -18,6 +20,7 @@ struct QuantizeOptions {
   std::map<std::string, DType> io_types;
   // May be null. The model before simplify(), so that `ranges` can name weights and tensors that it folded.
   const Graph* as_read = nullptr;
+  int threads = 0;  // 0 for all.
 };
 
 // Refuses anything but auto, minmax, entropy, percentile:P and mse.

@@ -152,7 +152,7 @@ void apply_output_constraints(Graph& graph) {
   if (std::ranges::none_of(order,
                            [&](NodeId id) { return graph.node(id).notes.output_precision.has_value(); }))
     return;
-  std::map<ValueId, NodeId> kept = kept_unrounded(graph, group_nodes(graph));
+  std::map<ValueId, NodeId> kept = kept_unrounded(graph, rounding_groups(graph));
   for (const NodeId id : order) {
     const Node& node = graph.node(id);
     // A layer may round in the midst of its steps, so the node's own result counts beside its layer's.

@@ -46,7 +46,7 @@ Grids calibrated_grids(const Graph& graph, const std::vector<Read>& reads, const
                        : padded.contains(set) ? Freedom::kUnsigned
                                               : Freedom::kLopsided});
   }
-  parallel_for(members.size(), 0, [&](size_t i) {
+  parallel_for(members.size(), rules.threads, [&](size_t i) {
     Member& member = members[i];
     const Histogram& histogram = observations.at(member.value).histogram;
     const auto found = factors.find(member.value);

@@ -11,6 +11,7 @@ using Grids = std::map<ValueId, Rounding>;
 struct GridRules {
   Calibrator calibrator;
   bool symmetric = false;
+  int threads = 0;
   CodedPorts ports;
 };
 

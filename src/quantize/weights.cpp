@@ -162,9 +162,9 @@ std::vector<double> channel_amax(const Tensor& weights, int axis) {
   return amax;
 }
 
-void quantize_weights(Graph& graph, const std::vector<WeightJob>& jobs) {
+void quantize_weights(Graph& graph, const std::vector<WeightJob>& jobs, int threads) {
   std::vector<Rounded> rounded(jobs.size());
-  parallel_for(jobs.size(), 0, [&](size_t i) { rounded[i] = round_weights(graph, jobs[i]); });
+  parallel_for(jobs.size(), threads, [&](size_t i) { rounded[i] = round_weights(graph, jobs[i]); });
   for (size_t i = 0; i < jobs.size(); ++i) {
     replace_weights(graph, jobs[i].product, rounded[i]);
     correct_bias(graph, jobs[i].product, rounded[i].mean_errors);

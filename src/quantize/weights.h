@@ -21,6 +21,6 @@ int output_channel_axis(const Node& product, int weight_rank);
 std::vector<double> channel_amax(const Tensor& weights, int axis);
 
 // Each product has FP32 constant weights, and may be replaced by a node of the same name.
-void quantize_weights(Graph& graph, const std::vector<WeightJob>& jobs);
+void quantize_weights(Graph& graph, const std::vector<WeightJob>& jobs, int threads = 0);
 
 }  // namespace octavo

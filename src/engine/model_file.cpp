@@ -1,0 +1,35 @@
+#include "engine/model_file.h"
+
+#include "base/check.h"
+#include "base/text.h"
+
+namespace octavo {
+
+Model read_model_file(const std::filesystem::path& path, const ReadOptions& options, Paths& sources) {
+  struct HasExternalData : std::exception {};
+  if (!path.empty()) sources.push_back(std::filesystem::absolute(path));
+  ReadOptions watched = options;
+  try {
+    watched.external = [](const std::string&) -> Blob { throw HasExternalData(); };
+    return read_onnx_file(path, watched);
+  } catch (const HasExternalData&) {
+    read_onnx_file(path, options);  // Refuses data that lies outside the model's folder.
+  }
+  watched.external = [&](const std::string& location) {
+    sources.push_back(std::filesystem::absolute(path.parent_path() / location));
+    return read_file(sources.back(), "external data");
+  };
+  return read_onnx_file(path, watched);
+}
+
+void protect_sources(const Paths& sources, const std::filesystem::path& destination, std::string_view what) {
+  for (const std::filesystem::path& source : sources) {
+    std::error_code ignored;
+    if (std::filesystem::equivalent(destination, source, ignored))
+      refuse(fmt::format("the {} would replace {}, which the model was read from", what,
+                         quote(destination.string())),
+             "choose another name");
+  }
+}
+
+}  // namespace octavo
