@@ -33,7 +33,7 @@ class Case:
     int8_nodes: list[str] = field(default_factory=list)
     float_nodes: list[str] = field(default_factory=list)
     fused: list[list[str]] = field(default_factory=list)  # Groups of nodes that must share a layer.
-    reasons: dict[str, str] = field(default_factory=dict)  # Words in the reason of a node's layer.
+    host_nodes: dict[str, str] | None = None  # All that run on the host, each with words of its reason.
     max_reformats: int | None = None
     refuse: str | None = None  # The build must exit with status 2 and name this.
 
@@ -76,7 +76,10 @@ class Case:
         for group in self.fused:
             if not any(set(group) <= set(layer["nodes"]) for layer in layers):
                 yield f"{'+'.join(group)} are not in one layer"
-        for node, words in self.reasons.items():
+        on_host = {node for layer in layers if layer["kind"] == "host" for node in layer["nodes"]}
+        if self.host_nodes is not None and on_host != self.host_nodes.keys():
+            yield f"{sorted(on_host)} run on the host"
+        for node, words in (self.host_nodes or {}).items():
             if not any(node in layer["nodes"] and words in layer["why"] for layer in layers):
                 yield f"the reason for {node} must say '{words}'"
         reformats = sum(layer["kind"] == "reformat" for layer in layers)

@@ -211,7 +211,7 @@ def product(form: str) -> Case:
             "No kernel multiplies two activations: the result is right, and the plan says where it runs."
         )
         return pattern_case(
-            summary, g, {"y": y}, [], reasons={"product": "runs on the host"}, max_reformats=None
+            summary, g, {"y": y}, [], host_nodes={"product": "factors are computed"}, max_reformats=None
         )
     return pattern_case("A matrix product in INT8.", g, {"y": y}, ["product"], max_reformats=None)
 

@@ -25,6 +25,7 @@ def head(g: Graph, name: str, x: str, **codes) -> str:
 
 
 def pattern_case(summary: str, g: Graph, outputs: dict[str, str], int8: list[str], **more) -> Case:
-    """The nodes in `int8` run in INT8, and only inputs and outputs may be reformatted."""
+    """The nodes in `int8` run in INT8 and none on the host. Only inputs and outputs may be reformatted."""
+    more.setdefault("host_nodes", {})
     more.setdefault("max_reformats", len(g.inputs) + len(outputs))
     return Case(summary, g.model(outputs), g.inputs, PATTERN_DB, int8_nodes=int8, **more)
