@@ -96,7 +96,7 @@ std::optional<NodeKind> kind_of(const Graph& graph, const Node& node) {
     return unless(Kind::kPool, why_not.empty() ? why_not_arithmetic(result) : why_not);
   }
   if (node.is("Resize") || node.is("Pad")) {
-    if (is_8bit(result.dtype) && role_of(graph, node) != QuantRole::kMoves)
+    if (node.is("Resize") && is_8bit(result.dtype) && role_of(graph, node) != QuantRole::kMoves)
       return NodeKind{Kind::kHost, "it interpolates plain integers"};
     return unless(Kind::kResample,
                   resampling_of(graph, node) ? why_not_arithmetic(result) : "its parameters are computed");
