@@ -144,7 +144,8 @@ int SampleAxes::result_axis(const Node& node, size_t input, int axis) const {
     return source.shape[axis] == Dim(1) ? kNone : axis_attribute(node, 1, result.rank());
   if (input > 0) return kNone;
   if (node.is("Transpose")) {
-    const Extents order = node.attributes.integers("perm");
+    const Extents order = node.attributes.integers("perm", {});
+    if (order.empty()) return source.rank() - 1 - axis;  // By default it reverses the axes.
     return static_cast<int>(std::ranges::find(order, axis) - order.begin());
   }
   if (is_any(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}))
