@@ -61,7 +61,7 @@ std::string why_float(const Graph& graph, const Node& node, const std::string& w
   if (graph.producer(node.input(0), "DequantizeLinear") != nullptr && !codes)
     return fmt::format("its input {} is not quantized with one constant scale", input);
   if (weights != nullptr) return fmt::format("its input {} is not quantized in the model", input);
-  return codes ? "its weights are not quantized in the model"
+  return codes ? "its weights do not come straight from a DequantizeLinear"
                : "neither its input nor its weights are quantized in the model";
 }
 

@@ -100,6 +100,8 @@ std::vector<DType> choose_float_types(const Graph& graph, const std::vector<Draf
       classes[read].fp16_product |= multiplied && layer.precision == Precision::kFp16;
       classes[read].fp32 |= host || (multiplied && layer.precision == Precision::kFp32);
       classes[read].pinned_fp32 |= pinned;
+      classes[read].pinned_fp16 |=
+          any_node([](const Notes& notes) { return notes.precision == Precision::kFp16; });
     }
     for (const ValueId write : draft.writes) {
       wild[write] = is_wild;

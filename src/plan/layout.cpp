@@ -119,9 +119,11 @@ class Layout {
     }
     known.push_back(
         {from, places_.allocate(from.shape, dtype, order, as_an_image).operand, order, as_an_image});
-    add_reformat(from, finish(known.back().to),
-                 fmt::format("{} needs {} as {} with its channels last", quote(reader.name), quote(from.name),
-                             name_of(dtype)));
+    add_reformat(
+        from, finish(known.back().to),
+        fmt::format("{} needs {} as {} with its channels last{}", quote(reader.name), quote(from.name),
+                    name_of(dtype),
+                    traits_.alignment > 1 ? fmt::format(" and padded to {} bytes", traits_.alignment) : ""));
     return finish(known.back().to);
   }
 

@@ -8,10 +8,26 @@
 #include "rewrite/rewrite.h"
 
 namespace octavo {
+namespace {
+
+// Shape needs no elements. Pointed at a stand-in, it no longer counts as a reader that wants the tensor
+// stored.
+void detach_shape_readers(Graph& graph) {
+  for (const NodeId id : graph.order()) {
+    const Node& node = graph.node(id);
+    if ((!node.is("Shape") && !node.is("Size")) || !graph.value(node.output()).symbolic) continue;
+    const ValueId measured = node.input(0);
+    graph.set_input(id, 0, graph.add_input("", graph.value(measured).dtype, graph.value(measured).shape));
+    graph.prune(measured);
+  }
+}
+
+}  // namespace
 
 Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, const Observer& observer) {
   Plan plan;
   const std::vector<ValueId> input_values = attach_ports(graph, options, plan);
+  detach_shape_readers(graph);
   propagate_quantization(graph, observer);
   mark_rounded_floats(graph);
   for (const NodeId id : graph.order())

@@ -21,16 +21,33 @@ Node transpose(const std::string& name, ValueId input, const Order& order) {
   return make_node("Transpose", name + "/layout", {input}, {{{"perm", Extents(order.begin(), order.end())}}});
 }
 
-// The first rounding on the way down from `value`, past whatever only moves data.
-std::optional<Rounding> rounding_below(const Graph& graph, ValueId value) {
+// The nodes that read the elements of `value`, past whatever only moves them.
+void collect_readers(const Graph& graph, ValueId value, std::set<NodeId>& readers) {
   for (const NodeId reader : graph.value(value).readers) {
     const Node& node = graph.node(reader);
-    if (node.input(0) != value) continue;
-    const bool moves = role_of(graph, node) == QuantRole::kMoves;
-    if (auto rounding = moves ? rounding_below(graph, node.output()) : rounding_of(graph, &node))
-      return rounding;
+    if (role_of(graph, node) == QuantRole::kMoves && (node.input(0) == value || node.is("Concat"))) {
+      collect_readers(graph, node.output(), readers);
+    } else if (!node.is("Shape") && !node.is("Size")) {
+      readers.insert(reader);
+    }
   }
-  return {};
+}
+
+// The caller's codes reach every reader, so all must want the same ones.
+std::optional<Rounding> rounding_below(const Graph& graph, ValueId value, const std::string& request) {
+  std::set<NodeId> readers;
+  collect_readers(graph, value, readers);
+  std::optional<Rounding> common;
+  for (const NodeId reader : readers)
+    if (!common) common = rounding_of(graph, &graph.node(reader));
+  for (const NodeId reader : readers) {
+    const std::optional<Rounding> own = rounding_of(graph, &graph.node(reader));
+    if (own == common) continue;
+    refuse(fmt::format("{}, but {} reads it {}", request, graph.node(reader).label(),
+                       own ? "at another scale than others do" : "unrounded"),
+           "give this input as float or fp16");
+  }
+  return common;
 }
 
 std::optional<Rounding> rounding_above(const Graph& graph, ValueId value) {
@@ -58,7 +75,8 @@ Port port_for(const Graph& graph, ValueId id, const PlanOptions& options, bool i
            "give only float tensors another type");
   port.dtype = *format.dtype;
   if (!is_8bit(port.dtype)) return port;
-  const std::optional<Rounding> rounding = input ? rounding_below(graph, id) : rounding_above(graph, id);
+  const std::optional<Rounding> rounding =
+      input ? rounding_below(graph, id, request) : rounding_above(graph, id);
   if (!rounding)
     refuse(request + ", but it has no scale",
            "build an int8 engine in which it is quantized, or ask for fp16");

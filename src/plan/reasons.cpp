@@ -17,7 +17,11 @@ std::string why_of(const Layer& layer, const Notes& notes) {
     return fmt::format("{} {}, which no earlier layer stores that way", verb, quote(input.name));
   }
   if (layer.precision == Precision::kInt8) return "it reads 8-bit tensors";
-  if (notes.precision) return fmt::format("--layer-precision asks for {}", name_of(*notes.precision));
+  if (notes.precision == layer.precision)
+    return fmt::format("--layer-precision asks for {}", name_of(layer.precision));
+  if (notes.precision == Precision::kFp32 || notes.precision == Precision::kFp16)
+    return fmt::format("--layer-precision asks for {}; it computes in fp32 either way, and its input is {}",
+                       name_of(*notes.precision), name_of(input.dtype));
   if (!notes.why.empty()) return notes.why;
   return fmt::format("its input {} is {}", quote(input.name), name_of(input.dtype));
 }
@@ -80,9 +84,11 @@ void settle_precision(const Graph& graph, Draft& draft) {
   for (const NodeId id : draft.nodes) {
     const Node& node = graph.node(id);
     const std::optional<Precision> wanted = node.notes.precision;
-    if (wanted == Precision::kInt8 && layer.precision != Precision::kInt8 && layer.as<Alias>() == nullptr) {
-      refuse(fmt::format("{} is constrained to int8, but cannot run so: {}", node.label(), layer.why),
-             "give its inputs a range with --calib or --ranges, or drop the constraint");
+    if (wanted == Precision::kInt8 && layer.precision != Precision::kInt8) {
+      refuse(
+          fmt::format("{} is constrained to int8, but cannot run so: {}", node.label(),
+                      layer.as<Alias>() != nullptr ? "the tensor that it views is not quantized" : layer.why),
+          "give its inputs a range with --calib or --ranges, or drop the constraint");
     }
     if (wanted && wanted != Precision::kInt8 && is_integer_product(node)) {
       refuse(fmt::format("{} is constrained to {}, but multiplies integers by definition", node.label(),

@@ -9,7 +9,7 @@ namespace {
 
 // Of a Conv, ConvTranspose or Gemm: multiplies each filter's weights by its gain.
 Tensor scaled_weights(const Node& product, const Tensor& weights, const std::vector<float>& gain) {
-  const Tensor result = weights.clone();
+  Tensor result = weights.clone();
   const Extents& shape = weights.shape();
   const bool filters_first =
       product.is("Conv") || (product.is("Gemm") && product.attributes.integer("transB", 0) != 0);

@@ -112,7 +112,7 @@ std::optional<Patch> fold_pad(const Site& site) {
   const Graph& graph = site.graph;
   const Node* pad = site.node.is("Conv") ? graph.producer(site.node.input(0), "Pad") : nullptr;
   if (pad == nullptr || site.input(0).rank() != 4) return {};
-  if (std::string why = why_not_merged(*pad, site.node); !why.empty()) return site.decline(std::move(why));
+  if (std::string why = why_not_merged(site.node, *pad); !why.empty()) return site.decline(std::move(why));
   const bool zeros =
       pad->input(2) == kNone || to_floats(graph.constant(pad->input(2))) == std::vector<float>{0};
   if (!zeros || pad->attributes.text("mode", "constant") != "constant")

@@ -56,6 +56,19 @@ Node per_tensor(Patch& patch, const Graph& graph, const Node& like, std::string_
   return node;
 }
 
+// The operator that writes the site's input, if it only selects and the site's node may move above it.
+const Node* mover_to_cross(const Site& site) {
+  const Graph& graph = site.graph;
+  if (site.input(0).producer == kNone) return nullptr;
+  const Node& mover = graph.node(site.input(0).producer);
+  if (role_of(graph, mover) != QuantRole::kMoves || mover.outputs.size() != 1) return nullptr;
+  if (is_view_of_input(graph, mover.output())) return nullptr;
+  if (!mover.is("Concat") && dequantized_from(graph, mover.input(0))) return nullptr;
+  if (graph.only_reader(mover.output()) == nullptr) site.decline("others read the unrounded tensor");
+  if (pinned_to_float(mover)) site.decline(mover.label() + " is constrained to float");
+  return site.declined.empty() ? &mover : nullptr;
+}
+
 }  // namespace
 
 // PyTorch narrows codes to seven bits with a Clip between Q and DQ. Rounding keeps order, so the same bounds,
@@ -81,18 +94,30 @@ std::optional<Patch> clip_before_quantize(const Site& site) {
   return patch;
 }
 
+// Relu commutes with these operators too, and would otherwise stand between them and the Q.
+std::optional<Patch> raise_relu(const Site& site) {
+  const Graph& graph = site.graph;
+  if (!site.node.is("Relu") || site.node.notes.no_fuse || pinned_to_float(site.node)) return {};
+  const Node* quantizer = graph.only_reader(site.node.output());
+  if (quantizer == nullptr || !quantizer->is("QuantizeLinear") || !rounding_of(graph, quantizer)) return {};
+  const Node* mover = mover_to_cross(site);
+  if (mover == nullptr || fill_of(graph, *mover) != 0.0f) return {};
+  Patch patch(graph);
+  Node moved = *mover;
+  for (size_t i = 0; i < data_inputs(*mover); ++i)
+    moved.inputs[i] = patch.add_node(with_input(site.node, 0, mover->inputs[i]));
+  patch.replace(site.node.output(), patch.add_node(moved));
+  return patch;
+}
+
 std::optional<Patch> raise_quantize(const Site& site) {
   const Graph& graph = site.graph;
   const auto rounding = site.node.is("QuantizeLinear") ? rounding_of(graph, &site.node) : std::nullopt;
-  if (!rounding || !(rounding->scale > 0) || site.input(0).producer == kNone) return {};
-  const Node& mover = graph.node(site.input(0).producer);
-  const std::optional<float> fill = fill_of(graph, mover);
-  if (role_of(graph, mover) != QuantRole::kMoves || mover.outputs.size() != 1 || !fill) return {};
-  if (is_view_of_input(graph, mover.output())) return {};
-  if (!mover.is("Concat") && dequantized_from(graph, mover.input(0))) return {};
-  if (graph.only_reader(mover.output()) == nullptr) return site.decline("others read the unrounded tensor");
-  if (pinned_to_float(mover)) return site.decline(mover.label() + " is constrained to float");
+  const Node* crossed = rounding && rounding->scale > 0 ? mover_to_cross(site) : nullptr;
+  const std::optional<float> fill = crossed != nullptr ? fill_of(graph, *crossed) : std::nullopt;
+  if (!fill) return {};
 
+  const Node& mover = *crossed;
   Patch patch(graph);
   Node on_codes = mover;
   for (size_t i = 0; i < data_inputs(mover); ++i) {

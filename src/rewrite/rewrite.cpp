@@ -42,6 +42,7 @@ void propagate_quantization(Graph& graph, const Observer& observer) {
                           kRepeated,
                           {"spell out a rounding by channel", expand_channel_rounding},
                           {"fold channel scales into weights", fold_channel_scales},
+                          {"move Relu up", raise_relu},
                           {"move QuantizeLinear up", raise_quantize}};
   constexpr Rule kDown[] = {kTwins,
                             kRepeated,

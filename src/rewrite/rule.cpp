@@ -70,9 +70,11 @@ Node part_of(const Node& node, std::string_view op_name, std::vector<ValueId> in
   return part;
 }
 
-std::string why_not_merged(const Node& a, const Node& b) {
-  if (a.notes.no_fuse || b.notes.no_fuse) return "--no-fuse keeps them apart";
-  const bool conflict = a.notes.precision && b.notes.precision && a.notes.precision != b.notes.precision;
+std::string why_not_merged(const Node& main, const Node& other) {
+  if (main.notes.no_fuse || other.notes.no_fuse) return "--no-fuse keeps them apart";
+  // A constraint to INT8 can pass to the main node, which has to be INT8 for it to hold at all.
+  const bool passes = other.notes.precision == Precision::kInt8 && !main.notes.precision;
+  const bool conflict = other.notes.precision && other.notes.precision != main.notes.precision && !passes;
   return conflict ? "they are constrained to different precisions" : "";
 }
 

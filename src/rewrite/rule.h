@@ -35,8 +35,8 @@ void apply_rules(Graph& graph, std::span<const Rule> rules, const Observer& obse
 // A node of another operator that does part of the work of `node`, and so carries its notes.
 Node part_of(const Node& node, std::string_view op_name, std::vector<ValueId> inputs,
              Attributes attributes = {});
-// Empty unless the user's constraints forbid one node to do the work of both.
-std::string why_not_merged(const Node& a, const Node& b);
+// Empty unless the user's constraints forbid `main` to do the work of `other` as well.
+std::string why_not_merged(const Node& main, const Node& other);
 // `node` on other inputs.
 Node with_input(Node node, size_t index, ValueId input);
 // Whether Patch::replace(old, with) may be used: two of the caller's tensors cannot become one.

@@ -39,6 +39,7 @@ std::optional<Patch> fold_channel_scales(const Site& site);
 
 // propagate.cpp
 std::optional<Patch> clip_before_quantize(const Site& site);
+std::optional<Patch> raise_relu(const Site& site);
 std::optional<Patch> raise_quantize(const Site& site);
 std::optional<Patch> sink_dequantize(const Site& site);
 std::optional<Patch> keep_relu_quantized(const Site& site);

@@ -47,7 +47,7 @@ void scatter(const Tensor& tensor, const HostOperand& operand, Queue& queue) {
 }
 
 Tensor dequantized(const Tensor& codes, const Operand& operand) {
-  const Tensor result(DType::kFloat32, codes.shape());
+  Tensor result(DType::kFloat32, codes.shape());
   const std::span<float> values = result.values<float>();
   for (int64_t i = 0; i < codes.size(); ++i) values[i] = load_element(operand, codes.data(), i);
   return result;

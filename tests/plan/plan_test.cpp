@@ -115,6 +115,22 @@ TEST_F(Planner, NodesWithDifferentConstraintsStayApart) {
   EXPECT_THAT(kinds(plan_for({scaled})), ElementsAre("reformat", "conv", "map"));
 }
 
+TEST_F(Planner, APoolBeforeItsReluAndItsQuantizerIsInt8EvenIfItsShapeIsRead) {
+  const ValueId pooled =
+      g.op("MaxPool", "pool", {g.conv("conv", image(), 16)}, {{{"kernel_shape", Extents{2, 2}}}});
+  const Plan plan = plan_for(
+      {g.conv("head", g.round(g.op("Relu", "relu", {pooled})), 16), g.op("Shape", "shape", {pooled})});
+  ASSERT_THAT(kinds(plan), ElementsAre("reformat", "conv", "pool", "conv", "reformat", "reformat"));
+  EXPECT_EQ(plan.layers[2].precision, Precision::kInt8);
+}
+
+TEST_F(Planner, RefusesCodesForAnInputThatIsReadAtTwoScales) {
+  const ValueId x = g.input("x", {1, 16, 4, 4});
+  const std::vector<ValueId> outputs{g.conv("a", g.round(x, 0.5f), 16), g.conv("b", g.round(x, 0.25f), 16)};
+  options.io_formats["x"].dtype = DType::kInt8;
+  EXPECT_THAT([&] { plan_for(outputs); }, ThrowsMessage<InputError>(HasSubstr("at another scale")));
+}
+
 TEST_F(Planner, NoFuseKeepsANodeApart) {
   const ValueId y = conv_relu("conv", image());
   notes(y).no_fuse = true;

@@ -124,12 +124,14 @@ class RandomNetwork {
     const Attributes window{{{"kernel_shape", Extents{2, 2}}, {"strides", Extents{2, 1}}}};
     switch (g_.pick(0, 17)) {
       case 0:
-        return side < 2 ? x : g_.op(g_.pick(0, 1) == 0 ? "MaxPool" : "AveragePool", "pool", {x}, window);
+        return side < 2 ? x
+                        : activation(g_.op(g_.pick(0, 1) == 0 ? "MaxPool" : "AveragePool", "pool",
+                                           {g_.pick(0, 1) == 0 ? x : convolution_like(x)}, window));
       case 1:
       case 2:
-        return depth > 40
-                   ? x
-                   : g_.op("Concat", "concat", {convolution_like(x), like(x, 2)}, {{{"axis", int64_t{1}}}});
+        return depth > 40 ? x
+                          : activation(g_.op("Concat", "concat", {convolution_like(x), like(x, 2)},
+                                             {{{"axis", int64_t{1}}}}));
       case 3:
         return g_.op("Slice", "slice",
                      {x, g_.integers({depth / 2, -1}), g_.integers({depth, -100}),
