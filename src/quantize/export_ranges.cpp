@@ -8,6 +8,7 @@
 #include "graph/operator.h"
 #include "quantize/given.h"
 #include "quantize/quantize.h"
+#include "quantize/remove.h"
 #include "quantize/weights.h"
 
 namespace octavo {
@@ -25,6 +26,22 @@ const std::string& users_name(const Graph& graph, ValueId id) {
   return made ? value.aliases.back() : value.name;
 }
 
+// A node that a rewrite made goes by the name of the user's node whose work it does.
+const std::string& users_name(const Node& node) {
+  const std::vector<std::string>& origins = node.notes.origins;
+  return origins.empty() || std::ranges::count(origins, node.name) > 0 ? node.name : origins.front();
+}
+
+// Where pairs follow one another, only the tensor before the first outlives them, or an output.
+ValueId before_pairs(const Graph& graph, ValueId id) {
+  while (dequantized_from(graph, id) && !graph.is_output(id)) {
+    const Node* quantize = graph.producer(graph.node(graph.value(id).producer).input(0), "QuantizeLinear");
+    if (quantize == nullptr) break;
+    id = quantize->input(0);
+  }
+  return id;
+}
+
 // Every tensor that is rounded, with its readers.
 RangesFile activation_ranges(const Graph& graph, const Observer& observer) {
   RangesFile file;
@@ -32,15 +49,16 @@ RangesFile activation_ranges(const Graph& graph, const Observer& observer) {
     const Node& node = graph.node(id);
     const std::optional<Rounding> grid = node.is("QuantizeLinear") ? rounding_of(graph, &node) : std::nullopt;
     if (!grid) continue;
-    std::string name = users_name(graph, node.input(0));
+    std::string name = users_name(graph, before_pairs(graph, node.input(0)));
     std::vector<std::string> readers;
     for (const NodeId reader : graph.value(node.output()).readers) {
       const Node& next = graph.node(reader);
       if (!next.is("DequantizeLinear")) {
-        readers.push_back(next.name);
+        readers.push_back(users_name(next));
         continue;
       }
-      for (const NodeId user : graph.value(next.output()).readers) readers.push_back(graph.node(user).name);
+      for (const NodeId user : graph.value(next.output()).readers)
+        if (!graph.node(user).is("QuantizeLinear")) readers.push_back(users_name(graph.node(user)));
       if (!graph.is_output(next.output())) continue;
       name = graph.value(next.output()).name;  // The one name that is sure to outlive the pair.
       readers.emplace_back();
@@ -62,14 +80,14 @@ bool ranges_suffice(Graph graph, const RangesFile& file) {
   Reads actual;
   for (const auto& [name, readers] : file.readers)
     for (const std::string& reader : readers) actual.emplace(name, reader);
-  remove_quantization(graph, true);
+  strip_pairs(graph);
   for (const NodeId id : graph.order()) graph.notes(id).precision = graph.notes(id).output_precision = {};
   const GivenRanges given = match_ranges(graph, graph, {file.entries}, false, {});
   const Obstacles obstacles{
       [&](ValueId id) { return std::string(given.tensors.contains(id) ? "" : "missing"); },
       [](NodeId) { return std::string(); }};
   for (const Read& read : place_roundings(graph, rounding_groups(graph), obstacles).reads) {
-    const bool found = actual.erase({users_name(graph, read.value), graph.node(read.reader).name}) > 0;
+    const bool found = actual.erase({users_name(graph, read.value), users_name(graph.node(read.reader))}) > 0;
     if (!found && !read.copies) return false;
   }
   return actual.empty();

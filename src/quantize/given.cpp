@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "graph/operator.h"
 #include "quantize/weights.h"
+#include "rewrite/rewrite.h"
 
 namespace octavo {
 namespace {
@@ -54,6 +55,39 @@ void warn_unmatched(const Graph& graph, const std::vector<std::string>& names, c
     if (i < kMostSuggestions) message += fmt::format(" (nearest: {})", nearest_names(graph, names[i]));
   }
   warn(observer, message);
+}
+
+// Whether a Q or DQ node writes or reads the tensor, perhaps under another name or, for weights, transposed.
+bool has_own_scale(const Graph& graph, ValueId id) {
+  if (id == kNone) return false;
+  if (graph.producer(id, "DequantizeLinear") != nullptr) return true;
+  for (std::vector<ValueId> left{id}; !left.empty();) {
+    const Value& value = graph.value(left.back());
+    left.pop_back();
+    for (const NodeId reader : value.readers) {
+      const Node& node = graph.node(reader);
+      if (node.op->role == QuantRole::kQuantizer) return true;
+      if (node.is("Identity") || (graph.constant(id) && node.is("Transpose"))) left.push_back(node.output());
+    }
+  }
+  return false;
+}
+
+void warn_overruled(const Graph& as_read, const RangesFile& file, const Observer& observer) {
+  std::set<std::string> layers;
+  for (const NodeId id : as_read.order()) {
+    const Node& node = as_read.node(id);
+    if (node.op->role == QuantRole::kProduct &&
+        as_read.producer(node.input(1), "DequantizeLinear") != nullptr)
+      layers.insert(node.name);
+  }
+  std::vector<std::string> names;
+  for (const auto& [name, entry] : file.entries)
+    if (layers.contains(entry.layer) || has_own_scale(as_read, as_read.find_value(name)))
+      names.push_back(quote(name));
+  if (names.empty()) return;
+  warn(observer,
+       "the model's own scales come first, so the ranges file is not used for " + join(names, ", "));
 }
 
 GivenRange given_range(const Range& range, bool symmetric) {
@@ -207,6 +241,7 @@ GivenRanges match_ranges(const Graph& graph, const Graph& as_read, const RangesF
     if (now != kNone && graph.value(now).name == name) given.tensors.emplace(now, range);
   }
   warn_unmatched(as_read, unmatched, observer);
+  warn_overruled(as_read, file, observer);
   given.weights = std::move(matcher.weights);
 
   // A tensor's own name comes first, then its aliases, then what is carried to it.
@@ -220,7 +255,8 @@ GivenRanges match_ranges(const Graph& graph, const Graph& as_read, const RangesF
   return given;
 }
 
-std::set<ValueId> round_as_listed(Graph& graph, const RangesFile& file, bool symmetric) {
+std::set<ValueId> round_as_listed(Graph& graph, const RangesFile& file, bool symmetric,
+                                  const Observer& observer) {
   std::set<ValueId> listed;
   std::vector<Read> reads;
   Grids grids;
@@ -232,13 +268,30 @@ std::set<ValueId> round_as_listed(Graph& graph, const RangesFile& file, bool sym
     if (!range.fault.empty() || graph.constant(id) || !listed.insert(id).second) continue;
     grids[id] = range.grid;
     for (const std::string& wanted : readers) {
+      const size_t before = reads.size();
       if (wanted.empty() && graph.is_output(id) && !graph.is_input(id)) reads.push_back({id, kNone});
       for (const NodeId reader : graph.value(id).readers)
         if (stands_for(graph.node(reader), wanted)) reads.push_back({id, reader});
+      if (reads.size() == before && !has_own_scale(graph, id)) {
+        warn(observer, fmt::format("the ranges file rounds {} for {}, which does not read it here",
+                                   quote(name), wanted.empty() ? "the model's output" : quote(wanted)));
+      }
     }
   }
   insert_roundings(graph, reads, grids);
   return listed;
+}
+
+void restore_listed(Graph& graph, const Graph& as_read, const RangesFile& file, bool symmetric,
+                    const Observer& observer) {
+  RangesFile lost = file;
+  std::erase_if(lost.readers, [&](const auto& entry) {
+    return graph.find_value(entry.first) != kNone || as_read.find_value(entry.first) == kNone;
+  });
+  if (lost.readers.empty()) return;
+  graph = as_read;
+  round_as_listed(graph, lost, symmetric, observer);
+  simplify(graph);
 }
 
 }  // namespace octavo

@@ -79,12 +79,15 @@ ValueId first_with_nan(const Graph& graph, const Observations& observations, con
 
 }  // namespace
 
-Observations observe(const Graph& graph, const std::set<ValueId>& wanted, const Calibrator& calibrator,
-                     const QuantizeOptions& options, const std::shared_ptr<Backend>& backend,
-                     const Observer& observer) {
+Observations observe(const Graph& graph, const std::set<ValueId>& wanted, const std::set<ValueId>& watched,
+                     const Calibrator& calibrator, const QuantizeOptions& options,
+                     const std::shared_ptr<Backend>& backend, const Observer& observer) {
   Observations observations;
   for (const ValueId id : wanted) observations.emplace(id, make_observed(graph, id, calibrator));
-  Runner runner(make_probe(graph, wanted, options, backend));
+  std::set<ValueId> all = wanted;
+  for (const ValueId id : watched)
+    if (all.insert(id).second) observations.emplace(id, Observed{kNone, make_histogram(calibrator, 1)});
+  Runner runner(make_probe(graph, all, options, backend));
 
   DataSource& data = *options.data;
   int64_t done = 0;

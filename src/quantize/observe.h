@@ -14,8 +14,9 @@ struct Observed {
 using Observations = std::map<ValueId, Observed>;
 
 // One pass, in memory that does not grow with the data. Each batch is one run. Warns of the first NaN.
-Observations observe(const Graph& graph, const std::set<ValueId>& wanted, const Calibrator& calibrator,
-                     const QuantizeOptions& options, const std::shared_ptr<Backend>& backend,
-                     const Observer& observer);
+// Tensors that are only `watched` are counted without regard to their channels.
+Observations observe(const Graph& graph, const std::set<ValueId>& wanted, const std::set<ValueId>& watched,
+                     const Calibrator& calibrator, const QuantizeOptions& options,
+                     const std::shared_ptr<Backend>& backend, const Observer& observer);
 
 }  // namespace octavo

@@ -7,7 +7,9 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "quantize/given.h"
+#include "quantize/remove.h"
 #include "quantize/weights.h"
+#include "quantize/zero_inputs.h"
 
 namespace octavo {
 namespace {
@@ -24,9 +26,10 @@ class Quantizer {
     RangesFile file;
     if (!options_.ranges.empty())
       file = parse_ranges(read_file(options_.ranges, "ranges file").bytes, options_.ranges.string());
+    if (options_.as_read) restore_listed(graph_, *options_.as_read, file, options_.symmetric, observer_);
     given_ = match_ranges(graph_, options_.as_read ? *options_.as_read : graph_, file, options_.symmetric,
                           observer_);
-    listed_ = round_as_listed(graph_, file, options_.symmetric);
+    listed_ = round_as_listed(graph_, file, options_.symmetric, observer_);
     if (!file.readers.empty()) {
       // Such a file says where all of its roundings are, so nothing is carried to other tensors.
       std::set<ValueId> named;
@@ -35,7 +38,7 @@ class Quantizer {
         return !entry.second.from_model && !named.contains(entry.first);
       });
     }
-    remove_quantization(graph_, false, observer_);
+    unrounded_ = remove_constrained(graph_, observer_);
     groups_ = rounding_groups(graph_);
     for (const auto& [name, dtype] : options_.io_types)
       if (const ValueId id = graph_.find_value(name); id != kNone && is_8bit(dtype)) rules_.ports[id] = dtype;
@@ -46,8 +49,13 @@ class Quantizer {
     std::set<ValueId> wanted;
     for (const Read& read : place().reads)
       if (!read.copies && !given_.tensors.contains(read.value)) wanted.insert(read.value);
-    if (!wanted.empty())
-      observations_ = observe(graph_, wanted, rules_.calibrator, options_, backend, observer_);
+    if (wanted.empty()) return;
+    observations_ =
+        observe(graph_, wanted, possible_zeros(graph_), rules_.calibrator, options_, backend, observer_);
+    ZeroInputs zeros = find_zero_inputs(graph_, observations_, observer_);
+    rules_.unsure_of_sign = std::move(zeros.downstream);
+    zero_parts_ = std::move(zeros.holders);
+    std::erase_if(observations_, [&](const auto& entry) { return !wanted.contains(entry.first); });
   }
 
   void round() {
@@ -76,10 +84,15 @@ class Quantizer {
                  ? fault
                  : fmt::format("the range of {} {} {}", quote(graph_.value(id).name), fault, source);
     };
+    if (unrounded_.contains(id)) return unrounded_.at(id);
     if (listed_.contains(id)) return say("in the ranges file", "is for other readers");
     if (const auto given = given_.tensors.find(id); given != given_.tensors.end())
       return say("in the ranges file", given->second.fault);
     if (options_.data == nullptr) return say("from the ranges file", "is missing");
+    if (const auto part = zero_parts_.find(id); part != zero_parts_.end()) {
+      return fmt::format("{} holds {}, whose range is zero in calibration", quote(graph_.value(id).name),
+                         quote(graph_.value(part->second).name));
+    }
     const auto seen = observations_.find(id);
     return seen == observations_.end() ? ""
                                        : say("in calibration", range_fault(seen->second.histogram.range()));
@@ -87,6 +100,7 @@ class Quantizer {
 
   std::string weight_obstacle(NodeId id) const {
     const Node& node = graph_.node(id);
+    if (unrounded_.contains(node.input(1))) return unrounded_.at(node.input(1));
     const Tensor weights = graph_.constant(node.input(1));
     const std::vector<double> own = channel_amax(weights, output_channel_axis(node, weights.rank()));
     if (std::isinf(std::ranges::max(own))) return "its weights are not all finite";
@@ -127,9 +141,10 @@ class Quantizer {
     for (const NodeId id : placement.int8_products) graph_.notes(id).why = why_int8(graph_.node(id).input(0));
   }
 
-  // What equalization must leave alone: whatever the user has given a range or a constraint for.
+  // What equalization must leave alone: whatever the user has given a range or a constraint for, and
+  // channels that may be weak only because an input was all zeros.
   std::set<ValueId> fixed(const Placement& placement) const {
-    std::set<ValueId> ids;
+    std::set<ValueId> ids = rules_.unsure_of_sign;
     for (const auto& entry : given_.tensors) ids.insert(entry.first);
     for (const auto& entry : given_.weights) ids.insert(graph_.node(entry.first).input(1));
     for (const auto& entry : placement.why_float) ids.insert(graph_.node(entry.first).input(1));
@@ -156,7 +171,9 @@ class Quantizer {
   const Observer& observer_;
   GridRules rules_;
   GivenRanges given_;
-  std::set<ValueId> listed_;  // The ranges file has said who reads these rounded.
+  std::set<ValueId> listed_;                  // The ranges file has said who reads these rounded.
+  std::map<ValueId, std::string> unrounded_;  // By constraints on Q and DQ nodes, with the reasons.
+  std::map<ValueId, ValueId> zero_parts_;     // As ZeroInputs::holders.
   std::vector<Group> groups_;
   Observations observations_;
 };

@@ -1,22 +1,31 @@
 // Takes roundings out of a Q/DQ graph, for float constraints and float builds.
+#include "quantize/remove.h"
+
 #include <algorithm>
 #include <cmath>
 
 #include "base/arrays.h"
 #include "base/text.h"
 #include "ops/registry.h"
-#include "quantize/grid.h"
+#include "quantize/bounds.h"
 #include "quantize/placement.h"
 #include "quantize/quantize.h"
 
 namespace octavo {
 namespace {
 
+// Whether to put back the activations that saturation stood for, and whom to tell.
+struct Restoring {
+  bool wanted = true;
+  Observer observer;
+};
+
 // Builds, in one patch, what tensors would be had they not been rounded. The rounded ones stay for the
 // readers that still want them.
 class Unrounder {
  public:
-  explicit Unrounder(const Graph& graph) : patch(graph), graph_(graph) {}
+  Unrounder(const Graph& graph, const Restoring& restoring)
+      : patch(graph), graph_(graph), restoring_(restoring) {}
 
   // `id` itself if it is not rounded, or if its codes come from the caller or from integer arithmetic.
   ValueId unrounded(ValueId id) {
@@ -62,27 +71,32 @@ class Unrounder {
     return patch.add_node(copy);
   }
 
-  // Quantizers drop a Relu or Relu6 whose work the saturation of an unsigned Q does, so it must come back.
   ValueId before_quantize(const Node& quantize, DType dtype) {
-    const Value& source = graph_.value(quantize.input(0));
-    if (source.dtype != dtype) return kNone;
+    if (graph_.value(quantize.input(0)).dtype != dtype) return kNone;
     if (const auto known = made_.find(quantize.output()); known != made_.end()) return known->second;
-    ValueId result = unrounded(quantize.input(0));
-    const std::optional<Rounding> grid = rounding_of(graph_, &quantize);
-    if (grid && grid->zero_point == grid->lowest() && source.producer != kNone && is_sum(source.producer)) {
-      const bool to_six = std::abs(255 * grid->scale - 6) < grid->scale / 2;
-      Node clip = to_six ? make_node("Clip", quantize.name + "_clip",
-                                     {result, scalar(quantize.name + "_low", 0, dtype),
-                                      scalar(quantize.name + "_high", 6, dtype)})
-                         : make_node("Relu", quantize.name + "_relu", {result});
-      clip.notes.origins = quantize.notes.origins;
-      result = patch.add_node(clip);
-    }
+    const ValueId result = with_activation(quantize, unrounded(quantize.input(0)), dtype);
     return made_[quantize.output()] = result;
   }
 
-  bool is_sum(NodeId id) const {
-    return graph_.node(id).op->role == QuantRole::kProduct || graph_.node(id).is("Add");
+  // Quantizers drop a Relu or Clip whose work the saturation of a Q does, so it must come back.
+  ValueId with_activation(const Node& quantize, ValueId source, DType dtype) {
+    const std::optional<Rounding> grid = rounding_of(graph_, &quantize);
+    if (!restoring_.wanted || !grid || graph_.is_input(quantize.input(0))) return source;
+    const Range bounds = activation_bounds(*grid);
+    if (std::isinf(bounds.low)) return source;
+    const Range proved = proved_bounds(graph_, quantize.input(0));
+    if (proved.low >= bounds.low && proved.high <= bounds.high) return source;
+    const bool relu = std::isinf(bounds.high);
+    Node clip =
+        relu ? make_node("Relu", quantize.name + "_relu", {source})
+             : make_node("Clip", quantize.name + "_clip",
+                         {source, scalar(quantize.name + "_low", static_cast<float>(bounds.low), dtype),
+                          scalar(quantize.name + "_high", static_cast<float>(bounds.high), dtype)});
+    clip.notes.origins = quantize.notes.origins;
+    detail(restoring_.observer,
+           fmt::format("{} is removed, and a {} does the work of its saturation", quantize.label(),
+                       relu ? "Relu" : fmt::format("Clip to [{}, {}]", bounds.low, bounds.high)));
+    return patch.add_node(clip);
   }
 
   ValueId scalar(const std::string& name, float value, DType dtype) {
@@ -90,6 +104,7 @@ class Unrounder {
   }
 
   const Graph& graph_;
+  const Restoring& restoring_;
   std::map<ValueId, ValueId> made_;
 };
 
@@ -132,22 +147,78 @@ void remove_dynamic(Graph& graph, NodeId id, bool everything) {
   patch.apply(graph);
 }
 
-// Everything that reads a result of these DQ nodes, the caller too, gets it unrounded.
-void drop_dequantizers(Graph& graph, const std::function<bool(const Node&)>& chosen) {
+// Everything that reads the DQ's result, the caller too, gets it unrounded. Returns what they now read.
+ValueId drop_dequantizer(Graph& graph, const Node& node, const Restoring& restoring) {
+  Unrounder unrounder(graph, restoring);
+  ValueId with = unrounder.unrounded(node.output());
+  if (with == node.output()) return with;
+  if (graph.is_output(node.output()) && (graph.is_input(with) || graph.is_output(with)))
+    with = unrounder.patch.add_node(make_node("Identity", node.name, {with}));
+  unrounder.patch.replace(node.output(), with);
+  unrounder.patch.apply(graph);
+  return with;
+}
+
+void drop_dequantizers(Graph& graph, const Restoring& restoring,
+                       const std::function<bool(const Node&)>& chosen) {
   for (const NodeId id : graph.order()) {
     const Node& node = graph.node(id);
-    if (!node.is("DequantizeLinear") || !chosen(node)) continue;
-    Unrounder unrounder(graph);
-    ValueId with = unrounder.unrounded(node.output());
-    if (with == node.output()) continue;
-    if (graph.is_output(node.output()) && (graph.is_input(with) || graph.is_output(with)))
-      with = unrounder.patch.add_node(make_node("Identity", node.name, {with}));
-    unrounder.patch.replace(node.output(), with);
-    unrounder.patch.apply(graph);
+    if (node.is("DequantizeLinear") && chosen(node)) drop_dequantizer(graph, node, restoring);
   }
 }
 
-void apply_output_constraints(Graph& graph) {
+// The same for all but the readers that are constrained to int8: a pattern such as * takes in their pairs
+// too.
+ValueId drop_unless_needed(Graph& graph, const Node& node, const Restoring& restoring) {
+  const auto needs = [&](NodeId id) { return graph.node(id).notes.precision == Precision::kInt8; };
+  const std::vector<NodeId>& readers = graph.value(node.output()).readers;
+  if (std::ranges::none_of(readers, needs)) return drop_dequantizer(graph, node, restoring);
+  if (std::ranges::all_of(readers, needs)) return node.output();
+  Unrounder unrounder(graph, restoring);
+  const ValueId with = unrounder.unrounded(node.output());
+  for (const NodeId reader : readers) {
+    const std::vector<ValueId>& inputs = graph.node(reader).inputs;
+    for (size_t i = 0; i < inputs.size(); ++i)
+      if (inputs[i] == node.output() && !needs(reader)) unrounder.patch.rewire(reader, i, with);
+  }
+  unrounder.patch.apply(graph);
+  return with;
+}
+
+// Gives the node's outputs the reason of an input that it copies, if one has any.
+void pass_on(const Node& node, std::map<ValueId, std::string>& reasons) {
+  for (const ValueId input : copied_inputs(node)) {
+    if (!reasons.contains(input)) continue;
+    for (const ValueId output : node.outputs) reasons.emplace(output, reasons.at(input));
+  }
+}
+
+std::map<ValueId, std::string> apply_pair_constraints(Graph& graph, const Restoring& restoring) {
+  std::map<ValueId, std::string> codes, unrounded;
+  for (const NodeId id : graph.order()) {
+    const Node& node = graph.node(id);
+    if (node.op == nullptr) continue;
+    const bool dequantizes = node.is("DequantizeLinear");
+    if ((dequantizes || node.is("QuantizeLinear")) && constrained_to_float(node))
+      codes[node.output()] = fmt::format("a constraint removes the rounding of {}", node.label());
+    if (dequantizes || only_moves(graph, node)) pass_on(node, codes);
+    if (!dequantizes || !codes.contains(node.output())) continue;
+    const ValueId rounded = node.output();
+    const std::string why = std::move(codes.extract(rounded).mapped());
+    if (const ValueId with = drop_unless_needed(graph, node, restoring); with != rounded)
+      unrounded[with] = why;
+  }
+  for (const NodeId id : graph.order()) {
+    const Node& node = graph.node(id);
+    if (keeps_grid(graph, node)) pass_on(node, unrounded);
+    if (node.op->role != QuantRole::kProduct || constrained_to_float(node)) continue;
+    for (const ValueId operand : {node.input(0), node.input(1)})
+      if (unrounded.contains(operand)) graph.notes(id).why = unrounded[operand];
+  }
+  return unrounded;
+}
+
+void apply_output_constraints(Graph& graph, const Restoring& restoring) {
   const std::vector<NodeId> order = graph.order();
   if (std::ranges::none_of(order,
                            [&](NodeId id) { return graph.node(id).notes.output_precision.has_value(); }))
@@ -169,20 +240,30 @@ void apply_output_constraints(Graph& graph) {
     }
     if (node.op->role == QuantRole::kProduct) graph.notes(id).why = why_unrounded(cause);
   }
-  drop_dequantizers(graph, [&](const Node& node) { return kept.contains(node.output()); });
+  drop_dequantizers(graph, restoring, [&](const Node& node) { return kept.contains(node.output()); });
 }
 
-void apply_float_constraints(Graph& graph) {
+void apply_float_constraints(Graph& graph, const Restoring& restoring) {
   for (const NodeId id : graph.order()) {
     const Node& node = graph.node(id);
     if (node.op == nullptr || !constrained_to_float(node) || node.op->role == QuantRole::kQuantizer) continue;
-    Unrounder unrounder(graph);
+    Unrounder unrounder(graph, restoring);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId with = unrounder.unrounded(node.inputs[i]);
       if (with != node.inputs[i]) unrounder.patch.rewire(id, i, with);
     }
     unrounder.patch.apply(graph);
   }
+}
+
+void remove_all_dynamic(Graph& graph, bool everything) {
+  for (const NodeId id : graph.order())
+    if (graph.node(id).is("DynamicQuantizeLinear")) remove_dynamic(graph, id, everything);
+}
+
+void remove_all(Graph& graph, const Restoring& restoring) {
+  remove_all_dynamic(graph, true);
+  drop_dequantizers(graph, restoring, [](const Node&) { return true; });
 }
 
 }  // namespace
@@ -194,16 +275,23 @@ bool is_quantized(const Graph& graph) {
   });
 }
 
+std::map<ValueId, std::string> remove_constrained(Graph& graph, const Observer& observer) {
+  if (!is_quantized(graph)) return {};
+  const Restoring restoring{true, observer};
+  remove_all_dynamic(graph, false);
+  apply_output_constraints(graph, restoring);
+  apply_float_constraints(graph, restoring);
+  return apply_pair_constraints(graph, restoring);
+}
+
+void strip_pairs(Graph& graph) { remove_all(graph, {false, {}}); }
+
 void remove_quantization(Graph& graph, bool everything, const Observer& observer) {
-  if (!is_quantized(graph)) return;
-  for (const NodeId id : graph.order())
-    if (graph.node(id).is("DynamicQuantizeLinear")) remove_dynamic(graph, id, everything);
   if (!everything) {
-    apply_output_constraints(graph);
-    apply_float_constraints(graph);
+    remove_constrained(graph, observer);
     return;
   }
-  drop_dequantizers(graph, [](const Node&) { return true; });
+  remove_all(graph, {true, observer});
   for (const NodeId id : graph.order()) {
     const Node& node = graph.node(id);
     if (node.is("ConvInteger") || node.is("MatMulInteger"))

@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "ops/geometry.h"
+#include "quantize/bounds.h"
 #include "quantize/disjoint_sets.h"
 
 namespace octavo {
@@ -31,6 +32,10 @@ Grids calibrated_grids(const Graph& graph, const std::vector<Read>& reads, const
   std::set<int> padded;
   for (const Read& read : reads)
     if (read.reader != kNone && pads(graph, graph.node(read.reader))) padded.insert(tied.find(read.value));
+  std::set<int> may_be_negative;
+  for (const ValueId value : unique)
+    if (rules.unsure_of_sign.contains(value) && proved_bounds(graph, value).low < 0)
+      may_be_negative.insert(tied.find(value));
 
   struct Member {
     ValueId value;
@@ -42,9 +47,9 @@ Grids calibrated_grids(const Graph& graph, const std::vector<Read>& reads, const
   for (const ValueId value : unique) {
     const int set = tied.find(value);
     members.push_back({value, set,
-                       rules.symmetric        ? Freedom::kNone
-                       : padded.contains(set) ? Freedom::kUnsigned
-                                              : Freedom::kLopsided});
+                       rules.symmetric || may_be_negative.contains(set) ? Freedom::kNone
+                       : padded.contains(set)                           ? Freedom::kUnsigned
+                                                                        : Freedom::kLopsided});
   }
   parallel_for(members.size(), rules.threads, [&](size_t i) {
     Member& member = members[i];

@@ -13,6 +13,7 @@ struct GridRules {
   bool symmetric = false;
   int threads = 0;
   CodedPorts ports;
+  std::set<ValueId> unsure_of_sign;  // These are signed unless the graph proves that they need not be.
 };
 
 // For the tensors of `reads` that were observed. Those that are copies of one another get one grid.
