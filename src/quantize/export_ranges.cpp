@@ -93,12 +93,22 @@ bool ranges_suffice(Graph graph, const RangesFile& file) {
   return actual.empty();
 }
 
-void add_weight_ranges(const Graph& graph, RangesFile& file) {
+// Whether the tensor comes from a DQ, perhaps through operators that keep its grid.
+bool is_rounded(const Graph& graph, ValueId id) {
+  while (graph.value(id).producer != kNone && keeps_grid(graph, graph.node(graph.value(id).producer)))
+    id = graph.node(graph.value(id).producer).input(0);
+  return graph.producer(id, "DequantizeLinear") != nullptr;
+}
+
+void add_weight_ranges(const Graph& graph, RangesFile& file, const Observer& observer) {
   for (const NodeId id : graph.order()) {
     const Node& node = graph.node(id);
     const Node* dequantize = graph.producer(node.input(1), "DequantizeLinear");
     if (node.op->role != QuantRole::kProduct || dequantize == nullptr || !is_weight(graph, node.input(1)))
       continue;
+    if (!is_rounded(graph, node.input(0)))
+      warn(observer,
+           node.label() + " has rounded weights but a float input; built from ranges, it rounds neither");
     const Value& codes = graph.value(dequantize->input(0));
     if (codes.name.find(kEqualizedMark) != std::string::npos || codes.dtype != DType::kInt8) continue;
     const std::vector<float> scales = to_floats(graph.constant(dequantize->input(1)));
@@ -138,7 +148,7 @@ void write_ranges(const Graph& graph, const std::filesystem::path& path, const O
            "build with --calib or --ranges");
   if (path.extension() == ".cache") return write_file(path, to_cache(file), "ranges file");
   if (ranges_suffice(graph, file)) file.readers.clear();
-  add_weight_ranges(graph, file);
+  add_weight_ranges(graph, file, observer);
   write_file(path, to_json(file), "ranges file");
 }
 

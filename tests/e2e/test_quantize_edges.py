@@ -184,6 +184,12 @@ def test_two_pairs_in_a_row_become_one_with_a_warning(octavo):
     assert agreement(octavo, model(octavo, STEM + pair("b", "c") + "y = Conv(b_dq, v_dq)")) > SAME_DB
 
 
+def test_rounded_weights_with_a_float_input_get_a_warning(octavo):
+    _, exported, _ = rebuild_stripped(octavo, "y = Conv(c, v_dq)", "y = Conv(c, v)")
+    assert "'y_node' has rounded weights but a float input" in exported
+    assert "'c_node'" not in exported
+
+
 def test_a_listed_reader_that_is_missing_gets_a_warning(octavo):
     model(octavo, "y = Conv(x, w)")
     (octavo.folder / "ranges.json").write_text(json.dumps({"x": 3, "octavo:readers": {"x": ["gone"]}}))
