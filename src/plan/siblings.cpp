@@ -66,11 +66,12 @@ class Finder {
     for (auto& [storage, layers] : by_input) {
       while (layers.size() > 1) {
         const Layer& first = plan_.layers[layers[0]];
-        const auto others = std::ranges::stable_partition(
-            layers, [&](size_t i) { return can_share_a_kernel(first, plan_.layers[i]); });
-        if (Siblings set = arrange({layers.begin(), others.begin()}); set.layers.size() > 1)
+        const auto others = std::stable_partition(layers.begin(), layers.end(), [&](size_t i) {
+          return can_share_a_kernel(first, plan_.layers[i]);
+        });
+        if (Siblings set = arrange({layers.begin(), others}); set.layers.size() > 1)
           sets.push_back(std::move(set));
-        layers.erase(layers.begin(), others.begin());
+        layers.erase(layers.begin(), others);
       }
     }
     return sets;

@@ -38,7 +38,7 @@ int code_of(float value, const Rounding& rounding) {
 }
 
 // Adds `mover`, whose data inputs are now codes.
-ValueId add_on_codes(Patch& patch, Node mover, float fill, const Rounding& rounding) {
+ValueId add_on_codes(Patch& patch, const Node& mover, float fill, const Rounding& rounding) {
   if (!mover.is("Pad")) return patch.add_node(mover);
   const Tensor code = integer_tensor({}, {code_of(fill, rounding)}, rounding.dtype);
   return patch.add_node(with_input(mover, 2, patch.add_constant(mover.name + "_fill", code)));
