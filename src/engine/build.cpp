@@ -7,6 +7,7 @@
 #include "engine/constraints.h"
 #include "engine/state.h"
 #include "engine/timing_file.h"
+#include "plan/node_kinds.h"
 #include "quantize/quantize.h"
 #include "rewrite/rewrite.h"
 #include "runtime/devices.h"
@@ -39,7 +40,7 @@ void check_format_names(const Graph& graph, const BuildOptions& options) {
 bool brings_ranges(const BuildOptions& options) { return options.calibration || !options.ranges.empty(); }
 
 Precision choose_precision(const Graph& graph, const BuildOptions& options) {
-  const bool has_ranges = brings_ranges(options) || is_quantized(graph);
+  const bool has_ranges = brings_ranges(options) || has_quantized_nodes(graph);
   const Precision precision = options.precision.value_or(has_ranges ? Precision::kInt8 : Precision::kFp32);
   if (precision == Precision::kInt8 && !has_ranges)
     refuse("INT8 needs the tensors' ranges, and the model has no quantized nodes",
@@ -61,7 +62,7 @@ void place_roundings(Graph& graph, Precision precision, const QuantizeOptions& q
     quantize_graph(graph, quantize,
                    backend->traits().runnable ? backend : open_backend("cpu", options.threads),
                    options.observer);
-  } else if (is_quantized(graph)) {
+  } else if (has_quantized_nodes(graph)) {
     remove_quantization(graph, /*everything=*/precision != Precision::kInt8, options.observer);
   } else {
     return;

@@ -6,6 +6,7 @@
 #include "base/arrays.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "plan/node_kinds.h"
 #include "quantize/given.h"
 #include "quantize/remove.h"
 #include "quantize/weights.h"
@@ -185,7 +186,7 @@ void check_calibrator(const std::string& calibrator) { parse_calibrator(calibrat
 void quantize_graph(Graph& graph, const QuantizeOptions& options, const std::shared_ptr<Backend>& backend,
                     const Observer& observer) {
   if (options.data == nullptr && options.ranges.empty()) {
-    if (!is_quantized(graph))
+    if (!has_quantized_nodes(graph))
       refuse("INT8 needs ranges, and the model has no quantized nodes", "give --calib DATA or --ranges FILE");
     return remove_quantization(graph, false, observer);
   }

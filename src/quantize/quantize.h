@@ -26,9 +26,6 @@ struct QuantizeOptions {
 // Refuses anything but auto, minmax, entropy, percentile:P and mse.
 void check_calibrator(const std::string& calibrator);
 
-// Whether the graph has Q/DQ nodes or integer products.
-bool is_quantized(const Graph& graph);
-
 // `graph` has been simplified. Calibration runs in FP32 on `backend`, which is runnable. Honours the
 // constraints in the nodes' notes, and writes there the reason for each product's precision. What is already
 // quantized keeps its scales. `backend` may be null if there is no data.

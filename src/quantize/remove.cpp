@@ -7,6 +7,7 @@
 #include "base/arrays.h"
 #include "base/text.h"
 #include "ops/registry.h"
+#include "plan/node_kinds.h"
 #include "quantize/bounds.h"
 #include "quantize/placement.h"
 #include "quantize/quantize.h"
@@ -268,15 +269,8 @@ void remove_all(Graph& graph, const Restoring& restoring) {
 
 }  // namespace
 
-bool is_quantized(const Graph& graph) {
-  return std::ranges::any_of(graph.order(), [&](NodeId id) {
-    const Node& node = graph.node(id);
-    return node.op->role == QuantRole::kQuantizer || node.is("ConvInteger") || node.is("MatMulInteger");
-  });
-}
-
 std::map<ValueId, std::string> remove_constrained(Graph& graph, const Observer& observer) {
-  if (!is_quantized(graph)) return {};
+  if (!has_quantized_nodes(graph)) return {};
   const Restoring restoring{true, observer};
   remove_all_dynamic(graph, false);
   apply_output_constraints(graph, restoring);
@@ -294,7 +288,7 @@ void remove_quantization(Graph& graph, bool everything, const Observer& observer
   remove_all(graph, {true, observer});
   for (const NodeId id : graph.order()) {
     const Node& node = graph.node(id);
-    if (node.is("ConvInteger") || node.is("MatMulInteger"))
+    if (is_integer_product(node))
       warn(observer,
            node.label() + " stays in INT8: the model multiplies integers there, and has no float form");
   }

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "plan/node_kinds.h"
 #include "quantize/net.h"
 
 namespace octavo {
@@ -162,7 +163,7 @@ TEST(Removal, LeavesTheFloatModelWithRoundedWeights) {
   Graph graph =
       net.calibrated(net.samples(8), {.calibrator = "minmax", .io_types = {{"head", DType::kInt8}}});
   remove_quantization(graph, true);
-  EXPECT_FALSE(is_quantized(graph));
+  EXPECT_FALSE(has_quantized_nodes(graph));
   EXPECT_GT(sqnr_db(net.graph, graph, net.samples(2)), 38);
 }
 
@@ -177,7 +178,7 @@ TEST(Removal, BringsBackAReluThatSaturationStoodFor) {
   net.graph.add_output(dequantize.output());
   Graph graph = net.graph;
   remove_quantization(graph, true);
-  EXPECT_FALSE(is_quantized(graph));
+  EXPECT_FALSE(has_quantized_nodes(graph));
   EXPECT_GT(sqnr_db(net.graph, graph, net.samples(2)), 35);
 }
 
