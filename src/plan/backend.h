@@ -42,6 +42,7 @@ struct Call {
   const Kernel* kernel = nullptr;
   std::vector<View> inputs, outputs;
   void* workspace = nullptr;
+  Fault* fault = nullptr;  // Of a Lookup: in memory from Backend::allocate_shared().
 };
 
 // Calls with their sizes and addresses fixed: on a GPU, one CUDA graph. It must not outlive its queue.
@@ -98,6 +99,8 @@ class Backend {
   virtual std::unique_ptr<Kernel> prepare(const Layer& layer, const std::string& tactic) = 0;
   // Aligned to 256 bytes, and not cleared.
   virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
+  // A little memory that the host and the kernels both reach at one address. Kernels are slow to touch it.
+  virtual std::shared_ptr<void> allocate_shared(size_t bytes) { return allocate(bytes); }
   virtual std::unique_ptr<Queue> make_queue() = 0;
 };
 

@@ -36,7 +36,7 @@ bool copies_bits(const Layer& layer) {
   const auto* pool = layer.as<Pool>();
   const auto* resample = layer.as<Resample>();
   const bool selects =
-      layer.as<Map>() != nullptr || (pool != nullptr && !pool->average) ||
+      layer.as<Map>() != nullptr || layer.as<Lookup>() != nullptr || (pool != nullptr && !pool->average) ||
       (resample != nullptr &&
        std::ranges::all_of(resample->axes, [](const Resample::Axis& a) { return a.taps == 1; }));
   return selects && layer.steps.empty() && std::ranges::all_of(layer.outputs, [&](const Operand& to) {
@@ -74,12 +74,24 @@ View view_of(const Operand& operand, const Bindings& bindings) {
   return {nullptr, operand.dtype, evaluate(operand.shape, bindings), evaluate(operand.strides, bindings)};
 }
 
+int value_stored_by(const Layer& layer, size_t output) {
+  const auto* row = layer.as<Row>();
+  return row != nullptr && !row->stored.empty() ? row->stored[output] : static_cast<int>(layer.steps.size());
+}
+
 std::string kind_of(const Layer& layer) {
   if (const auto* product = layer.as<Product>())
     return product->matrix        ? "gemm"
            : product->transposed  ? "deconv"
            : product->depthwise() ? "depthwise"
                                   : "conv";
+  if (const auto* row = layer.as<Row>())
+    return row->kind <= Row::Kind::kRmsNorm      ? "norm"
+           : row->kind <= Row::Kind::kLogSoftmax ? "softmax"
+                                                 : "reduce";
+  if (layer.as<Attention>() != nullptr) return "attention";
+  if (layer.as<MatMul>() != nullptr) return "matmul";
+  if (layer.as<Lookup>() != nullptr) return "gather";
   if (layer.as<Pool>() != nullptr) return "pool";
   if (layer.as<Resample>() != nullptr) return "resample";
   if (layer.as<Alias>() != nullptr) return "view";
@@ -96,6 +108,11 @@ int64_t multiply_adds(const Layer& layer, const Bindings& bindings) {
                                                : elements(layer.outputs[0]) / product->filters();
     return pixels * product->weights.size();
   }
+  if (layer.as<MatMul>() != nullptr)
+    return elements(layer.outputs[0]) * layer.inputs[0].shape.back().evaluate(bindings);
+  if (layer.as<Attention>() != nullptr)
+    return (elements(layer.inputs[0]) + elements(layer.outputs[0])) *
+           layer.inputs[1].shape[2].evaluate(bindings);
   const auto* host = layer.as<HostCall>();
   return host != nullptr ? elements(layer.outputs[0]) * host->depth.evaluate(bindings) : 0;
 }

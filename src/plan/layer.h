@@ -26,6 +26,7 @@ struct Operand {
   // kSlackBytes that may be read, but hold anything.
   bool external = false;
   bool last_use = false;  // Of an input: no later layer reads it.
+  bool constant = false;  // Of an input: no layer writes it, so a kernel may load it before its turn.
   // Where it lies. Back ends need neither.
   int storage = kNone;
   Dim offset;
@@ -94,6 +95,77 @@ struct Resample {
   float fill = 0;
 };
 
+// Works on rows: a row is the elements that differ only along `axes`. Any strides, and all sums are in FP32.
+// Gains and shifts are steps.
+struct Row {
+  enum class Kind {
+    // The outputs have the shape of inputs[0].
+    kLayerNorm,  // (x - mean) / sqrt(mean((x - mean)^2) + epsilon)
+    kRmsNorm,    // x / sqrt(mean(x^2) + epsilon)
+    kSoftmax,    // A row that is all -infinity gives NaN, as in ONNX.
+    kLogSoftmax,
+    kRunningSum,  // Along one axis, each element included.
+    // The outputs have size 1 along `axes`. An empty row gives 0, NaN, -infinity and infinity.
+    kSum,
+    kMean,
+    kMax,
+    kMin,
+  };
+  Kind kind = Kind::kLayerNorm;
+  std::vector<int> axes;  // Ascending.
+  float epsilon = 0;
+  // For each of up to three outputs, the value of the steps that it stores. Empty if all store the last. So a
+  // LayerNorm gives the residual stream its float result, and a product the codes of a rescaled one.
+  std::vector<int> stored;
+
+  bool reduces() const { return kind >= Kind::kSum; }
+};
+
+// softmax(scale * Q * transposed(K) + mask) * V, with scores and sums in FP32, and no steps.
+//
+// inputs[0] is Q [batch, heads, queries, depth], inputs[1] is K [batch, groups, keys, depth], inputs[2] is
+// V [batch, groups, keys, width], and the outputs are [batch, heads, queries, width]. Head h reads group
+// h / (heads / groups). Heads, groups, depth and width are constants. The three inputs have the layer's
+// precision, FP16 or FP32. In them and in the outputs the last axis has stride 1, and each row starts at a
+// multiple of BackendTraits::alignment; other strides are free, and what lies between rows is not the
+// layer's.
+struct Attention {
+  // Which keys query i cannot see at all, as if their mask were -infinity.
+  enum class Causal {
+    kNo,
+    kFromStart,  // those after i
+    kFromEnd,    // those after i + keys - queries
+  };
+  float scale = 1;
+  // An FP32 input [batch, heads, queries, keys] with any strides: 0 for heads and queries in a padding mask.
+  // It holds finite values or -infinity. The sum with it is rounded to FP32, so a row of -3.4e38 gives the
+  // plain mean of V.
+  int mask = kNone;
+  Causal causal = Causal::kNo;
+  // A row whose scores are all -infinity gives 0 if this is set, and otherwise NaN. With no keys it gives 0.
+  bool zero_empty_rows = false;
+  // The model rounds the probabilities to the 8-bit codes of this operand, which has no shape and no place.
+  std::optional<Operand> probabilities;
+};
+
+// A product of two computed tensors: inputs[0] [..., rows, depth] by inputs[1] [..., depth, columns]. Both
+// have the outputs' rank, and any strides. In an INT8 layer both are codes, and y = float(sum((a - za) * (b -
+// zb))) * (a.scale * b.scale). Otherwise their loads are multiplied in FP32.
+struct MatMul {};
+
+// Gather and its kin: y is the load of one element of inputs[0], the table, which has any shape and strides.
+struct Lookup {
+  // Where the position along one axis of the table comes from. One of the two is set.
+  struct Source {
+    int axis = kNone;  // The outputs' position along this axis.
+    // This INT32 or INT64 input, which has the outputs' shape and broadcasts by its strides. A negative index
+    // counts from the end. For one that is out of bounds, the kernel touches no memory of the table, stores
+    // anything, and reports it in Call::fault.
+    int indices = kNone;
+  };
+  std::vector<Source> sources;
+};
+
 // No main operation: the result is the load of inputs[0]. All inputs have the outputs' shape, and any
 // strides.
 struct Map {
@@ -136,11 +208,13 @@ struct Layer {
   std::vector<std::string> nodes;  // The user's.
   Precision precision = Precision::kFp32;
   std::string why;
-  std::variant<Map, Product, Pool, Resample, Alias, HostCall> main;
+  std::variant<Map, Product, Pool, Resample, Row, Attention, MatMul, Lookup, Alias, HostCall> main;
   std::vector<Step> steps;
   // Outputs are one or two stores of the same result: FP32, FP16, INT8, UINT8 or bool. A Product with no
   // steps may instead store its exact sums as INT32. A layer for which copies_bits() holds may have any type.
-  // An output may lie exactly on an input of the steps whose last_use is set, and overlaps nothing else.
+  // A Map, a Row or a Lookup may also store INT32 or INT64; the planner has proved that those values are
+  // whole and at most 2^24 in size. An output may lie exactly on an input of the steps whose last_use is set,
+  // and overlaps nothing else.
   std::vector<Operand> inputs, outputs;
   std::string tactic;
   bool keep_apart = false;  // The user asked that it merge with no other.
@@ -151,6 +225,12 @@ struct Layer {
   }
 };
 
+// Where a Lookup reports an index that is out of bounds. If there are several, any one of them is kept.
+struct Fault {
+  int64_t raised = 0;  // Set to 1.
+  int64_t index = 0;
+};
+
 // The steps of most INT8 products: an optional residual, then an optional clip.
 struct LinearSteps {
   int residual = kNone;  // An input that is a whole image.
@@ -159,8 +239,8 @@ struct LinearSteps {
 };
 std::optional<LinearSteps> linear_steps(const Layer& layer);
 
-// True if every store writes the very bits that were selected from inputs[0]: a Map without steps, a maximum
-// pool or a Resample with single taps, between operands of one type and scale.
+// True if every store writes the very bits that were selected from inputs[0]: a Map without steps, a Lookup
+// without steps, a maximum pool or a Resample with single taps, between operands of one type and scale.
 bool copies_bits(const Layer& layer);
 
 // What a Product multiplies: `packed` if it is set, else inputs[0].
@@ -183,7 +263,11 @@ Image image_of(const Layer& layer, const View& view);
 // The operand's sizes at these bindings, with null data.
 View view_of(const Operand& operand, const Bindings& bindings);
 
-// "conv", "depthwise", "deconv", "gemm", "pool", "resample", "map", "reformat", "view" or "host".
+// Which value of the steps that output stores.
+int value_stored_by(const Layer& layer, size_t output);
+
+// "conv", "depthwise", "deconv", "gemm", "matmul", "attention", "norm", "softmax", "reduce", "gather",
+// "pool", "resample", "map", "reformat", "view" or "host".
 std::string kind_of(const Layer& layer);
 int64_t multiply_adds(const Layer& layer, const Bindings& bindings);
 

@@ -1,5 +1,9 @@
 #include "plan/reference.h"
 
+#include <cstring>
+
+#include "plan/reference_rows.h"
+
 namespace octavo {
 namespace {
 
@@ -20,14 +24,16 @@ int64_t source(const Window2D& window, int axis, int64_t at, int64_t tap, int64_
 
 class Evaluator {
  public:
-  Evaluator(const Layer& layer, std::span<const View> inputs, std::span<const View> outputs)
-      : layer_(layer), inputs_(inputs), outputs_(outputs), values_(layer.steps.size() + 1) {}
+  Evaluator(const Layer& layer, std::span<const View> inputs, std::span<const View> outputs, Fault* fault)
+      : layer_(layer), inputs_(inputs), outputs_(outputs), fault_(fault), values_(layer.steps.size() + 1) {}
 
   void run() {
     const Extents& shape = outputs_[0].shape;
     if (element_count(shape) == 0) return;
     index_.assign(shape.size(), 0);
     if (const auto* product = layer_.as<Product>()) gather_operands(*product);
+    if (layer_.as<Row>() != nullptr) results_ = row_results(layer_, inputs_[0]);
+    if (layer_.as<Attention>() != nullptr) results_ = attention_results(layer_, inputs_);
     const bool copies = layer_.as<Map>() != nullptr && copies_bits(layer_);
     if (copies) {
       for (const View& output : outputs_) copy(inputs_[0], output);
@@ -147,6 +153,53 @@ class Evaluator {
     finish(interpolate(resample, 0, at).value_or(resample.fill));
   }
 
+  void compute(const MatMul& /*product*/) {
+    const size_t last = index_.size() - 1;
+    const bool codes = layer_.precision == Precision::kInt8;
+    Extents left = index_, right = index_;
+    const auto factor = [&](int input, const Extents& at) -> double {
+      const View& view = inputs_[input];
+      const int64_t offset = offset_of(at, view.strides);
+      if (!codes) return load_element(layer_.inputs[input], view.data, offset);
+      return load_code(view.dtype, view.data, offset) - layer_.inputs[input].zero_point;
+    };
+    double sum = 0;
+    for (int64_t k = 0; k < inputs_[0].shape[last]; ++k) {
+      left[last] = right[last - 1] = k;
+      sum += factor(0, left) * factor(1, right);
+    }
+    finish(static_cast<float>(sum) * (codes ? layer_.inputs[0].scale * layer_.inputs[1].scale : 1.0f));
+  }
+
+  void compute(const Lookup& lookup) {
+    const View& table = inputs_[0];
+    int64_t offset = 0;
+    for (size_t axis = 0; axis < lookup.sources.size(); ++axis) {
+      const Lookup::Source& source = lookup.sources[axis];
+      const int64_t size = table.shape[axis];
+      const int64_t at = source.axis != kNone ? index_[source.axis] : load_index(inputs_[source.indices]);
+      if (at < -size || at >= size) {
+        check(fault_ != nullptr, "an index is out of bounds, and there is nowhere to say so");
+        *fault_ = {1, at};
+        return;
+      }
+      offset += (at < 0 ? at + size : at) * table.strides[axis];
+    }
+    if (!copies_bits(layer_)) return finish(load_element(layer_.inputs[0], table.data, offset));
+    const auto size = static_cast<int64_t>(size_of(table.dtype));
+    for (const View& output : outputs_)
+      std::memcpy(static_cast<char*>(output.data) + offset_of(index_, output.strides) * size,
+                  static_cast<const char*>(table.data) + offset * size, size);
+  }
+
+  int64_t load_index(const View& indices) const {
+    const int64_t offset = offset_of(index_, indices.strides);
+    return indices.dtype == DType::kInt64 ? static_cast<const int64_t*>(indices.data)[offset]
+                                          : static_cast<const int32_t*>(indices.data)[offset];
+  }
+
+  void compute(const Row& /*row*/) { finish(results_[next_result_++]); }
+  void compute(const Attention& /*attention*/) { finish(results_[next_result_++]); }
   void compute(const Map& /*map*/) { finish(load(0)); }
   void compute(const Alias& /*alias*/) { internal_error("a view has no arithmetic"); }
   void compute(const HostCall& /*call*/) { internal_error("a host layer is the runtime's to run"); }
@@ -172,13 +225,15 @@ class Evaluator {
     for (size_t i = 0; i < layer_.steps.size(); ++i) values_[i + 1] = apply_step(layer_.steps[i]);
     for (size_t i = 0; i < outputs_.size(); ++i)
       store_element(layer_.outputs[i], outputs_[i].data, offset_of(index_, outputs_[i].strides),
-                    values_.back());
+                    values_[value_stored_by(layer_, i)]);
   }
 
   const Layer& layer_;
   std::span<const View> inputs_, outputs_;
+  Fault* fault_;
   Extents index_;
-  std::vector<float> values_, x_, w_;
+  std::vector<float> values_, x_, w_, results_;
+  size_t next_result_ = 0;
 };
 
 }  // namespace
@@ -199,14 +254,19 @@ void store_element(const Operand& operand, void* data, int64_t offset, float y) 
     static_cast<Half*>(data)[offset] = Half(y);
   } else if (operand.dtype == DType::kBool) {
     static_cast<bool*>(data)[offset] = y != 0;
+  } else if (operand.dtype == DType::kInt32) {
+    static_cast<int32_t*>(data)[offset] = static_cast<int32_t>(y);
+  } else if (operand.dtype == DType::kInt64) {
+    static_cast<int64_t*>(data)[offset] = static_cast<int64_t>(y);
   } else {
     check(operand.dtype == DType::kFloat32, "a layer stores a type that it cannot");
     static_cast<float*>(data)[offset] = y;
   }
 }
 
-void run_reference(const Layer& layer, std::span<const View> inputs, std::span<const View> outputs) {
-  Evaluator(layer, inputs, outputs).run();
+void run_reference(const Layer& layer, std::span<const View> inputs, std::span<const View> outputs,
+                   Fault* fault) {
+  Evaluator(layer, inputs, outputs, fault).run();
 }
 
 }  // namespace octavo

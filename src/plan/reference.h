@@ -11,6 +11,7 @@ namespace octavo {
 float load_element(const Operand& operand, const void* data, int64_t offset);
 void store_element(const Operand& operand, void* data, int64_t offset, float y);
 
-void run_reference(const Layer& layer, std::span<const View> inputs, std::span<const View> outputs);
+void run_reference(const Layer& layer, std::span<const View> inputs, std::span<const View> outputs,
+                   Fault* fault = nullptr);
 
 }  // namespace octavo

@@ -30,6 +30,11 @@ std::string timing_key(const Layer& layer, const Bindings& typical, const Backen
                         product->packed ? name_of(product->packed->dtype) : "");
   } else if (const auto* pool = layer.as<Pool>()) {
     text += fmt::format("{} {}", text_of(pool->window), pool->average ? "average" : "max");
+  } else if (const auto* row = layer.as<Row>()) {
+    text += fmt::format(" {}{}", static_cast<int>(row->kind),
+                        shape_text(Extents(row->axes.begin(), row->axes.end())));
+  } else if (const auto* attention = layer.as<Attention>()) {
+    text += fmt::format(" {}{}", static_cast<int>(attention->causal), attention->probabilities ? "q" : "");
   }
   for (const Step& step : layer.steps)
     text += fmt::format(" s{}.{}", static_cast<int>(step.kind), static_cast<int>(step.fn));

@@ -13,4 +13,8 @@ void simplify(Graph& graph, const Observer& observer = {});
 // Moves Q up and DQ down across the operators that they commute with, so that those work on the codes.
 void propagate_quantization(Graph& graph, const Observer& observer = {});
 
+// Replaces what spells out one of the operators of ops/fused.h. Only the planner calls it, before it
+// propagates.
+void fuse_for_kernels(Graph& graph, const Observer& observer = {});
+
 }  // namespace octavo

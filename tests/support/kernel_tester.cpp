@@ -80,9 +80,14 @@ void fill(Region& region, const Operand& operand, Fill fill, std::mt19937& rando
 float tolerance_of(const Layer& layer) {
   const bool inexact_step = std::ranges::any_of(
       layer.steps, [](const Step& step) { return step.kind == Step::Kind::kApply && step.fn > Fn::kWhere; });
+  // On tensor cores the probabilities are FP16. Where the model rounds them, one may fall the other way.
+  if (const auto* attention = layer.as<Attention>())
+    return (layer.precision == Precision::kFp16 ? 1.5e-3f : 5e-5f) +
+           (attention->probabilities ? 8 * attention->probabilities->scale : 0);
   const auto* pool = layer.as<Pool>();
   const bool sums = layer.as<Product>() != nullptr || (pool != nullptr && pool->average);
-  const bool float_sums = sums && !is_8bit(multiplied_input(layer).dtype);
+  const bool float_sums = (sums && !is_8bit(multiplied_input(layer).dtype)) || layer.as<Row>() != nullptr ||
+                          (layer.as<MatMul>() != nullptr && layer.precision != Precision::kInt8);
   const bool stores_fp32 = std::ranges::count(layer.outputs, DType::kFloat32, &Operand::dtype) > 0;
   if (inexact_step) return layer.precision == Precision::kFp32 && stores_fp32 ? 5e-5f : 2e-3f;
   return !float_sums ? 0 : layer.precision == Precision::kFp16 ? 2e-4f : 5e-5f;
@@ -150,6 +155,7 @@ Placed place(Backend& backend, Queue& queue, const Region& region, bool fenced) 
 struct Problem {
   std::vector<Region> inputs, outputs, expected;
   int shared_input = kNone;  // outputs[0] lies on this one.
+  Fault fault;
 };
 
 Problem make_problem(const Layer& layer, const Trial& trial, const Bindings& bindings, int shared_input) {
@@ -171,7 +177,7 @@ Problem make_problem(const Layer& layer, const Trial& trial, const Bindings& bin
   std::vector<View> inputs, outputs;
   for (Region& region : problem.inputs) inputs.push_back(region.at(region.bytes.data()));
   for (Region& region : problem.expected) outputs.push_back(region.at(region.bytes.data()));
-  run_reference(layer, inputs, outputs);
+  run_reference(layer, inputs, outputs, &problem.fault);
   return problem;
 }
 
@@ -193,9 +199,16 @@ std::string run_problem(Backend& backend, Queue& queue, const Layer& layer, cons
   const std::shared_ptr<void> workspace = backend.allocate(noise.size());
   queue.upload(workspace.get(), noise.data(), noise.size());
   call.workspace = workspace.get();
+  const std::shared_ptr<void> report = backend.allocate_shared(sizeof(Fault));
+  if (layer.as<Lookup>() != nullptr) call.fault = new (report.get()) Fault;
   const auto sequence = queue.record({&call, 1});
   sequence->launch();
   queue.wait();
+  if (call.fault != nullptr && (call.fault->raised != 0 || problem.fault.raised != 0)) {
+    const bool same = call.fault->raised == problem.fault.raised && call.fault->index == problem.fault.index;
+    return same ? ""
+                : fmt::format("it reported the index {}, not {}", call.fault->index, problem.fault.index);
+  }
   for (size_t i = 0; i < outputs.size(); ++i) {
     std::vector<uint8_t> actual = problem.outputs[i].bytes;
     queue.download(actual.data(), outputs[i].base, outputs[i].bytes);

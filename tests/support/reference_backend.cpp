@@ -23,6 +23,17 @@ void expect_image(const Layer& layer, const View& view) {
   EXPECT_EQ(view.strides, (Extents{image.height * row, 1, row, image.pitch})) << layer.name;
 }
 
+void expect_aligned_rows(const Layer& layer, const Call& call) {
+  std::vector<View> views = call.outputs;
+  views.insert(views.end(), call.inputs.begin(), call.inputs.begin() + 3);
+  for (const View& view : views) {
+    EXPECT_EQ(view.strides[3], 1) << layer.name;
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(view.data) % kAlignment, 0U) << layer.name;
+    for (int axis = 0; axis < 3; ++axis)
+      EXPECT_EQ(view.strides[axis] * static_cast<int64_t>(size_of(view.dtype)) % kAlignment, 0) << layer.name;
+  }
+}
+
 // Kernels may write there, so this one does.
 void spoil_padding(const Layer& layer, const View& view) {
   const Image image = image_of(layer, view);
@@ -37,7 +48,8 @@ struct ReferenceKernel : Kernel {
 
   void run(const Call& call) const {
     const auto* product = layer.as<Product>();
-    run_reference(layer, call.inputs, call.outputs);
+    run_reference(layer, call.inputs, call.outputs, call.fault);
+    if (layer.as<Attention>() != nullptr) return expect_aligned_rows(layer, call);
     if (product == nullptr && layer.as<Pool>() == nullptr) return;
     if (product == nullptr || !product->packed) expect_image(layer, call.inputs[0]);
     for (const Step& step : layer.steps)

@@ -85,6 +85,7 @@ class CudaBackend : public Backend {
   }
 
   std::shared_ptr<void> allocate(size_t bytes) override { return device().allocate(bytes); }
+  std::shared_ptr<void> allocate_shared(size_t bytes) override { return device().allocate_shared(bytes); }
   std::unique_ptr<Queue> make_queue() override { return make_cuda_queue(device()); }
 
  private:

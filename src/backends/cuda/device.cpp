@@ -55,6 +55,13 @@ std::shared_ptr<void> Device::allocate(size_t bytes) const {
   return own(*this, memory, driver().free);
 }
 
+std::shared_ptr<void> Device::allocate_shared(size_t bytes) const {
+  const ContextScope scope(*this);
+  void* memory = nullptr;
+  driver().allocate_host(&memory, std::max<size_t>(bytes, 1), kHostAllocMapped);
+  return own(*this, memory, driver().free_host);
+}
+
 std::shared_ptr<void> Device::upload(const void* host, size_t bytes) const {
   std::shared_ptr<void> memory = allocate(bytes);
   if (bytes == 0) return memory;

@@ -20,6 +20,8 @@ class Device {
 
   const Chip& chip() const { return chip_; }
   std::shared_ptr<void> allocate(size_t bytes) const;
+  // Pinned host memory, which kernels reach at the same address.
+  std::shared_ptr<void> allocate_shared(size_t bytes) const;
   // New device memory that holds these bytes by the time this returns.
   std::shared_ptr<void> upload(const void* host, size_t bytes) const;
   template <class T>

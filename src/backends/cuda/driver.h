@@ -53,7 +53,7 @@ enum class MapPromotion { kNone = 0, k64 = 1, k128 = 2, k256 = 3 };
 enum class MapFill { kZero = 0 };
 
 constexpr int kOutOfMemory = 2;
-constexpr unsigned kStreamNonBlocking = 1, kEventRecordExternal = 1;
+constexpr unsigned kStreamNonBlocking = 1, kEventRecordExternal = 1, kHostAllocMapped = 2;
 constexpr int kCaptureRelaxed = 2;
 
 // X(our name, the exported symbol, parameters...)
@@ -70,6 +70,8 @@ constexpr int kCaptureRelaxed = 2;
   X(pop_context, cuCtxPopCurrent_v2, ContextHandle*)                                                         \
   X(allocate, cuMemAlloc_v2, void**, size_t)                                                                 \
   X(free, cuMemFree_v2, void*)                                                                               \
+  X(allocate_host, cuMemHostAlloc, void**, size_t, unsigned)                                                 \
+  X(free_host, cuMemFreeHost, void*)                                                                         \
   X(upload, cuMemcpyHtoDAsync_v2, void*, const void*, size_t, StreamHandle)                                  \
   X(download, cuMemcpyDtoHAsync_v2, void*, const void*, size_t, StreamHandle)                                \
   X(load_module, cuModuleLoadData, ModuleHandle*, const void*)                                               \

@@ -19,6 +19,7 @@ class WithTactics : public Backend {
   std::unique_ptr<Kernel> prepare(const Layer& layer, const std::string& tactic) override {
     return gpu().prepare(layer, tactic);
   }
+  std::shared_ptr<void> allocate_shared(size_t bytes) override { return gpu().allocate_shared(bytes); }
   std::shared_ptr<void> allocate(size_t bytes) override { return gpu().allocate(bytes); }
   std::unique_ptr<Queue> make_queue() override { return gpu().make_queue(); }
 

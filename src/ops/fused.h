@@ -1,0 +1,17 @@
+// Operators that exist only while a graph is planned. No file holds them: the stored and the exported graph
+// spell them out in standard nodes, and fuse_for_kernels() (rewrite/rewrite.h) finds them there again.
+#pragma once
+
+#include <string_view>
+
+namespace octavo {
+
+// X / sqrt(mean(X^2) + epsilon) over the axes from `axis` on. Attributes: axis, epsilon. A gain is a Mul.
+constexpr std::string_view kRmsNorm = "octavo.RmsNorm";
+
+// As Attention in plan/layer.h. Inputs: Q, K and V of rank 4; an optional FP32 mask of rank 4, whose axes
+// have size 1 wherever it does not vary; and an optional constant scale and zero point that round the
+// probabilities. Attributes: scale; causal, as Attention::Causal counts; zero_empty_rows.
+constexpr std::string_view kAttention = "octavo.Attention";
+
+}  // namespace octavo
