@@ -4,6 +4,8 @@
 
 #include <string_view>
 
+#include "graph/operator.h"
+
 namespace octavo {
 
 // X / sqrt(mean(X^2) + epsilon) over the axes from `axis` on. Attributes: axis, epsilon. A gain is a Mul.
@@ -13,5 +15,8 @@ constexpr std::string_view kRmsNorm = "octavo.RmsNorm";
 // have size 1 wherever it does not vary; and an optional constant scale and zero point that round the
 // probabilities. Attributes: scale; causal, as Attention::Causal counts; zero_empty_rows.
 constexpr std::string_view kAttention = "octavo.Attention";
+
+// Null for any other name. They are not in the registry, so that no file can name them.
+const Operator* find_fused_operator(std::string_view name);
 
 }  // namespace octavo

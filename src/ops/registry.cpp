@@ -2,6 +2,7 @@
 
 #include "base/check.h"
 #include "ops/catalog.h"
+#include "ops/fused.h"
 
 namespace octavo {
 namespace {
@@ -52,6 +53,7 @@ std::vector<const Operator*> all_operators() {
 Node make_node(std::string_view op_name, std::string name, std::vector<ValueId> inputs,
                Attributes attributes) {
   const Operator* op = find_operator(op_name);
+  if (!op) op = find_fused_operator(op_name);
   if (!op || !op->infer) internal_error(std::string(op_name) + " cannot stand in a graph");
   return {
       .name = std::move(name), .op = op, .attributes = std::move(attributes), .inputs = std::move(inputs)};

@@ -35,6 +35,11 @@ void simplify(Graph& graph, const Observer& observer) {
   apply_rules(graph, kRules, observer);
 }
 
+void fuse_for_kernels(Graph& graph, const Observer& observer) {
+  constexpr Rule kRules[] = {kFold, kTwins};
+  apply_rules(graph, kRules, observer);
+}
+
 // Q goes first: a pool or Resize that ends up between DQ and Q then converts as it stores.
 void propagate_quantization(Graph& graph, const Observer& observer) {
   constexpr Rule kUp[] = {kFold,
