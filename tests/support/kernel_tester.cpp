@@ -80,10 +80,8 @@ void fill(Region& region, const Operand& operand, Fill fill, std::mt19937& rando
 float tolerance_of(const Layer& layer) {
   const bool inexact_step = std::ranges::any_of(
       layer.steps, [](const Step& step) { return step.kind == Step::Kind::kApply && step.fn > Fn::kWhere; });
-  // On tensor cores the probabilities are FP16. Where the model rounds them, one may fall the other way.
-  if (const auto* attention = layer.as<Attention>())
-    return (layer.precision == Precision::kFp16 ? 1.5e-3f : 5e-5f) +
-           (attention->probabilities ? 8 * attention->probabilities->scale : 0);
+  // On tensor cores the probabilities are FP16.
+  if (layer.as<Attention>() != nullptr) return layer.precision == Precision::kFp16 ? 1.5e-3f : 5e-5f;
   const auto* pool = layer.as<Pool>();
   const bool sums = layer.as<Product>() != nullptr || (pool != nullptr && pool->average);
   const bool float_sums = (sums && !is_8bit(multiplied_input(layer).dtype)) || layer.as<Row>() != nullptr ||
@@ -91,6 +89,13 @@ float tolerance_of(const Layer& layer) {
   const bool stores_fp32 = std::ranges::count(layer.outputs, DType::kFloat32, &Operand::dtype) > 0;
   if (inexact_step) return layer.precision == Precision::kFp32 && stores_fp32 ? 5e-5f : 2e-3f;
   return !float_sums ? 0 : layer.precision == Precision::kFp16 ? 2e-4f : 5e-5f;
+}
+
+// Where attention rounds its probabilities, one may fall the other way. Few results may then err by this
+// more.
+float rare_error_of(const Layer& layer) {
+  const auto* attention = layer.as<Attention>();
+  return attention != nullptr && attention->probabilities ? 8 * attention->probabilities->scale : 0;
 }
 
 // Empty if all is well.
@@ -103,7 +108,7 @@ std::string compare(const Layer& layer, const Operand& operand, const Region& ex
   const Operand raw{.dtype = operand.dtype};
   const uint8_t* want = expected.bytes.data() + expected.origin;
   uint8_t* got = actual.data() + expected.origin;
-  int64_t wrong = 0, off_by_one = 0;
+  int64_t wrong = 0, off_by_one = 0, rare = 0;
   std::string first;
   for_each_offset(expected.view, [&](int64_t offset, const Extents& index) {
     if (std::memcmp(want + offset * size, got + offset * size, size) != 0) {
@@ -111,7 +116,8 @@ std::string compare(const Layer& layer, const Operand& operand, const Region& ex
       const float rounding = operand.dtype == DType::kFloat16 && tolerance > 0 ? 1e-3f : 0;
       const float allowed =
           is_8bit(operand.dtype) ? (tolerance > 0 ? 1.0f : 0.0f) : (tolerance + rounding) * (1 + fabsf(a));
-      const bool close = fabsf(a - b) <= allowed || (a != a && b != b);
+      const bool close = fabsf(a - b) <= allowed + rare_error_of(layer) || (a != a && b != b);
+      rare += fabsf(a - b) > allowed ? 1 : 0;
       off_by_one += is_8bit(operand.dtype) ? 1 : 0;
       if ((!close || !(is_float(operand.dtype) || is_8bit(operand.dtype))) && wrong++ == 0)
         first = fmt::format("at {} expected {} and got {}", shape_text(index), a, b);
@@ -123,6 +129,7 @@ std::string compare(const Layer& layer, const Operand& operand, const Region& ex
   });
   const int64_t count = element_count(expected.view.shape);
   if (wrong > 0) return fmt::format("{} of {} elements are wrong; {}", wrong, count, first);
+  if (rare > count / 20) return fmt::format("{} of {} elements show other probabilities", rare, count);
   if (off_by_one > 8 + count / 10) return fmt::format("{} of {} codes are off by one", off_by_one, count);
   return actual == expected.bytes ? "" : "it wrote outside its output";
 }
