@@ -13,17 +13,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import accuracy, checks, costs, cpu, gpu
+from benchmarks.caching import note
 from benchmarks.catalogue import MODELS, Model
+from benchmarks.data_sets import DataSet, Pictures, Sentences
 from benchmarks.session import Session
-from benchmarks.workspace import Pictures, Subject, note
+from benchmarks.workspace import Subject
 from scripts.harness.program import ROOT, Octavo, ProgramError, default_program, has_gpu
 from scripts.harness.table import Row, markdown
 
 SECTIONS: dict[str, tuple[str, Callable[[Session, list[Subject]], Iterator[Row]]]] = {
     "gpu": ("GPU latency, inputs resident on the device", gpu.measure),
     "cpu": ("CPU latency at batch 1", cpu.measure),
-    "accuracy": ("Accuracy on the pictures that did not calibrate", accuracy.measure),
-    "calibration": ("Calibrating on every 8th picture, on the CPU", costs.calibration),
+    "accuracy": ("Accuracy on the samples that did not calibrate", accuracy.measure),
+    "calibration": ("Calibrating on real data, on the CPU", costs.calibration),
     "build": ("Building from the Q/DQ model, and loading", costs.building),
     "plan": ("INT8 plans", checks.plans),
     "bits": ("One engine's output bits, against the CPU on 1 thread", checks.same_bits),
@@ -70,7 +72,9 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--pictures", type=Path, metavar="FOLDER", help="for the trained classifiers; 207.jpg shows class 207"
     )
-    add("--random-weights", action="store_true", help="download nothing, and calibrate on made-up pictures")
+    add("--sentences", type=Path, metavar="FOLDER", help="for the trained text models: calib.tsv and dev.tsv")
+    add("--score-every", type=int, default=1, metavar="N", help="score only one sample in N")
+    add("--random-weights", action="store_true", help="download nothing, and calibrate on made-up samples")
     add("--no-peers", action="store_true", help="measure Octavo alone")
     add("--precisions", nargs="+", choices=["int8", "fp16", "fp32"], default=["int8", "fp16"])
     add("--threads", type=int, default=2, help="for every runtime on the CPU (default 2)")
@@ -81,19 +85,27 @@ def parse_arguments() -> argparse.Namespace:
     options = parser.parse_args()
     if not options.program.is_file():
         parser.error(f"{options.program} is missing: run scripts/build.sh")
-    if options.pictures and not options.pictures.is_dir():
-        parser.error(f"{options.pictures} is not a folder")
+    for folder in options.pictures, options.sentences:
+        if folder and not folder.is_dir():
+            parser.error(f"{folder} is not a folder")
     if "gpu" in (options.sections or []) and not has_gpu():
         parser.error("the gpu section needs an NVIDIA GPU")
     return options
 
 
+def data_for(model: Model, options: argparse.Namespace) -> DataSet | None:
+    source = getattr(options, model.reads)
+    if not source or not model.trained:
+        return None
+    work = options.work.resolve() / f"{model.reads}-{source.resolve().name}"
+    kind = Pictures if model.reads == "pictures" else Sentences
+    return kind(source.resolve(), work, model, options.score_every)
+
+
 def prepare(options: argparse.Namespace) -> list[Subject]:
     work = options.work.resolve()
-    source = options.pictures and options.pictures.resolve()
-    pictures = Pictures(source, work / f"pictures-{source.name}") if source else None
     models = [replace(model, trained=False) if options.random_weights else model for model in options.models]
-    subjects = [Subject(model, work, pictures if model.trained else None) for model in models + options.onnx]
+    subjects = [Subject(model, work, data_for(model, options)) for model in models + options.onnx]
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         list(pool.map(Subject.onnx, subjects))
     return subjects
@@ -134,9 +146,7 @@ def main() -> int:
                 session.failures.append(str(error))
                 note(str(error))
             table = (
-                markdown(rows)
-                if rows
-                else "Not measured: it needs a trained model and --pictures, or failed."
+                markdown(rows) if rows else "Not measured: it needs a trained model and its data, or failed."
             )
             print(f"\n## {title}\n\n{table}", flush=True)
     return 1 if session.failures else 0

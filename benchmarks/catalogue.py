@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
+
+TOKENS = 128  # The length at which text models are timed.
 
 
 @dataclass(frozen=True)
@@ -9,14 +12,22 @@ class Model:
     name: str
     side: int = 224
     gpu_batches: tuple[int, ...] = (1,)
-    hub_name: str = ""  # An ImageNet classifier of timm's.
+    hub_name: str = ""  # Of an ImageNet classifier of timm's, unless it is a transformer.
     trained: bool = False
+    transformer: bool = False
+    reads: Literal["pictures", "sentences"] = "pictures"
+    pixels: Literal["imagenet", "centred"] = "imagenet"  # How pictures are normalized.
+    scored: str = "logits"  # The output whose accuracy is measured.
     file: Path | None = None  # A user's model, which is taken as it is.
     data: Path | None = None  # Its samples.
 
     @property
     def label(self) -> str:
         return self.name if self.trained or self.file else f"{self.name}-random"
+
+
+def _text_model(name: str, hub_name: str, batches: tuple[int, ...], scored: str) -> Model:
+    return Model(name, 0, batches, hub_name, trained=True, transformer=True, reads="sentences", scored=scored)
 
 
 RESNET50 = Model("resnet50", 224, (128, 8, 1), "resnet50.a1_in1k", trained=True)
@@ -26,4 +37,11 @@ MODELS = [
     Model("mobilenetv2", 224, (128, 1), "mobilenetv2_100"),
     Model("unet", 256, (32, 1)),
     Model("detector", 640, (32, 1)),
+    _text_model("bert", "google-bert/bert-base-uncased", (128, 8, 1), "last_hidden_state"),
+    _text_model("distilbert", "distilbert/distilbert-base-uncased-finetuned-sst-2-english", (1,), "logits"),
+    _text_model("minilm", "sentence-transformers/all-MiniLM-L6-v2", (1,), "last_hidden_state"),
+    Model(
+        "vit", 224, (64, 1), "google/vit-base-patch16-224", trained=True, transformer=True, pixels="centred"
+    ),
+    Model("detr", 224, (1,), "facebook/detr-resnet-50", trained=True, transformer=True, scored="pred_boxes"),
 ]

@@ -30,7 +30,7 @@ def _seconds_and_megabytes(command: list[str], log: Path) -> tuple[float, float]
 
 def calibration(session: Session, subjects: list[Subject]) -> Iterator[Row]:
     for subject in subjects:
-        for calibrator in CALIBRATORS if subject.pictures else ():
+        for calibrator in CALIBRATORS if subject.data else ():
             flags = [*subject.calibration_flags(), "--calibrator", calibrator, *session.on("cpu")]
             command = session.octavo.command(
                 "build", subject.onnx(), "-o", session.scratch / "timed.engine", *flags

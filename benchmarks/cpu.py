@@ -9,9 +9,10 @@ from pathlib import Path
 
 import onnx
 
-from benchmarks.peer_models import by_nncf, by_onnxruntime
+from benchmarks.caching import note
+from benchmarks.peer_models import by_nncf, by_onnxruntime, dynamically_by_onnxruntime
 from benchmarks.session import BLOCK_SECONDS, Session
-from benchmarks.workspace import Subject, note
+from benchmarks.workspace import Subject
 from scripts.harness.oracle import Oracle
 from scripts.harness.program import Arrays
 from scripts.harness.table import Row
@@ -60,6 +61,9 @@ def _peer_timers(subject: Subject, threads: int) -> dict[tuple[str, str], Timer]
     qdq = partial(by_onnxruntime, subject)
     ort_forms: dict[str, Callable[[], Path]] = {"QDQ": qdq, "QOperator": partial(qdq, form="QOperator")}
     openvino_forms: dict[str, Callable[[], Path]] = {"QDQ": qdq, "NNCF": partial(by_nncf, subject)}
+    if subject.model.transformer:
+        ort_forms["dynamic"] = partial(dynamically_by_onnxruntime, subject, fused=False)
+        ort_forms["fused, dynamic"] = partial(dynamically_by_onnxruntime, subject, fused=True)
     if subject.is_quantized():
         ort_forms = openvino_forms = {"as given": subject.onnx}
     peers = [("ONNX Runtime", _onnxruntime, ort_forms)]

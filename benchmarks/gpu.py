@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from benchmarks.caching import note
 from benchmarks.catalogue import Model
 from benchmarks.session import Session
-from benchmarks.workspace import Subject, note
+from benchmarks.workspace import Subject
 from scripts.harness.program import ProgramError
 from scripts.harness.table import Row
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import onnx
 
-from benchmarks.workspace import Subject, cached
+from benchmarks.caching import cached
+from benchmarks.workspace import Subject
 from scripts.harness.ort_quantizer import quantize_static
-from scripts.harness.program import load_arrays
+from scripts.harness.program import one_by_one
 
 ORT_CALIBRATORS = "MinMax", "Entropy", "Percentile"
 PER_CHANNEL_OPSET = 13
@@ -32,14 +33,44 @@ def _prepared(subject: Subject) -> Path:
 
 
 def by_onnxruntime(subject: Subject, method: str = "MinMax", form: str = "QDQ") -> Path:
-    """UINT8 activations and INT8 weights per channel, as it recommends for x86."""
+    """UINT8 activations and INT8 weights per channel, as it recommends for x86.
+
+    In a transformer only the products with weights are quantized. Its default, every operator, rounds the
+    residual stream and the masks, and is far less accurate.
+    """
+    operators = ["Conv", "Gemm", "MatMul"] if subject.model.transformer else None
 
     def quantize(path: Path) -> None:
-        samples = load_arrays(subject.calibration_file())
+        samples = subject.calibration_samples()
         with contextlib.redirect_stdout(sys.stderr):
-            quantize_static(_prepared(subject), path, samples, method=method, form=form)
+            quantize_static(
+                _prepared(subject),
+                path,
+                samples,
+                method=method,
+                form=form,
+                operators=operators,
+                MatMulConstBOnly=True,
+            )
 
     return cached(subject.file(f"ort-{form}-{method}.onnx".lower()), quantize)
+
+
+def dynamically_by_onnxruntime(subject: Subject, fused: bool) -> Path:
+    """With ranges found at run time, and if `fused` after its optimizer for transformers."""
+
+    def quantize(path: Path) -> None:
+        from onnxruntime.quantization import quantize_dynamic
+        from onnxruntime.transformers.optimizer import optimize_model
+
+        model = onnx.load(_prepared(subject))
+        if fused:
+            kind = "bert" if subject.model.reads == "sentences" else "vit"
+            model = optimize_model(str(subject.onnx()), kind, opt_level=1).model
+        operators = ["MatMul", "Gemm", "Attention"]
+        quantize_dynamic(model, path, operators, extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT})
+
+    return cached(subject.file(f"ort-dynamic-{'fused' if fused else 'plain'}.onnx"), quantize)
 
 
 def by_nncf(subject: Subject) -> Path:
@@ -49,12 +80,12 @@ def by_nncf(subject: Subject) -> Path:
         import nncf
         import openvino
 
-        arrays = subject.batch(NNCF_SAMPLES)
-        samples = [{k: v[i : i + 1] for k, v in arrays.items()} for i in range(NNCF_SAMPLES)]
+        samples = one_by_one(subject.batch(NNCF_SAMPLES))
+        kind = nncf.ModelType.TRANSFORMER if subject.model.transformer else None
         model = openvino.Core().read_model(subject.onnx())
         model.reshape({name: array.shape for name, array in samples[0].items()})
         with contextlib.redirect_stdout(sys.stderr):
-            quantized = nncf.quantize(model, nncf.Dataset(samples), subset_size=NNCF_SAMPLES)
+            quantized = nncf.quantize(model, nncf.Dataset(samples), subset_size=NNCF_SAMPLES, model_type=kind)
         openvino.save_model(quantized, folder / "model.xml", compress_to_fp16=False)
 
     return cached(subject.file("nncf"), quantize) / "model.xml"

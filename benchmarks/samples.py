@@ -1,14 +1,17 @@
-"""Pictures as arrays: read from files, or made up."""
+"""Samples as arrays: pictures read from files, and made-up pictures and sentences."""
 
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from scripts.harness.program import Array
+from scripts.harness.program import Array, Arrays
 
-MEAN = np.array([0.485, 0.456, 0.406], np.float32).reshape(3, 1, 1)
-DEVIATION = np.array([0.229, 0.224, 0.225], np.float32).reshape(3, 1, 1)
+# The mean and the deviation of each colour.
+NORMALIZATIONS = {
+    "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    "centred": ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
+}
 
 
 def synthetic_pictures(shape: tuple[int, ...], seed: int) -> Array:
@@ -22,15 +25,25 @@ def synthetic_pictures(shape: tuple[int, ...], seed: int) -> Array:
     return total / 2
 
 
+def synthetic_sentences(count: int, tokens: int) -> Arrays:
+    """Random words. All but the first sentence end in some padding."""
+    rng = np.random.default_rng(1)
+    lengths = np.append(tokens, rng.integers(tokens // 2, tokens, count - 1))
+    mask = (np.arange(tokens) < lengths[:, None]).astype(np.int64)
+    ids = rng.integers(1000, 30000, mask.shape) * mask
+    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+
+
 def picture_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.suffix.lower() in (".jpg", ".jpeg", ".png"))
 
 
-def read_pictures(paths: list[Path], height: int, width: int) -> Array:
-    """NCHW, normalized as for ImageNet. A picture of another size is scaled and cropped to fit."""
+def read_pictures(paths: list[Path], height: int, width: int, normalization: str = "imagenet") -> Array:
+    """NCHW. A picture of another size is scaled and cropped to fit."""
+    mean, deviation = np.array(NORMALIZATIONS[normalization], np.float32).reshape(2, 3, 1, 1)
     pictures = np.empty((len(paths), 3, height, width), np.float32)
     for picture, path in zip(pictures, paths, strict=True):
         with Image.open(path) as image:
             pixels = ImageOps.fit(image.convert("RGB"), (width, height), Image.Resampling.BILINEAR)
-        picture[...] = (np.asarray(pixels, np.float32).transpose(2, 0, 1) / 255 - MEAN) / DEVIATION
+        picture[...] = (np.asarray(pixels, np.float32).transpose(2, 0, 1) / 255 - mean) / deviation
     return pictures

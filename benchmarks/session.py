@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from benchmarks.workspace import Subject, note
+from benchmarks.caching import note
+from benchmarks.workspace import Subject
 from scripts.harness.program import Octavo
 
 BLOCK_SECONDS = 0.6  # How long a runtime is timed in one turn.

@@ -12,9 +12,9 @@ from threading import Barrier, Lock
 
 import torch
 
-from benchmarks import networks
+from benchmarks import networks, transformer_networks
+from benchmarks.caching import note
 from benchmarks.catalogue import Model
-from benchmarks.workspace import note
 
 SAMPLES, REPLAYS = 9, 20
 
@@ -41,25 +41,35 @@ def _warm_up(call: Callable[[], object]) -> None:
     torch.cuda.synchronize()
 
 
+def _on_gpu(model: Model, batch: int) -> tuple[torch.nn.Module, list[torch.Tensor]]:
+    if model.transformer:
+        inputs = [
+            x.half() if x.is_floating_point() else x
+            for x in transformer_networks.example_inputs(model, batch)
+        ]
+        return transformer_networks.Plain(model).half().cuda(), [x.cuda() for x in inputs]
+    network = networks.fold_batch_norms(networks.create(model)).half().cuda()
+    x = torch.randn(batch, 3, model.side, model.side).half().cuda()
+    return network.to(memory_format=torch.channels_last), [x.to(memory_format=torch.channels_last)]
+
+
 def _time(model: Model, batch: int, gpu: Lock, phase: Barrier) -> float:
     try:
         torch.set_num_threads(1)
         torch.backends.cudnn.benchmark = True
-        network = networks.fold_batch_norms(networks.create(model))
         torch.set_grad_enabled(False)
-        network = network.half().cuda().to(memory_format=torch.channels_last)
-        x = torch.randn(batch, 3, model.side, model.side).half().cuda().to(memory_format=torch.channels_last)
+        network, inputs = _on_gpu(model, batch)
         with gpu:
-            _warm_up(lambda: network(x))
+            _warm_up(lambda: network(*inputs))
         phase.wait()
         compiled = torch.compile(network, dynamic=False)
-        _warm_up(lambda: compiled(x))
+        _warm_up(lambda: compiled(*inputs))
         phase.wait()
     except Exception:
         phase.abort()  # Or the other processes would wait for ever.
         raise
     with gpu:
-        return _replay_ms(lambda: compiled(x))
+        return _replay_ms(lambda: compiled(*inputs))
 
 
 def time_all(jobs: list[tuple[Model, int]]) -> dict[tuple[Model, int], float]:

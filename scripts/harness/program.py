@@ -83,6 +83,12 @@ class Octavo:
             return load_arrays(outputs)
 
 
+def one_by_one(arrays: Arrays) -> list[Arrays]:
+    """Each sample as a batch of its own."""
+    count = len(next(iter(arrays.values())))
+    return [{name: array[i : i + 1] for name, array in arrays.items()} for i in range(count)]
+
+
 def save_arrays(path: Path, arrays: Arrays) -> None:
     named: dict[str, Any] = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     np.savez(path, **named)
