@@ -25,6 +25,8 @@ foreach(folder base data graph ops onnx rewrite plan backends/cpu backends/cuda 
   add_subdirectory(src/${folder})
 endforeach()
 
+add_subdirectory(benchmarks)
+
 if(OCTAVO_TESTS)
   enable_testing()
   add_subdirectory(tests)

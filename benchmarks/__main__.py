@@ -27,6 +27,7 @@ SECTIONS: dict[str, tuple[str, Callable[[Session, list[Subject]], Iterator[Row]]
     "accuracy": ("Accuracy on the samples that did not calibrate", accuracy.measure),
     "calibration": ("Calibrating on real data, on the CPU", costs.calibration),
     "build": ("Building from the Q/DQ model, and loading", costs.building),
+    "binding": ("Binding a shape that the context has not seen", costs.binding),
     "plan": ("INT8 plans", checks.plans),
     "bits": ("One engine's output bits, against the CPU on 1 thread", checks.same_bits),
     "layers": ("Each layer against ONNX Runtime, on identical inputs", checks.agreement),

@@ -1,5 +1,6 @@
 """What calibrating, building and loading cost."""
 
+import json
 import re
 import subprocess
 import time
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.session import Session
 from benchmarks.workspace import Subject
-from scripts.harness.program import ProgramError, has_gpu
+from scripts.harness.program import Octavo, ProgramError, has_gpu
 from scripts.harness.table import Row
 
 CALIBRATORS = "auto", "minmax", "entropy", "percentile:99.99", "mse"
@@ -62,3 +63,20 @@ def building(session: Session, subjects: list[Subject]) -> Iterator[Row]:
                     f"{session.bench(engine, subject.batch_file(1), device)['load_ms'] / 1e3:.2f}"
                 )
             yield row | {"Engine, MB": f"{engine.stat().st_size / 1e6:.1f}"}
+
+
+def binding(session: Session, subjects: list[Subject]) -> Iterator[Row]:
+    """By the program of binding.cpp, which is built beside Octavo."""
+    program = Octavo(session.octavo.path.with_name("binding"))
+    for subject in subjects:
+        device = "cuda" if has_gpu() else "cpu"
+        batch = subject.model.gpu_batches[0] if has_gpu() else 1
+        times = json.loads(program(session.engine(subject, device, batch=batch), device).stdout)
+        yield {
+            "Model": subject.label,
+            "Device": device,
+            "New shapes": str(times["shapes"]),
+            "Median, ms": f"{times['median_ms']:.2f}",
+            "95th percentile, ms": f"{times['p95_ms']:.2f}",
+            "Slowest, ms": f"{times['most_ms']:.2f}",
+        }

@@ -28,7 +28,7 @@ def main() -> None:
     if not options.pictures.is_dir() or not (files := picture_files(options.pictures)):
         parser.error(f"{options.pictures} is not a folder of JPEG or PNG files")
 
-    model = Subject(RESNET50, options.work, pictures=None).onnx()
+    model = Subject(RESNET50, options.work, data=None).onnx()
     octavo, device = Octavo(default_program()), ["--device", options.device]
     imagenet = ["--preprocess", "imagenet"]
     classes, timings = {}, []

@@ -24,7 +24,8 @@ class Context {
 
   // The caller's own dense arrays in the device's memory, each aligned to 16 bytes.
   void bind(const Shapes& input_shapes, const Addresses& inputs, const Addresses& outputs);
-  // Enqueues one inference on what is bound. The outputs are ready after wait().
+  // Enqueues one inference on what is bound. The outputs are ready after wait(), which throws
+  // if an index such as a token id was out of bounds. The context stays usable.
   void launch();
   void wait();
 

@@ -132,7 +132,9 @@ Shapes Context::stage(const Shapes& shapes, DataSource* data) {
 
 std::vector<double> Context::time(int count) {
   if (count < 1) refuse(fmt::format("cannot time {} inferences", count), "ask for at least one");
-  return state_->bound_runner().time(count);
+  std::vector<double> times = state_->bound_runner().time(count);
+  state_->runner.wait();
+  return times;
 }
 
 std::vector<double> Context::profile() { return state_->bound_runner().profile(); }

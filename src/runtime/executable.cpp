@@ -4,12 +4,15 @@
 #include "base/text.h"
 
 namespace octavo {
+namespace {
 
 std::shared_ptr<void> upload(Backend& backend, Queue& queue, const Tensor& tensor) {
   std::shared_ptr<void> memory = backend.allocate(tensor.bytes() + kSlackBytes);
   if (tensor.size() > 0) queue.upload(memory.get(), tensor.data(), tensor.bytes());
   return memory;
 }
+
+}  // namespace
 
 std::shared_ptr<const Executable> make_executable(std::shared_ptr<Backend> backend,
                                                   std::shared_ptr<const Plan> plan) {

@@ -16,7 +16,4 @@ struct Executable {
 std::shared_ptr<const Executable> make_executable(std::shared_ptr<Backend> backend,
                                                   std::shared_ptr<const Plan> plan);
 
-// A copy on the device, followed by kSlackBytes.
-std::shared_ptr<void> upload(Backend& backend, Queue& queue, const Tensor& tensor);
-
 }  // namespace octavo

@@ -11,25 +11,11 @@ namespace {
 // Each holds a CUDA graph. A server with more shapes than this records the rarest again.
 constexpr size_t kMostSchedules = 32;
 
-// Device memory that only grows.
-struct Buffer {
-  std::shared_ptr<void> memory;
-  size_t bytes = 0;
-
-  void* at_least(size_t wanted, Backend& backend, Queue& queue) {
-    if (memory && wanted <= bytes) return memory.get();
-    queue.wait();
-    memory.reset();
-    memory = backend.allocate(wanted + kSlackBytes);
-    bytes = wanted;
-    return memory.get();
-  }
-};
-
 }  // namespace
 
 struct Runner::State {
   std::shared_ptr<const Executable> executable;
+  std::optional<Faults> faults;
   Buffer arena;
   std::vector<Buffer> input_buffers, output_buffers;
   Batch held_inputs;
@@ -41,6 +27,22 @@ struct Runner::State {
 
   Backend& backend() const { return *executable->backend; }
 
+  void finish() {
+    queue->wait();
+    if (!schedules.empty()) faults->raise(schedules.front().first);
+  }
+
+  // A new schedule takes over the recordings and the memory of the one that it displaces.
+  void add_schedule(const Bindings& bindings) {
+    Schedule::Spares spares;
+    if (schedules.size() == kMostSchedules) {
+      queue->wait();
+      spares = schedules.back().second.take_apart();
+      schedules.pop_back();
+    }
+    schedules.emplace_front(bindings, Schedule(*executable, *queue, *faults, bindings, std::move(spares)));
+  }
+
   Schedule& current() {
     if (!bound) refuse("the context has no inputs and outputs", "bind or stage them before launching");
     return schedules.front().second;
@@ -50,6 +52,7 @@ struct Runner::State {
 Runner::Runner(std::shared_ptr<const Executable> executable) : state_(std::make_unique<State>()) {
   state_->executable = std::move(executable);
   state_->queue = state_->backend().make_queue();
+  state_->faults.emplace(*state_->executable->plan, state_->backend());
   state_->input_buffers.resize(state_->executable->plan->inputs.size());
   state_->output_buffers.resize(state_->executable->plan->outputs.size());
 }
@@ -107,7 +110,7 @@ Batch Runner::fetch() {
   const Plan& plan = *s.executable->plan;
   if (s.results.size() != plan.outputs.size())
     refuse("the context has no outputs of its own", "stage the inputs before fetching");
-  s.queue->wait();
+  s.finish();
   Batch outputs;
   for (size_t i = 0; i < plan.outputs.size(); ++i) {
     const Tensor& result = outputs[plan.outputs[i].name] = s.results[i];
@@ -129,11 +132,7 @@ void Runner::bind(const Bindings& bindings, const std::vector<void*>& inputs,
   if (known != s.schedules.end()) {
     s.schedules.splice(s.schedules.begin(), s.schedules, known);
   } else {
-    if (s.schedules.size() == kMostSchedules) {
-      s.queue->wait();
-      s.schedules.pop_back();
-    }
-    s.schedules.emplace_front(bindings, Schedule(*s.executable, *s.queue, bindings));
+    s.add_schedule(bindings);
   }
   Schedule& schedule = s.schedules.front().second;
   s.addresses = {s.arena.at_least(schedule.arena_bytes(), s.backend(), *s.queue), inputs, outputs};
@@ -143,7 +142,7 @@ void Runner::bind(const Bindings& bindings, const std::vector<void*>& inputs,
 
 void Runner::launch() { state_->current().launch(); }
 
-void Runner::wait() { state_->queue->wait(); }
+void Runner::wait() { state_->finish(); }
 
 std::vector<double> Runner::time(int samples) {
   Schedule& schedule = state_->current();

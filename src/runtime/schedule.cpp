@@ -1,5 +1,7 @@
 #include "runtime/schedule.h"
 
+#include <algorithm>
+#include <bit>
 #include <chrono>
 #include <utility>
 
@@ -7,16 +9,19 @@
 
 namespace octavo {
 
-Schedule::Schedule(const Executable& executable, Queue& queue, const Bindings& bindings)
+Schedule::Schedule(const Executable& executable, Queue& queue, const Faults& faults, const Bindings& bindings,
+                   Spares spares)
     : executable_(executable),
       plan_(*executable.plan),
       queue_(queue),
+      faults_(faults),
       bindings_(bindings),
-      arena_(lay_out_arena(plan_, bindings)) {
+      arena_(lay_out_arena(plan_, bindings)),
+      table_memory_(std::move(spares.tables)) {
   for (size_t i = 0; i < plan_.layers.size(); ++i) {
     const Layer& layer = plan_.layers[i];
     if (layer.as<Alias>() != nullptr) continue;
-    Call call{executable.kernels[i].get()};
+    Call call{.kernel = executable.kernels[i].get(), .fault = faults.slot(i)};
     for (const Operand& operand : layer.outputs) call.outputs.push_back(view_of(operand, bindings));
     if (std::ranges::all_of(call.outputs, [](const View& view) { return element_count(view.shape) == 0; }))
       continue;
@@ -25,9 +30,9 @@ Schedule::Schedule(const Executable& executable, Queue& queue, const Bindings& b
       call.inputs.push_back(view_of(operand, bindings));
       const Storage& storage = plan_.storages[operand.storage];
       if (storage.kind != Storage::Kind::kBound) continue;
-      auto& [host, device] = tables_[operand.storage];
-      if (!host) host = storage.compute(bindings);
-      if (!on_host && !device) device = upload(*executable.backend, queue, host);
+      Table& table = tables_[operand.storage];
+      if (!table.host) table.host = storage.compute(bindings);
+      if (!on_host) table.offset = 0;
     }
     if (!on_host)
       workspace_bytes_ =
@@ -36,6 +41,33 @@ Schedule::Schedule(const Executable& executable, Queue& queue, const Bindings& b
     segments_.back().layers.push_back(i);
     segments_.back().calls.push_back(std::move(call));
   }
+  upload_tables();
+  auto spare = spares.sequences.begin();
+  for (Segment& segment : segments_)
+    if (!segment.on_host && spare != spares.sequences.end()) segment.sequence = std::move(*spare++);
+}
+
+Schedule::Spares Schedule::take_apart() {
+  Spares spares{std::move(table_memory_)};
+  for (Segment& segment : segments_)
+    if (segment.sequence) spares.sequences.push_back(std::move(segment.sequence));
+  return spares;
+}
+
+// In one piece, since each allocation and each copy to a GPU costs as much as recording many layers.
+void Schedule::upload_tables() {
+  constexpr int64_t kAlignment = 256;
+  size_t bytes = 0;
+  for (auto& [storage, table] : tables_)
+    if (table.offset)
+      table.offset = std::exchange(bytes, bytes + round_up(table.host.bytes() + 1, kAlignment));
+  if (bytes == 0) return;
+  std::vector<char> joined(bytes);
+  for (const auto& [storage, table] : tables_)
+    if (table.offset)
+      std::copy_n(static_cast<const char*>(table.host.data()), table.host.bytes(), &joined[*table.offset]);
+  queue_.upload(table_memory_.at_least(std::bit_ceil(bytes), *executable_.backend, queue_), joined.data(),
+                bytes);
 }
 
 void* Schedule::base_of(int id, bool for_host) const {
@@ -50,7 +82,8 @@ void* Schedule::base_of(int id, bool for_host) const {
     case Storage::Kind::kConstant:
       return for_host ? storage.constant.data() : executable_.constants[id].get();
     case Storage::Kind::kBound:
-      return for_host ? tables_.at(id).first.data() : tables_.at(id).second.get();
+      if (for_host) return tables_.at(id).host.data();
+      return static_cast<char*>(table_memory_.memory.get()) + tables_.at(id).offset.value_or(0);
   }
   return nullptr;
 }
@@ -101,8 +134,16 @@ void Schedule::run_on_host(const Segment& segment) {
 }
 
 void Schedule::launch() {
-  for (const Segment& segment : segments_)
-    segment.on_host ? run_on_host(segment) : segment.sequence->launch();
+  for (const Segment& segment : segments_) {
+    if (!segment.on_host) {
+      segment.sequence->launch();
+      continue;
+    }
+    // What follows from a bad index is noise, which the host layer might refuse in its stead.
+    queue_.wait();
+    faults_.raise(bindings_);
+    run_on_host(segment);
+  }
 }
 
 std::vector<double> Schedule::profile() {
@@ -119,6 +160,8 @@ std::vector<double> Schedule::profile() {
     const std::vector<double> measured = queue_.profile(segment.calls);
     for (size_t i = 0; i < measured.size(); ++i) times[segment.layers[i]] = measured[i];
   }
+  // A call that was repeated on its own result may have made bad indices out of good ones.
+  faults_.forget();
   return times;
 }
 

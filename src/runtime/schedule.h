@@ -3,7 +3,9 @@
 #pragma once
 
 #include "plan/memory.h"
+#include "runtime/buffer.h"
 #include "runtime/executable.h"
+#include "runtime/faults.h"
 
 namespace octavo {
 
@@ -14,10 +16,19 @@ struct Addresses {
   bool operator==(const Addresses&) const = default;
 };
 
-// The executable and the queue outlive it.
+// The executable, the queue and the faults outlive it.
 class Schedule {
  public:
-  Schedule(const Executable& executable, Queue& queue, const Bindings& bindings);
+  // What is slow to make and to free, and serves any sizes.
+  struct Spares {
+    Buffer tables;
+    std::vector<std::unique_ptr<Sequence>> sequences;
+  };
+
+  Schedule(const Executable& executable, Queue& queue, const Faults& faults, const Bindings& bindings,
+           Spares spares);
+  // Nothing of it may still be running, and it is of no use afterwards.
+  Spares take_apart();
 
   // The inner tensors, then the kernels' workspace.
   size_t arena_bytes() const { return arena_.bytes + workspace_bytes_; }
@@ -33,17 +44,24 @@ class Schedule {
     std::unique_ptr<Sequence> sequence;
   };
 
+  struct Table {
+    Tensor host;
+    std::optional<size_t> offset;  // In `table_memory_`, if a kernel reads it.
+  };
+
+  void upload_tables();
   void* base_of(int storage, bool for_host) const;
   void run_on_host(const Segment& segment);
 
   const Executable& executable_;
   const Plan& plan_;
   Queue& queue_;
+  const Faults& faults_;
   Bindings bindings_;
   ArenaLayout arena_;
   size_t workspace_bytes_ = 0;
-  std::map<int, std::pair<Tensor, std::shared_ptr<void>>>
-      tables_;  // By storage: on the host, and the device.
+  std::map<int, Table> tables_;  // By storage.
+  Buffer table_memory_;
   std::vector<Segment> segments_;
   std::optional<Addresses> addresses_;
 };

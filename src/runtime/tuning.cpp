@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "plan/siblings.h"
 #include "plan/tuner.h"
+#include "runtime/faults.h"
 #include "runtime/runner.h"
 
 namespace octavo {
@@ -85,11 +86,17 @@ void repeat_into(const Tensor& tensor, const Tensor& pattern) {
     std::memcpy(to + at, pattern.data(), std::min(pattern.bytes(), tensor.bytes() - at));
 }
 
-Tensor random_pattern(const Port& port) {
+// Integers are ones, which suit a mask, unless they index a table.
+Tensor random_pattern(const Port& port, std::optional<int64_t> index_bound) {
   // A prime, so that no two rows or channels come out alike.
   constexpr int64_t kLength = 262139;
-  if (!is_float(port.dtype) && !is_8bit(port.dtype)) return integer_tensor({1}, {1}, port.dtype);
   std::mt19937 random(1);  // NOLINT(cert-msc51-cpp): timings should repeat.
+  if (index_bound > 0) {
+    Extents indices(kLength);
+    for (int64_t& index : indices) index = static_cast<int64_t>(random() % index_bound.value_or(1));
+    return integer_tensor({kLength}, indices, port.dtype);
+  }
+  if (!is_float(port.dtype) && !is_8bit(port.dtype)) return integer_tensor({1}, {1}, port.dtype);
   std::normal_distribution<float> normal(port.dtype == DType::kUInt8 ? 128 : 0, is_8bit(port.dtype) ? 40 : 1);
   const Tensor values(DType::kFloat32, {kLength});
   for (float& value : values.values<float>()) value = normal(random);
@@ -107,7 +114,8 @@ Batch timing_inputs(const Plan& plan, const Bindings& bindings, const Batch& sam
     const bool fits = given.size() > 0 && given.dtype() == port.dtype && given.rank() == tensor.rank() &&
                       (tensor.rank() == 0 || std::equal(given.shape().begin() + 1, given.shape().end(),
                                                         tensor.shape().begin() + 1));
-    repeat_into(tensor, fits ? given : random_pattern(port));
+    const auto index = static_cast<int>(&port - plan.inputs.data());
+    repeat_into(tensor, fits ? given : random_pattern(port, index_bound(plan, index, bindings)));
   }
   return inputs;
 }
