@@ -79,8 +79,8 @@ class Matcher {
 
   std::optional<Pattern> match() const {
     const Stores stores = stores_of(layer_);
-    std::optional<Pattern> found = gated(stores.value);
-    for (const auto& [first, second] : both_ways(stores.value, Fn::kAdd)) {
+    std::optional<Pattern> found = gated(stores.values[0]);
+    for (const auto& [first, second] : both_ways(stores.values[0], Fn::kAdd)) {
       if (found || input_of(second) == kNone) continue;
       found = input_of(first) != kNone ? Pattern{.x = input_of(first)} : gated(first);
       if (found) found->addend = input_of(second);

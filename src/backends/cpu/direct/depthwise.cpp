@@ -52,7 +52,7 @@ std::optional<PanelOutput> fused_finish(const Layer& layer, bool codes) {
   for (const Operation& operation : program.operations) {
     result.hard_swish = operation.kind == Operation::Kind::kApply && operation.fn == Fn::kHardSwish &&
                         operation.arguments[0].kind == Source::Kind::kMain &&
-                        program.operations.size() == 1 && program.result.kind == Source::Kind::kSlot;
+                        program.operations.size() == 1 && program.results[0].kind == Source::Kind::kSlot;
     if (!result.hard_swish) return {};
   }
   if (output.dtype == DType::kFloat32) return result;

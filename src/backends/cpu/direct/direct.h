@@ -1,4 +1,4 @@
-// The CPU's kernels for all that is not a dense product: maps, pools, resampling and depthwise convolutions.
+// The CPU's kernels for all that is not a dense product with constant weights.
 #pragma once
 
 #include "backends/cpu/isa.h"
@@ -6,7 +6,7 @@
 
 namespace octavo::cpu {
 
-// True for a Map, a Pool, a Resample, and a depthwise Product that is not transposed. None of them packs its
+// True for all but a Product, and for a depthwise Product that is not transposed. None of them packs its
 // input or needs more alignment than an element's.
 bool is_direct(const Layer& layer);
 

@@ -55,6 +55,10 @@ void load_piece(const Loops& loops, const Decoding& decoding, Extent extent, con
 void store_run(const Loops& loops, const Encoding& encoding, const float* from, void* to, int64_t count) {
   if (encoding.dtype == DType::kBool) {
     for (int64_t i = 0; i < count; ++i) static_cast<bool*>(to)[i] = from[i] != 0;
+  } else if (encoding.dtype == DType::kInt32) {
+    for (int64_t i = 0; i < count; ++i) static_cast<int32_t*>(to)[i] = static_cast<int32_t>(from[i]);
+  } else if (encoding.dtype == DType::kInt64) {
+    for (int64_t i = 0; i < count; ++i) static_cast<int64_t*>(to)[i] = static_cast<int64_t>(from[i]);
   } else if (encoding.dtype != DType::kFloat16) {
     loops.store(encoding, from, to, count);
   } else if (loops.to_half != nullptr) {
@@ -77,7 +81,7 @@ void store_piece(const Loops& loops, const Encoding& encoding, Extent extent, co
     }
     return;
   }
-  alignas(64) float encoded[kPieceElements];
+  alignas(64) char encoded[kPieceElements * sizeof(int64_t)];
   store_run(loops, encoding, from, encoded, rows * columns);
   loops.copy(element_bytes(encoding.dtype), extent, dense_plane(encoded, columns), to);
 }
@@ -95,11 +99,33 @@ Plane ImageBlock::plane(const View& view) const {
           pitch != 0 ? pixels_ : nullptr};
 }
 
+Plane MatrixBlock::plane_at(const View& view, int64_t row, int64_t column) const {
+  const size_t rows = shape_.size() - 2;
+  int64_t offset = row * view.strides[rows] + column * view.strides[rows + 1];
+  int64_t rest = matrix_;
+  for (size_t axis = rows; axis-- > 0; rest /= shape_[axis])
+    if (view.shape[axis] > 1) offset += rest % shape_[axis] * view.strides[axis];
+  return {address_of(view, offset), view.strides[rows], view.strides[rows + 1]};
+}
+
 void load_plane(const Loops& loops, const Decoding& decoding, Extent extent, const Plane& from, float* to) {
   // Each piece is one run of `to`. It may spill into the next, which is written later.
   for_each_piece(extent, false, kPieceElements, [&](const Piece& piece) {
     float* start = to + piece.row * extent.columns + piece.column;
     load_piece(loops, decoding, piece.extent, piece.of(from, decoding.dtype), Combine::kNone, start, start);
+  });
+}
+
+void load_rows(const Loops& loops, const Decoding& decoding, Extent extent, const Plane& from, float* to,
+               int64_t pitch) {
+  if (extent.rows == 0 || extent.columns == 0) return;
+  const Plane all = dense_plane(to, pitch);
+  if (is_plain(decoding)) return loops.copy(sizeof(float), extent, from, all);
+  for_each_piece(extent, from.column_stride != 1, kPieceElements, [&](const Piece& piece) {
+    alignas(64) float floats[kPieceElements];
+    load_piece(loops, decoding, piece.extent, piece.of(from, decoding.dtype), Combine::kNone, floats, floats);
+    loops.copy(sizeof(float), piece.extent, dense_plane(floats, piece.extent.columns),
+               piece.of(all, DType::kFloat32));
   });
 }
 
@@ -110,7 +136,7 @@ Evaluator::Evaluator(const Layer& layer, Isa isa)
   check(capacity_ > 0, "a layer's steps keep too many values alive");
   for (const Operand& output : layer.outputs) {
     check(is_8bit(output.dtype) || output.dtype == DType::kFloat32 || output.dtype == DType::kFloat16 ||
-              output.dtype == DType::kBool,
+              output.dtype == DType::kBool || output.dtype == DType::kInt32 || output.dtype == DType::kInt64,
           "a layer stores a type that it cannot");
   }
 }
@@ -146,7 +172,7 @@ void Evaluator::run(const Call& call, const Block& block, const Decoding& decodi
       }
     }
     for (size_t i = 0; i < call.outputs.size(); ++i) {
-      store_piece(loops_, program_.encodings[i], piece.extent, find(program_.result).values,
+      store_piece(loops_, program_.encodings[i], piece.extent, find(program_.results[i]).values,
                   plane(call.outputs[i]));
     }
   });

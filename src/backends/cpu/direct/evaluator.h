@@ -38,6 +38,21 @@ class ImageBlock final : public Block {
   const int32_t* pixels_;
 };
 
+// Part of one of the matrices that the last two axes of `shape` hold. They count in row-major order.
+class MatrixBlock final : public Block {
+ public:
+  MatrixBlock(Extent extent, const Extents& shape, int64_t matrix, int64_t row, int64_t column)
+      : Block(extent), shape_(shape), matrix_(matrix), row_(row), column_(column) {}
+
+  Plane plane(const View& view) const override { return plane_at(view, row_, column_); }
+  // From another place in the same matrix.
+  Plane plane_at(const View& view, int64_t row, int64_t column) const;
+
+ private:
+  const Extents& shape_;
+  int64_t matrix_, row_, column_;
+};
+
 // size_of(), but inline: blocks can be small.
 inline int element_bytes(DType dtype) {
   return dtype == DType::kFloat32 ? 4 : is_8bit(dtype) ? 1 : static_cast<int>(size_of(dtype));
@@ -70,6 +85,18 @@ struct Piece {
   }
 };
 
+class PieceBlock final : public Block {
+ public:
+  PieceBlock(const Block& whole, const Piece& piece)
+      : Block(piece.extent, whole.transposes), whole_(whole), piece_(piece) {}
+
+  Plane plane(const View& view) const override { return piece_.of(whole_.plane(view), view.dtype); }
+
+ private:
+  const Block& whole_;
+  Piece piece_;
+};
+
 // Elements in a piece. A few slots of this size fit the first-level cache beside the tensors' own lines.
 constexpr int64_t kPieceElements = 2048;
 
@@ -92,6 +119,9 @@ void for_each_piece(Extent extent, bool transposes, int64_t capacity, Visit visi
 
 // Converts a plane to dense floats, padded to kMaxLanes.
 void load_plane(const Loops& loops, const Decoding& decoding, Extent extent, const Plane& from, float* to);
+// The same into rows that are `pitch` apart. It writes nothing else.
+void load_rows(const Loops& loops, const Decoding& decoding, Extent extent, const Plane& from, float* to,
+               int64_t pitch);
 
 class Evaluator {
  public:

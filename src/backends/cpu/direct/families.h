@@ -18,6 +18,14 @@ std::unique_ptr<CpuKernel> prepare_pool(const Layer& layer, Isa isa);
 
 std::unique_ptr<CpuKernel> prepare_resample(const Layer& layer, Isa isa);
 
+std::unique_ptr<CpuKernel> prepare_row(const Layer& layer, Isa isa);
+
+std::unique_ptr<CpuKernel> prepare_lookup(const Layer& layer, Isa isa);
+
+std::unique_ptr<CpuKernel> prepare_matmul(const Layer& layer, Isa isa);
+
+std::unique_ptr<CpuKernel> prepare_attention(const Layer& layer, Isa isa);
+
 Tactics depthwise_tactics(const Layer& layer, Isa isa);
 std::unique_ptr<CpuKernel> prepare_depthwise(const Layer& layer, const std::string& tactic, Isa isa);
 

@@ -33,14 +33,6 @@ bool takes_clip(const Operand& output) {
          (is_8bit(output.dtype) && output.inverse_scale > 0 && output.inverse_scale < INFINITY);
 }
 
-Encoding encoding_of(const Operand& output, float low, float high) {
-  if (!is_8bit(output.dtype)) return {output.dtype, 1, 0, low, high};
-  const auto lowest = static_cast<float>((output.dtype == DType::kInt8 ? -128 : 0) - output.zero_point);
-  const float inverse = takes_clip(output) ? output.inverse_scale : 1;
-  return {output.dtype, output.inverse_scale, output.zero_point, clip(low * inverse, lowest, lowest + 255),
-          clip(high * inverse, lowest, lowest + 255)};
-}
-
 // An operation on the steps' values, before they have slots.
 struct Draft {
   Operation operation;
@@ -54,14 +46,15 @@ class Translator {
 
   Program translate() {
     Stores stores = stores_of(layer_);
-    result_ = stores.value;
+    results_ = stores.values;
+    const int last = std::ranges::max(results_);
     program_.encodings = std::move(stores.encodings);
     readers_.assign(sources_.size(), 0);
-    ++readers_[result_];
-    for (int value = 1; value <= result_; ++value) {
+    for (const int result : results_) ++readers_[result];
+    for (int value = 1; value <= last; ++value) {
       for (int i = 0; i < argument_count(step(value)); ++i) ++readers_[step(value).arguments[i]];
     }
-    for (int value = 1; value <= result_; ++value) add(value);
+    for (int value = 1; value <= last; ++value) add(value);
     assign_slots();
     return std::move(program_);
   }
@@ -75,7 +68,7 @@ class Translator {
     if (next.kind == Step::Kind::kConstant) {
       sources_[value] = {Source::Kind::kConstant, static_cast<int>(program_.constants.size())};
       program_.constants.emplace_back().fill(next.alpha);
-      if (value == result_) spell_out(value);
+      if (std::ranges::count(results_, value) > 0) spell_out(value);
       return;
     }
     Draft draft{{.fn = next.fn, .alpha = next.alpha, .beta = next.beta, .input = next.input},
@@ -126,7 +119,7 @@ class Translator {
     for (size_t i = 0; i < drafts_.size(); ++i) {
       for (const int value : drafts_[i].reads) last_read[value] = i;
     }
-    last_read[result_] = drafts_.size();
+    for (const int result : results_) last_read[result] = drafts_.size();
     std::vector<int> holders = {0};
     for (size_t i = 0; i < drafts_.size(); ++i) {
       Draft& draft = drafts_[i];
@@ -140,11 +133,11 @@ class Translator {
       program_.operations.push_back(draft.operation);
     }
     program_.slots = static_cast<int>(holders.size());
-    program_.result = sources_[result_];
+    for (const int result : results_) program_.results.push_back(sources_[result]);
   }
 
   const Layer& layer_;
-  int result_ = 0;
+  std::vector<int> results_;
   std::vector<Source> sources_;  // By value.
   std::vector<int> readers_;
   std::vector<Draft> drafts_;
@@ -153,17 +146,27 @@ class Translator {
 
 }  // namespace
 
+Encoding encoding_of(const Operand& output, float low, float high) {
+  if (!is_8bit(output.dtype)) return {output.dtype, 1, 0, low, high};
+  const auto lowest = static_cast<float>((output.dtype == DType::kInt8 ? -128 : 0) - output.zero_point);
+  const float inverse = takes_clip(output) ? output.inverse_scale : 1;
+  return {output.dtype, output.inverse_scale, output.zero_point, clip(low * inverse, lowest, lowest + 255),
+          clip(high * inverse, lowest, lowest + 255)};
+}
+
 Stores stores_of(const Layer& layer) {
-  Stores stores{static_cast<int>(layer.steps.size())};
-  float low = -INFINITY, high = INFINITY;
-  if (!layer.steps.empty() && std::ranges::all_of(layer.outputs, takes_clip)) {
-    if (const Step& last = layer.steps.back(); applies(last, Fn::kClip) && last.alpha <= last.beta) {
-      low = last.alpha;
-      high = last.beta;
-      stores.value = last.arguments[0];
-    }
+  Stores stores;
+  const auto last = static_cast<int>(layer.steps.size());
+  const Step* clip = last > 0 && applies(layer.steps.back(), Fn::kClip) ? &layer.steps.back() : nullptr;
+  if (clip != nullptr && !(clip->alpha <= clip->beta && std::ranges::all_of(layer.outputs, takes_clip)))
+    clip = nullptr;
+  for (size_t i = 0; i < layer.outputs.size(); ++i) {
+    const int value = value_stored_by(layer, i);
+    const bool clips = clip != nullptr && value == last;
+    stores.values.push_back(clips ? clip->arguments[0] : value);
+    stores.encodings.push_back(clips ? encoding_of(layer.outputs[i], clip->alpha, clip->beta)
+                                     : encoding_of(layer.outputs[i]));
   }
-  for (const Operand& output : layer.outputs) stores.encodings.push_back(encoding_of(output, low, high));
   return stores;
 }
 

@@ -34,13 +34,14 @@ struct Program {
   std::vector<Operation> operations;
   std::vector<std::array<float, kMaxLanes>> constants;
   int slots = 1;
-  Source result;                    // Never a constant.
-  std::vector<Encoding> encodings;  // For each output.
+  // For each output.
+  std::vector<Source> results;  // Never a constant.
+  std::vector<Encoding> encodings;
 };
 
 // What the stores take, once a final clip has moved into them.
 struct Stores {
-  int value;
+  std::vector<int> values;
   std::vector<Encoding> encodings;
 };
 Stores stores_of(const Layer& layer);
@@ -48,5 +49,6 @@ Stores stores_of(const Layer& layer);
 Program translate_steps(const Layer& layer);
 
 Decoding decoding_of(const Operand& operand);
+Encoding encoding_of(const Operand& output, float low = -INFINITY, float high = INFINITY);
 
 }  // namespace octavo::cpu

@@ -15,6 +15,13 @@ struct MergedAxis {
   int64_t stride(const View& view) const { return innermost == kNone ? 0 : view.strides[innermost]; }
 };
 
+// These of the axes, from the innermost in `guide`, merged where all the views allow it. Never none.
+std::vector<MergedAxis> merged_axes(const View& guide, std::span<const int> axes,
+                                    std::span<const View> inputs, std::span<const View> outputs);
+int64_t positions_of(std::span<const MergedAxis> axes);
+// Positions count along the innermost axis first.
+int64_t offset_at(std::span<const MergedAxis> axes, int64_t position, const View& view);
+
 // Axes 0 and 1 are the columns and rows, and the rest number the sheets.
 class Sheets final : public Block {
  public:
@@ -24,8 +31,7 @@ class Sheets final : public Block {
   template <class Visit>
   void for_each_block(const Worker& worker, Visit visit) {
     const int64_t columns = axes_[0].extent, rows = axes_[1].extent;
-    int64_t sheets = 1;
-    for (size_t i = 2; i < axes_.size(); ++i) sheets *= axes_[i].extent;
+    const int64_t sheets = positions_of(std::span(axes_).subspan(2));
     const bool cut_rows = rows >= columns || (!transposes && sheets * rows >= 8 * worker.count);
     const int64_t length = cut_rows ? rows : columns, breadth = cut_rows ? columns : rows;
     // Less than half a piece is not worth another thread's cache misses.
