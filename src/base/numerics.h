@@ -67,6 +67,8 @@ enum class Fn {
   kSigmoid,
   kGelu,
   kGeluTanh,
+  kSin,
+  kCos,
 };
 
 // NaN passes through.
@@ -105,6 +107,8 @@ OCTAVO_INLINE float apply(Fn fn, float a, float b, float c, float alpha, float b
     case Fn::kSigmoid: return 1.0f / (1.0f + expf(-a));
     case Fn::kGelu: return 0.5f * a * (1.0f + erff(a * 0.70710678f));
     case Fn::kGeluTanh: return 0.5f * a * (1.0f + tanhf(0.79788456f * fmaf(0.044715f * a * a, a, a)));
+    case Fn::kSin: return sinf(a);
+    case Fn::kCos: return cosf(a);
   }
   // clang-format on
   return a;

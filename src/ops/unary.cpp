@@ -153,6 +153,7 @@ void define_unary(Catalog& catalog) {
           unary<plain<Fn::kTanh>>("Tanh", kRequantizes),
           unary<plain<Fn::kAbs>>("Abs", kFloat),
           unary<plain<Fn::kCeil>>("Ceil", kFloat),
+          unary<plain<Fn::kCos>>("Cos", kFloat),
           unary<plain<Fn::kErf>>("Erf", kFloat),
           unary<plain<Fn::kExp>>("Exp", kFloat),
           unary<plain<Fn::kFloor>>("Floor", kFloat),
@@ -160,6 +161,7 @@ void define_unary(Catalog& catalog) {
           unary<plain<Fn::kNeg>>("Neg", kFloat),
           unary<plain<Fn::kReciprocal>>("Reciprocal", kFloat),
           unary<plain<Fn::kRound>>("Round", kFloat),
+          unary<plain<Fn::kSin>>("Sin", kFloat),
           unary<plain<Fn::kSqrt>>("Sqrt", kFloat),
           unary<negation>("Not", kFloat),
       });

@@ -15,13 +15,13 @@ from tests.e2e.reference_runner import assert_same, describe, listed_operators, 
 # The modules of onnx.backend.test.case.node.
 MODULES = """
     abs add and_ argmax argmin averagepool batch_normalization cast castlike ceil celu clip concat constant
-    constantofshape conv convinteger convtranspose depthtospace dequantizelinear div dropout
+    constantofshape conv convinteger convtranspose cos depthtospace dequantizelinear div dropout
     dynamicquantizelinear elu equal erf exp expand flatten floor gather gelu gemm globalaveragepool
     globalmaxpool greater greater_or_equal hardsigmoid hardswish identity instance_normalization isnan
     layernormalization leakyrelu less less_or_equal log logsoftmax lrn matmul matmulinteger max maxpool mean
     min mish mul neg not_ or_ pad pow prelu qlinearconv qlinearmatmul quantizelinear rangeop reciprocal
     reduce_log_sum reduce_log_sum_exp reducel1 reducel2 reducemax reducemean reducemin reduceprod reducesum
-    reducesumsquare relu reshape resize round selu shape sigmoid size slice softmax softplus softsign
+    reducesumsquare relu reshape resize round selu shape sigmoid sin size slice softmax softplus softsign
     spacetodepth split sqrt squeeze sub sum swish tanh thresholdedrelu tile transpose unsqueeze upsample where
     xor
 """

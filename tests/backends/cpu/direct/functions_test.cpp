@@ -40,7 +40,7 @@ TEST_P(CpuFunctions, AreExactOrWithinAFewUnitsInTheLastPlace) {
   ASSERT_EQ(a.size() % cpu::kMaxLanes, 0);
   std::vector<float> results(a.size());
   const cpu::Loops& loops = cpu::loops_for(GetParam());
-  for (int index = 0; index <= static_cast<int>(Fn::kGeluTanh); ++index) {
+  for (int index = 0; index <= static_cast<int>(Fn::kCos); ++index) {
     const auto fn = static_cast<Fn>(index);
     const cpu::Argument given[] = {{a.data()}, {b.data()}, {a.data()}};
     loops.apply(fn, given, 0.2f, 0.6f, results.data(), std::ssize(a));

@@ -59,7 +59,7 @@ TEST(GpuMap, BroadcastsAndAppliesSteps) {
       cases.push_back({layer});
     }
   }
-  for (int fn = 0; fn <= static_cast<int>(Fn::kGeluTanh); ++fn) {
+  for (int fn = 0; fn <= static_cast<int>(Fn::kCos); ++fn) {
     Layer layer = map(planar(shape, kF32), {planar(shape, kF32), planar(shape, {DType::kInt8, 9})});
     const int b = add_load(layer, planar(shape, {DType::kInt8, 1})), c = add_constant(layer, -2.5f);
     add_apply(layer, static_cast<Fn>(fn), {0, b, c}, 0.3f, 0.7f);

@@ -92,6 +92,14 @@ HWY_INLINE Floats power(Floats base, Floats exponent) {
   return load_floats(bases);
 }
 
+// Only position embeddings take these, and the C library reduces any argument exactly.
+HWY_INLINE Floats wave(Floats x, bool sine) {
+  float values[kLanes];
+  store_floats(x, values);
+  for (float& value : values) value = sine ? __builtin_sinf(value) : __builtin_cosf(value);
+  return load_floats(values);
+}
+
 HWY_INLINE Floats truth(hn::Mask<decltype(kFloats)> mask) { return hn::IfThenElseZero(mask, splat(1)); }
 
 // Highway's scalar target loses the sign of a zero result.
@@ -132,6 +140,7 @@ HWY_INLINE Floats evaluate(Floats a, Floats b, Floats c, Floats alpha, Floats be
   if constexpr (kFn == Fn::kTanh) return hyperbolic_tangent(a);
   if constexpr (kFn == Fn::kSigmoid) return one / sigmoid_divisor(a);
   if constexpr (kFn == Fn::kGelu) return half * a * (one + error_function(a * splat(0.70710678f)));
+  if constexpr (kFn == Fn::kSin || kFn == Fn::kCos) return wave(a, kFn == Fn::kSin);
   // 1 + tanh(u) is twice the sigmoid of 2u.
   if constexpr (kFn == Fn::kGeluTanh)
     return a / sigmoid_divisor(splat(1.59576912f) * hn::MulAdd(splat(0.044715f) * a * a, a, a));
@@ -165,6 +174,7 @@ inline void apply_array(Fn fn, const Argument* arguments, float alpha, float bet
     OCTAVO_CASE(kHardSigmoid) OCTAVO_CASE(kHardSwish) OCTAVO_CASE(kEqual) OCTAVO_CASE(kLess)
     OCTAVO_CASE(kLessOrEqual) OCTAVO_CASE(kWhere) OCTAVO_CASE(kExp) OCTAVO_CASE(kLog) OCTAVO_CASE(kPow)
     OCTAVO_CASE(kErf) OCTAVO_CASE(kTanh) OCTAVO_CASE(kSigmoid) OCTAVO_CASE(kGelu) OCTAVO_CASE(kGeluTanh)
+    OCTAVO_CASE(kSin) OCTAVO_CASE(kCos)
   }
   // clang-format on
 #undef OCTAVO_CASE
