@@ -16,6 +16,9 @@ class CpuTransformer : public AtEveryLevel {
 };
 
 TEST_P(CpuTransformer, Attention) { expect_all_right(attention_cases(backend())); }
+TEST_P(CpuTransformer, Rows) { expect_all_right(row_cases(backend())); }
+TEST_P(CpuTransformer, MatMuls) { expect_all_right(matmul_cases(backend())); }
+TEST_P(CpuTransformer, Lookups) { expect_all_right(lookup_cases(backend())); }
 
 INSTANTIATE_TEST_SUITE_P(, CpuTransformer, every_level(), level_name);
 
