@@ -1,13 +1,28 @@
+# Parsing these is about half of the time to compile a typical file.
+set(octavo_common_headers
+    <algorithm> <array> <chrono> <cmath> <filesystem> <functional> <map> <memory> <numeric> <optional> <set>
+    <span> <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/core.h>)
+
+# octavo_precompile(TARGET GROUP [headers...]): the targets of a group have the same flags, and share the
+# headers that the first of them precompiles. A compiler cache does better without.
+function(octavo_precompile target group)
+  get_property(first GLOBAL PROPERTY octavo_first_of_${group})
+  if(CMAKE_CXX_COMPILER_LAUNCHER)
+    return()
+  elseif(first)
+    target_precompile_headers(${target} REUSE_FROM ${first})
+  else()
+    target_precompile_headers(${target} PRIVATE ${octavo_common_headers} ${ARGN})
+    set_property(GLOBAL PROPERTY octavo_first_of_${group} ${target})
+  endif()
+endfunction()
+
 # octavo_module(NAME [libraries...]): the sources under the current folder as the library octavo_NAME.
 function(octavo_module name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  if(sources)
-    add_library(octavo_${name} STATIC ${sources})
-    target_link_libraries(octavo_${name} PUBLIC ${ARGN})
-  else()
-    add_library(octavo_${name} INTERFACE)
-    target_link_libraries(octavo_${name} INTERFACE ${ARGN})
-  endif()
+  add_library(octavo_${name} STATIC ${sources})
+  target_link_libraries(octavo_${name} PUBLIC ${ARGN})
+  octavo_precompile(octavo_${name} modules)
 endfunction()
 
 # octavo_static_library(VARIABLE NAME PACKAGE): finds libNAME.a, so that the program runs without PACKAGE.
@@ -23,5 +38,6 @@ function(octavo_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name}_test ${sources})
   target_link_libraries(${name}_test PRIVATE octavo_test_main ${ARGN})
+  octavo_precompile(${name}_test tests <random> <gtest/gtest.h> <gmock/gmock.h>)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()

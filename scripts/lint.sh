@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 cd "$root"
 
-need_packages git clang-format clang-tidy shellcheck
+need_packages git clang-format clang-tidy-22 shellcheck
 need_python lint
 
 status=0
@@ -14,6 +14,10 @@ git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source
 ruff format --check || status=1
 ruff check || status=1
 mypy || status=1
+# Without GCC's precompiled headers, which clang cannot read, and which would hide a missing #include.
+mkdir -p build/lint
+sed -E 's/ -Winvalid-pch -include [^ ]+//' build/compile_commands.json >build/lint/compile_commands.json
+# Version 22 skips the system's headers, which halves the time.
 git ls-files -z '*.cpp' |
-  xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet --extra-arg=-fno-caret-diagnostics || status=1
+  xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build/lint --quiet --extra-arg=-fno-caret-diagnostics || status=1
 exit "$status"
