@@ -80,7 +80,7 @@ OCTAVO_INLINE float round_and_shift(float steps, int zero_point) {
   return ((steps == steps ? steps : 0.0f) + kRounder) - (kRounder - float(zero_point));
 }
 
-// What a store of y[0] to y[n - 1] writes. T is float, f16, s8, u8 or bool.
+// What a store of y[0] to y[n - 1] writes. T is float, f16, s8, u8, s32, s64 or bool.
 template <class T, int n>
 OCTAVO_INLINE Vector<T, n> to_stored(const float* y, const Quantizer& quantizer) {
   Vector<T, n> vector;
@@ -102,6 +102,14 @@ OCTAVO_INLINE Vector<T, n> to_stored(const float* y, const Quantizer& quantizer)
     vector = {};
 #pragma unroll
     for (int i = 0; i < n; ++i) vector.words[i / 4] |= u32(y[i] != 0) << 8 * (i % 4);
+  } else if constexpr (kSame<T, s32> || kSame<T, s64>) {
+    // The values are whole, and at most 2^24 in size.
+#pragma unroll
+    for (int i = 0; i < n; ++i) {
+      const int whole = __float2int_rz(y[i]);
+      vector.words[i * sizeof(T) / 4] = whole;
+      if constexpr (kSame<T, s64>) vector.words[2 * i + 1] = whole >> 31;
+    }
   } else {
     static_assert(kSame<T, float>);
 #pragma unroll

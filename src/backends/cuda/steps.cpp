@@ -39,12 +39,16 @@ class StepWriter {
     std::vector<std::string> loads, stores;
     for (const int input : code_.loads) loads.emplace_back(device_type(layer_.inputs[input].dtype));
     for (const Operand& output : layer_.outputs) stores.emplace_back(device_type(output.dtype));
+    const bool is_row = layer_.as<Row>() != nullptr;
+    for (size_t i = 0; is_row && i < layer_.outputs.size(); ++i)
+      body += fmt::format("    stored[{}] = v{};\n", i, value_stored_by(layer_, i));
     code_.text = fmt::format(
         "struct Steps {{\n  using Loads = Types<{}>;\n  using Stores = Types<{}>;\n"
         "  static OCTAVO_INLINE float apply(float result, const float* loaded, const StepConstants& "
-        "constants) {{\n"
+        "constants{}) {{\n"
         "{}    return v{};\n  }}\n{}}};\n",
-        join(loads, ", "), join(stores, ", "), body, layer_.steps.size(), quantizer_function(layer_));
+        join(loads, ", "), join(stores, ", "), is_row ? ", float* stored" : "", body, layer_.steps.size(),
+        quantizer_function(layer_));
     return code_;
   }
 

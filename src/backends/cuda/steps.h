@@ -5,8 +5,8 @@
 //     using Stores = Types<u8>;        // Of the outputs.
 //     // loaded[i] is element() of load i: a plain number, to which this applies the zero point and scale.
 //     static float apply(float result, const float* loaded, const StepConstants& constants);
-//     // quantizer_of() an output, in which a scale of 1 and a zero point of 0 are made known to the
-//     compiler. static Quantizer quantizer(int output, Quantizer given);
+//     // quantizer_of() an output, but the compiler knows a scale of 1 and a zero point of 0.
+//     static Quantizer quantizer(int output, Quantizer given);
 //   };
 //
 // The text needs convert.cuh and the namespace octavo::cuda. It holds nothing from the model but numbers.
@@ -23,7 +23,8 @@ struct StepCode {
   StepConstants constants{};
 };
 
-// For a Map, load 0 is inputs[0], and apply() ignores `result`.
+// For a Map, load 0 is inputs[0], and apply() ignores `result`. For a Row, apply() also takes
+// `float* stored`, where it puts the value of each output.
 // `apply` names the function to call for a step, which is declared as the one in base/numerics.h.
 StepCode generate_steps(const Layer& layer, std::string_view apply = "octavo::apply");
 

@@ -17,12 +17,17 @@ int64_t bytes_of(const Operand& operand, const Bindings& bindings) {
 
 }  // namespace
 
-Candidates StreamingFamily::candidates(const Layer& layer, const Bindings& typical, const Chip& chip) const {
+bool streams_much(const Layer& layer, const Bindings& typical, const Chip& chip) {
   constexpr int64_t kShortBytesPerMultiprocessor = 32 << 10;
+  // A Lookup reads as much of its table as it writes.
+  const Operand& read = layer.as<Lookup>() != nullptr ? layer.outputs[0] : layer.inputs[0];
+  const int64_t bytes = bytes_of(read, typical) + bytes_of(layer.outputs[0], typical);
+  return !chip.overlaps_kernels() || bytes > kShortBytesPerMultiprocessor * chip.multiprocessors;
+}
+
+Candidates StreamingFamily::candidates(const Layer& layer, const Bindings& typical, const Chip& chip) const {
   Candidates listed = list(layer, typical, chip);
-  if (listed.tactics.empty()) return listed;
-  const int64_t bytes = bytes_of(layer.inputs[0], typical) + bytes_of(layer.outputs[0], typical);
-  if (!chip.overlaps_kernels() || bytes > kShortBytesPerMultiprocessor * chip.multiprocessors)
+  if (!listed.tactics.empty() && streams_much(layer, typical, chip))
     for (std::string& tactic : listed.tactics) tactic += kLargeCache;
   return listed;
 }

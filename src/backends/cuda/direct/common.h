@@ -7,7 +7,10 @@
 namespace octavo::cuda {
 
 // A kernel that streams much memory needs a large L1 to keep enough loads in flight. A short one gains more
-// by leaving the multiprocessors set up as its neighbours want them. This adds that choice to each tactic.
+// by leaving the multiprocessors set up as its neighbours want them.
+bool streams_much(const Layer& layer, const Bindings& typical, const Chip& chip);
+
+// Adds that choice to each tactic.
 class StreamingFamily : public Family {
  public:
   Candidates candidates(const Layer& layer, const Bindings& typical, const Chip& chip) const final;

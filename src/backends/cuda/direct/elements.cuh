@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/convert.cuh"
+#include "backends/cuda/direct/walk_params.h"
 
 namespace octavo::cuda {
 
@@ -54,6 +55,12 @@ OCTAVO_INLINE Vector<T, 1> extract(const Vector<T, n>& vector, int i) {
   for (int w = 0; w < one.kWords; ++w)
     one.words[w] = vector.words[i * sizeof(T) / 4 + w] >> 8 * (i * sizeof(T) % 4);
   return one;
+}
+
+// What element i stands for: a code is dequantized.
+template <class T, int n>
+OCTAVO_INLINE float real_value(const Vector<T, n>& vector, int i, const Dequantizer& codes) {
+  return kIs8Bit<T> ? element(vector, i, codes.zero_point) * codes.scale : element(vector, i);
 }
 
 template <class T, int n>

@@ -38,8 +38,7 @@ class MapKernel : public CudaKernel {
 
   void enqueue(const Call& call, Stream& stream) const override {
     MapParams params{.constants = steps_.constants};
-    for (size_t i = 0; i < steps_.loads.size(); ++i)
-      params.loads[i] = bind_operand(walk_, call.inputs[steps_.loads[i]]);
+    bind_loads(walk_, steps_.loads, call, params.loads);
     launch_walk(layer_, walk_, function_, call, params, stream);
   }
 
@@ -55,9 +54,7 @@ class MapFamily : public StreamingFamily {
 
   Candidates list(const Layer& layer, const Bindings& /*typical*/, const Chip& /*chip*/) const override {
     Candidates listed = names_of(walks_for(layer));
-    if (listed.tactics.empty() && layer.as<Map>() != nullptr)
-      listed.why_none = fmt::format("it has more than {} inputs, or more than {} axes that do not merge",
-                                    MapParams::kMostLoads, Loops::kMost - 1);
+    if (listed.tactics.empty() && layer.as<Map>() != nullptr) listed.why_none = why_too_wide();
     return listed;
   }
 

@@ -12,7 +12,7 @@ std::vector<Walk> walks_for(const Layer& layer) {
 }
 
 int loop_of(const Walk& walk, int axis) {
-  return static_cast<int>(std::ranges::find(walk.loops, Walk::Axes{axis}) - walk.loops.begin());
+  return static_cast<int>(std::ranges::find(walk.loops, Axes{axis}) - walk.loops.begin());
 }
 
 // Fills 8 bytes with `value`, as `output` stores it.
@@ -38,8 +38,7 @@ class ResampleKernel : public CudaKernel {
   void enqueue(const Call& call, Stream& stream) const override {
     const Resample& resample = *layer_.as<Resample>();
     ResampleParams params{.input = bind_operand(walk_, call.inputs[0]),
-                          .scale = layer_.inputs[0].scale,
-                          .zero_point = static_cast<float>(layer_.inputs[0].zero_point),
+                          .codes = dequantizer_of(layer_.inputs[0]),
                           .fill = resample.fill};
     repeat_stored(layer_.outputs[0], resample.fill, params.fill_words);
     for (size_t level = 0; level < resample.axes.size(); ++level) {

@@ -31,9 +31,7 @@ struct Resampler {
     return fills ? Vector<T, n>{} : place.template load<kAccess>(p.input, from);
   }
 
-  OCTAVO_INLINE float value(const Vector<T, n>& run, int i) const {
-    return kIs8Bit<T> ? element(run, i, p.zero_point) * p.scale : element(run, i);
-  }
+  OCTAVO_INLINE float value(const Vector<T, n>& run, int i) const { return real_value(run, i, p.codes); }
 
   // Any number of taps, one after the other.
   template <int level>

@@ -3,30 +3,22 @@
 #include <bit>
 #include <tuple>
 
+#include "backends/cuda/steps.h"
 #include "base/text.h"
 
 namespace octavo::cuda {
 namespace {
-
-using Axes = Walk::Axes;
-
-Access access_of(const Operand& operand, const Axes& axes) {
-  if (axes.empty() || operand.strides[axes[0]] == 1) return kContiguous;
-  return operand.strides[axes[0]] == 0 ? kBroadcast : kStrided;
-}
 
 class Planner {
  public:
   Planner(const Layer& layer, const std::vector<int>& loads) : layer_(layer), shape_(layer.outputs[0].shape) {
     for (const Operand& output : layer.outputs) operands_.push_back(&output);
     for (const int input : loads) operands_.push_back(&layer.inputs[input]);
-    // Sizes only steer the choice here, so any large one serves for a free dimension.
-    std::set<std::string> symbols;
-    for (const Operand* operand : operands_)
-      for (const Shape* dims : {&operand->shape, &operand->strides})
-        for (const Dim& dim : *dims) dim.collect_symbols(symbols);
-    for (const std::string& symbol : symbols) sizes_[symbol] = 128;
-    merge_axes();
+    sizes_ = guess_sizes(operands_);
+    Axes resampled;
+    if (const auto* resample = layer.as<Resample>())
+      for (const Resample::Axis& axis : resample->axes) resampled.push_back(axis.axis);
+    merged_ = merge_axes(first_axes(shape_.size()), operands_, resampled);
   }
 
   std::vector<Walk> walks() const {
@@ -69,23 +61,6 @@ class Planner {
     for (const int axis : axes)
       product = std::min<int64_t>(product * shape_[axis].evaluate(sizes_), INT32_MAX);
     return product;
-  }
-
-  void merge_axes() {
-    Axes order;
-    for (int axis = static_cast<int>(shape_.size()) - 1; axis >= 0; --axis)
-      if (shape_[axis] != 1 || has_table(axis)) order.push_back(axis);
-    std::ranges::stable_sort(
-        order, {}, [&](int axis) { return std::abs(operands_[0]->strides[axis].evaluate(sizes_)); });
-    for (const int axis : order) {
-      const int inner = merged_.empty() ? kNone : merged_.back().back();
-      const bool continues = inner != kNone && !has_table(axis) && !has_table(inner) &&
-                             std::ranges::all_of(operands_, [&](const Operand* operand) {
-                               return operand->strides[axis] == operand->strides[inner] * shape_[inner];
-                             });
-      if (!continues) merged_.emplace_back();
-      merged_.back().push_back(axis);
-    }
   }
 
   int contiguous_loop(const Operand& operand) const {
@@ -152,12 +127,6 @@ class Planner {
   std::vector<Axes> merged_;  // In the first output's order.
 };
 
-int64_t extent_of(const Axes& axes, const Extents& shape) {
-  int64_t product = 1;
-  for (const int axis : axes) product *= shape[axis];
-  return product;
-}
-
 }  // namespace
 
 std::string Walk::name() const {
@@ -176,6 +145,11 @@ std::string walk_config(const Layer& layer, const std::vector<int>& loads, const
   return constant("kRun", walk.run) + constant("kLoops", std::ssize(walk.loops)) +
          constant("kInterleaved", walk.interleaved_runs > 0) + constant("kCopiesBits", copies_bits(layer)) +
          constants("kLoads", load_accesses) + constants("kStores", store_accesses);
+}
+
+std::string why_too_wide() {
+  return fmt::format("it has more than {} inputs, or more than {} axes that do not merge",
+                     MapParams::kMostLoads, Loops::kMost - 1);
 }
 
 Loops bind_loops(const Layer& layer, const Walk& walk, const Extents& shape, Stream& stream) {
@@ -202,6 +176,18 @@ Walked bind_operand(const Walk& walk, const View& view) {
     if (loop > 0 && operand.strides[loop] * size % alignment != 0) operand.aligned = false;
   }
   return operand;
+}
+
+void bind_stores(const Layer& layer, const Walk& walk, const Call& call, Walked* stores,
+                 Quantizer* quantizers) {
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    stores[i] = bind_operand(walk, call.outputs[i]);
+    quantizers[i] = quantizer_of(layer.outputs[i]);
+  }
+}
+
+void bind_loads(const Walk& walk, const std::vector<int>& inputs, const Call& call, Walked* loads) {
+  for (size_t i = 0; i < inputs.size(); ++i) loads[i] = bind_operand(walk, call.inputs[inputs[i]]);
 }
 
 }  // namespace octavo::cuda

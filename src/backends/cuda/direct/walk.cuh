@@ -7,12 +7,20 @@
 
 namespace octavo::cuda {
 
+// What the steps read, for each element of a run. The spare entry keeps the array from being empty.
+template <class Steps, int n>
+struct Loaded {
+  float at[n][Steps::Loads::kCount + 1];
+};
+
 template <class Config>
 struct Place {
   static constexpr int n = Config::kRun;
   u32 index[Config::kLoops];
   s64 first;  // Along the runs' axis.
   int count;  // The elements of the run that exist: none in a thread with no work.
+
+  Place() = default;
 
   OCTAVO_INLINE explicit Place(const Loops& loops) {
     u32 number = thread_number<Config::kThreads>(loops.reverse);
@@ -62,6 +70,32 @@ struct Place {
 #pragma unroll
     for (int i = 0; i < n; ++i)
       if (i < count) store_vector(at + i * stride, extract(run, i));
+  }
+
+  template <int k, class Steps>
+  OCTAVO_INLINE auto load_input(const MapParams& p) const {
+    using T = typename Steps::Loads::template At<k>;
+    constexpr int kAccess = Config::kLoads[k];
+    return load<kAccess>(p.loads[k], address<T, kAccess>(p.loads[k]));
+  }
+
+  template <class Steps>
+  OCTAVO_INLINE Loaded<Steps, n> load_inputs(const MapParams& p) const {
+    Loaded<Steps, n> loaded;
+    unroll<Steps::Loads::kCount>([&]<int k>(Index<k>) {
+      const auto run = load_input<k, Steps>(p);
+#pragma unroll
+      for (int i = 0; i < n; ++i) loaded.at[i][k] = element(run, Config::kLoads[k] == kBroadcast ? 0 : i);
+    });
+    return loaded;
+  }
+
+  // Applies the steps to the main operation's results, and stores them.
+  template <class Steps>
+  OCTAVO_INLINE void finish(const MapParams& p, float (&y)[n], const Loaded<Steps, n>& loaded) const {
+#pragma unroll
+    for (int i = 0; i < n; ++i) y[i] = Steps::apply(y[i], loaded.at[i], p.constants);
+    store_values<Steps>(p, y);
   }
 
   template <class Steps, class Params, class T>

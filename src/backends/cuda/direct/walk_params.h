@@ -1,4 +1,4 @@
-// Arguments of the kernels that walk tensors of any strides: maps and resampling.
+// Arguments of the kernels that walk tensors of any strides.
 #pragma once
 
 #include "backends/cuda/params.h"
@@ -24,12 +24,52 @@ struct Walked {
   bool aligned;                     // Every run starts at a multiple of its size, or of 16 bytes.
 };
 
+struct Dequantizer {
+  float scale, zero_point;
+};
+
 struct MapParams {
   static constexpr int kMostLoads = 24;
   Loops loops;
   Quantizer quantizers[2];
   StepConstants constants;
   Walked stores[2], loads[kMostLoads];
+};
+
+struct LookupParams : MapParams {
+  static constexpr int kMostIndexed = 8;
+  struct Indexed {
+    Walked indices;
+    long long size, stride;  // Of the table's axis.
+  };
+  Walked table;  // Its strides are those of the axes that follow the outputs'.
+  Dequantizer codes;
+  long long* fault;  // The two members of a Fault.
+  Indexed indexed[kMostIndexed];
+};
+
+// Loop 0 is the columns, loop 1 the rows, and the rest the batch. `loops` splits the number of a block.
+struct MatMulParams : MapParams {
+  struct Factor {
+    Walked walked;  // Loops 0 and 1 are the depth and the outer axis, that of the runs first.
+    Dequantizer codes;
+    int outer;  // The rows of the left factor, or the columns of the right.
+  };
+  Factor left, right;
+  int depth;
+};
+
+// A position in a row is split among the first loops, and a row's number among the rest.
+struct RowParams {
+  unsigned rows, length;
+  bool reverse;
+  float epsilon, inverse_length;
+  Dequantizer codes;
+  Quantizer quantizers[3];
+  Walked input, stores[3];
+  StepConstants constants;
+  Divisor extents[Loops::kMost];
+  Walked loads[MapParams::kMostLoads];
 };
 
 struct ResampleParams {
@@ -42,7 +82,8 @@ struct ResampleParams {
   Walked stores[2], input;  // The input's stride is 0 in the loops that have a table.
   Quantizer quantizers[2];
   Table tables[Loops::kMost];
-  float scale, zero_point, fill;
+  Dequantizer codes;
+  float fill;
   unsigned fill_words[2];  // `fill` as it is stored, repeated over 8 bytes.
 };
 

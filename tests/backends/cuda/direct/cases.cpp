@@ -53,7 +53,7 @@ void expect_all_match(const std::vector<Case>& cases, size_t compiled) {
   ASSERT_FALSE(binaries.empty());
   if (!runs) GTEST_SKIP() << "compiled " << binaries.size() << " kernels and ran none: " << why_no_gpu(0);
   for (size_t i = 0; i < cases.size(); ++i) {
-    SCOPED_TRACE("case " + std::to_string(i));
+    SCOPED_TRACE("case " + std::to_string(i) + " " + cases[i].layer.name);
     WithTactics backend(tactics_of(cases[i]));
     expect_matches_reference(backend, cases[i].layer, cases[i].trial);
   }

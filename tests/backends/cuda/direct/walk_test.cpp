@@ -73,6 +73,18 @@ TEST(GpuMap, BroadcastsAndAppliesSteps) {
   expect_all_match(cases, 3);
 }
 
+TEST(GpuMap, StoresWholeNumbersAsIntegers) {
+  const Shape shape{Dim::symbol("batch"), 37};
+  std::vector<Case> cases;
+  for (const DType from : {DType::kInt64, DType::kInt32, DType::kBool}) {
+    Layer layer =
+        map(planar(shape, {from}), {planar(shape, {DType::kInt64}), planar(shape, {DType::kInt32})});
+    add_apply(layer, Fn::kSub, {0, add_load(layer, planar(shape, {DType::kInt64}))});
+    cases.push_back({layer});
+  }
+  expect_all_match(cases, 1);
+}
+
 TEST(GpuMap, QuantizesTiesAndExtremesAsTheReferenceDoes) {
   const std::vector<float> values = {0.5f,   1.5f,    2.5f,   -0.5f,  -1.5f,      126.5f,
                                      127.5f, -128.5f, 255.5f, NAN,    INFINITY,   -INFINITY,
