@@ -1,5 +1,6 @@
 #include "backends/cuda/families.h"
 
+#include "backends/cuda/attention/family.h"
 #include "backends/cuda/direct/direct.h"
 #include "backends/cuda/hopper/family.h"
 
@@ -7,8 +8,8 @@ namespace octavo::cuda {
 
 std::span<const Family* const> families() {
   static const std::vector<const Family*> all = {
-      &hopper_family(), &depthwise_family(), &pool_family(),   &map_family(),     &resample_family(),
-      &row_family(),    &lookup_family(),    &matmul_family(), &product_family(),
+      &hopper_family(),   &attention_family(), &depthwise_family(), &pool_family(),   &map_family(),
+      &resample_family(), &row_family(),       &lookup_family(),    &matmul_family(), &product_family(),
   };
   return all;
 }

@@ -1,0 +1,146 @@
+#include "backends/cuda/attention/family.h"
+
+#include "backends/cuda/attention/kernels/params.h"
+#include "backends/cuda/attention/source.h"
+#include "backends/cuda/direct/common.h"
+#include "backends/cuda/steps.h"
+
+namespace octavo::cuda {
+namespace attention {
+namespace {
+
+// An axis of one position gets the stride 0, whatever the view says.
+Rows rows_of(const View& view) {
+  const auto stride = [&](int axis) -> int64_t {
+    return view.shape[axis] > 1 ? view.strides[axis] * static_cast<int64_t>(size_of(view.dtype)) : 0;
+  };
+  return {static_cast<char*>(view.data), stride(0), stride(1), stride(2)};
+}
+
+// The map ends where the rows and the sequence do, so what lies beyond reads as 0.
+void map_rows(hopper::TensorMap& map, const View& view, int box_rows) {
+  const Rows rows = rows_of(view);
+  const int64_t strides[] = {rows.row, rows.head, rows.sequence};
+  uint64_t extents[4] = {static_cast<uint64_t>(view.shape[3])}, pitches[3];
+  for (int i = 0; i < 3; ++i) {
+    check(strides[i] >= 0, "attention's copy engine was given a negative stride");
+    extents[i + 1] = strides[i] != 0 ? view.shape[2 - i] : 1;
+    pitches[i] = strides[i] != 0 ? strides[i] : 16;
+  }
+  const int panel = panel_of(static_cast<int>(view.shape[3]));
+  const uint32_t box[] = {static_cast<uint32_t>(panel), static_cast<uint32_t>(box_rows), 1, 1};
+  const uint32_t steps[] = {1, 1, 1, 1};
+  driver().encode_tiled(&map, MapType::kFloat16, 4, view.data, extents, pitches, box, steps,
+                        MapInterleave::kNone, panel == 64 ? MapSwizzle::k128 : MapSwizzle::k64,
+                        MapPromotion::k128, MapFill::kZero);
+}
+
+class AttentionKernel : public CudaKernel {
+ public:
+  AttentionKernel(const Problem& problem, const Tactic& tactic, Function function)
+      : problem_(problem), tactic_(tactic), function_(std::move(function)) {}
+
+  void enqueue(const Call& call, Stream& stream) const override {
+    Params params = params_of(call);
+    params.reverse = stream.take_reverse_turn(call, call.inputs[0]);
+    Geometry geometry{.grid = {params.items, 1, 1},
+                      .threads = tactic_.threads(),
+                      .shared_bytes = shared_bytes(problem_, tactic_, params.keys)};
+    if (tactic_.engine == Engine::kSimt) geometry.grid[1] = divide_up(problem_.width, kSimtColumns);
+    if (tactic_.engine != Engine::kWgmma) return stream.launch(function_, geometry, params);
+
+    WgmmaParams with_maps{.common = params};
+    map_rows(with_maps.q, call.inputs[0], tactic_.rows);
+    if (params.keys > 0) {
+      map_rows(with_maps.k, call.inputs[1], tactic_.keys),
+          map_rows(with_maps.k_tail, call.inputs[1], kTailKeys);
+      map_rows(with_maps.v, call.inputs[2], tactic_.keys),
+          map_rows(with_maps.v_tail, call.inputs[2], kTailKeys);
+    }
+    geometry.grid[0] = std::min<int64_t>(params.items, stream.chip().multiprocessors);
+    stream.launch(function_, geometry, with_maps);
+  }
+
+ private:
+  Params params_of(const Call& call) const {
+    const Layer& layer = problem_.layer;
+    const Attention& attention = problem_.attention;
+    const Extents& shape = call.inputs[0].shape;
+    const int64_t heads = shape[1], queries = shape[2], keys = call.inputs[1].shape[2];
+    const int64_t tiles = divide_up(queries, tactic_.queries());
+    checked_count(layer, queries + keys);
+    Params params{
+        .q = rows_of(call.inputs[0]),
+        .k = rows_of(call.inputs[1]),
+        .v = rows_of(call.inputs[2]),
+        .queries = static_cast<int>(queries),
+        .keys = static_cast<int>(keys),
+        .reach = static_cast<int>(attention.causal == Attention::Causal::kFromEnd ? keys - queries + 1 : 1),
+        .items = checked_count(layer, shape[0] * heads * tiles),
+        .tiles = Divisor::of(tiles),
+        .heads = Divisor::of(heads),
+        .all_heads = Divisor::of(shape[0] * heads),
+        .heads_per_group = Divisor::of(heads / call.inputs[1].shape[1]),
+        .scale = attention.scale,
+        .zero_empty_rows = attention.zero_empty_rows || keys == 0,
+        .evict = layer.inputs[0].last_use && layer.inputs[1].last_use && layer.inputs[2].last_use};
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      params.outputs[i] = rows_of(call.outputs[i]);
+      params.quantizers[i] = quantizer_of(layer.outputs[i]);
+    }
+    if (attention.mask != kNone) {
+      const View& view = call.inputs[attention.mask];
+      const Rows& mask = params.mask = rows_of(view);
+      params.mask_key = view.strides[3] * static_cast<int64_t>(sizeof(float));
+      params.mask_pairs =
+          keys % 2 == 0 &&
+          (reinterpret_cast<intptr_t>(mask.data) | mask.sequence | mask.head | mask.row) % 8 == 0;
+    }
+    if (const std::optional<Operand>& codes = attention.probabilities) {
+      params.step = codes->scale, params.inverse_step = codes->inverse_scale;
+      params.most_steps = static_cast<float>((codes->dtype == DType::kInt8 ? 127 : 255) - codes->zero_point);
+    }
+    return params;
+  }
+
+  const Problem problem_;
+  const Tactic tactic_;
+  const Function function_;
+};
+
+Tactic resolve(const Layer& layer, const std::string& name, const Chip& chip) {
+  if (layer.as<Attention>() != nullptr)
+    if (const std::optional<Tactic> tactic = find_tactic(problem_of(layer), name, chip)) return *tactic;
+  refuse_tactic(layer, name);
+}
+
+class AttentionFamily : public Family {
+ public:
+  std::string_view name() const override { return "attention"; }
+
+  Candidates candidates(const Layer& layer, const Bindings& typical, const Chip& chip) const override {
+    if (layer.as<Attention>() == nullptr) return {};
+    return names_of(promising_tactics(problem_of(layer), typical, chip));
+  }
+
+  std::vector<Source> sources(const Layer& layer, const std::string& name, const Chip& chip) const override {
+    const Tactic tactic = resolve(layer, name, chip);
+    return {source_of(problem_of(layer), tactic)};
+  }
+
+  std::unique_ptr<CudaKernel> prepare(const Layer& layer, const std::string& name,
+                                      std::vector<Function> functions, const Device& device) const override {
+    const Tactic tactic = resolve(layer, name, device.chip());
+    return std::make_unique<AttentionKernel>(problem_of(layer), tactic, std::move(functions[0]));
+  }
+};
+
+}  // namespace
+}  // namespace attention
+
+const Family& attention_family() {
+  static const attention::AttentionFamily family;
+  return family;
+}
+
+}  // namespace octavo::cuda
