@@ -127,11 +127,9 @@ Attribute Decoder::attribute(const Message& proto) {
   }
 }
 
-Attributes Decoder::attributes(const Message& node) {
+Attributes Decoder::attributes(const NamedMessages& protos) {
   Attributes result;
-  for (const std::string_view bytes : node.list(schema::node::kAttribute)) {
-    const Message proto(bytes);
-    const std::string name = proto.text(schema::attribute::kName);
+  for (const auto& [name, proto] : protos) {
     if (!result.values.emplace(name, attribute(proto)).second) {
       invalid(fmt::format("it has the attribute {} twice", quote(name)));
     }

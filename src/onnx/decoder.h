@@ -1,7 +1,7 @@
 // From ONNX's messages for tensors and attributes to Octavo's.
 #pragma once
 
-#include "onnx/message.h"
+#include "onnx/file_node.h"
 #include "onnx/reader.h"
 
 namespace octavo {
@@ -13,7 +13,7 @@ class Decoder {
       : file_(std::move(file)), external_(std::move(external)) {}
 
   Tensor tensor(const Message& proto);
-  Attributes attributes(const Message& node);
+  Attributes attributes(const NamedMessages& protos);
 
  private:
   Blob stored_bytes(const Message& proto, DType dtype, uint64_t expected);

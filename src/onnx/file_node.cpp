@@ -9,9 +9,66 @@
 namespace octavo {
 namespace {
 
-std::vector<std::string> texts(const Message& proto, uint32_t tag) {
-  const std::vector<std::string_view> views = proto.list(tag);
-  return {views.begin(), views.end()};
+// "ai.onnx" is another name for "".
+std::string domain_name(std::string spelled) {
+  if (spelled == "ai.onnx") spelled.clear();
+  return spelled;
+}
+
+std::string operator_name(const FileNode& node) {
+  return node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
+}
+
+// One that refers to an attribute of the call is that one, or is left out with it.
+NamedMessages attributes_of(const Message& node, const Body& body) {
+  NamedMessages attributes;
+  for (const std::string_view bytes : node.list(schema::node::kAttribute)) {
+    const Message proto(bytes);
+    const std::string name = proto.text(schema::attribute::kName);
+    const std::string referred = proto.text(schema::attribute::kReference);
+    const auto given = std::ranges::find(body.arguments, referred, &NamedMessages::value_type::first);
+    if (referred.empty()) {
+      attributes.emplace_back(name, proto);
+    } else if (given != body.arguments.end()) {
+      attributes.emplace_back(name, given->second);
+    }
+  }
+  return attributes;
+}
+
+// The values that the graph in an attribute reads, and does not give itself.
+std::set<std::string> captured_by(const Message& attribute, int depth) {
+  if (depth > kDeepestBody) unsupported("branches that nest so deeply");
+  const Message graph = attribute.message(schema::attribute::kGraph);
+  const std::vector<std::string_view> nodes = graph.list(schema::graph::kNode);
+  std::set<std::string> names;
+  for (const std::string_view bytes : nodes) {
+    const Message node(bytes);
+    for (const std::string& input : texts(node, schema::node::kInput)) names.insert(input);
+    for (const std::string_view inner : node.list(schema::node::kAttribute))
+      names.merge(captured_by(Message(inner), depth + 1));
+  }
+  for (const std::string_view bytes : graph.list(schema::graph::kOutput))
+    names.insert(Message(bytes).text(schema::value_info::kName));
+  for (const std::string& name : defined_values(nodes, graph.list(schema::graph::kInitializer)))
+    names.erase(name);
+  return names;
+}
+
+FileNode read_node(const Message& proto, const Body& body, const Functions& functions) {
+  namespace field = schema::node;
+  FileNode node{proto.text(field::kName), domain_name(proto.text(field::kDomain)), proto.text(field::kOpType),
+                attributes_of(proto, body)};
+  for (const std::string& name : texts(proto, field::kInput)) node.inputs.push_back(body.value_name(name));
+  for (const std::string& name : texts(proto, field::kOutput)) node.outputs.push_back(body.value_name(name));
+  for (const auto& [key, attribute] : node.attributes) {
+    for (const std::string& name : captured_by(attribute, body.depth))
+      node.captured.push_back(body.value_name(name));
+  }
+  node.op = find_operator(operator_name(node));
+  const auto function = functions.find({node.domain, node.op_type, proto.text(field::kOverload)});
+  if (!node.op && function != functions.end()) node.function = &function->second;
+  return node;
 }
 
 // The first node with a name keeps it.
@@ -28,12 +85,11 @@ void name_nodes(std::vector<FileNode>& nodes) {
   }
 }
 
-void find_operators(std::vector<FileNode>& nodes) {
+void refuse_unsupported(const std::vector<FileNode>& nodes) {
   std::map<std::string, std::vector<std::string>> missing;
-  for (FileNode& node : nodes) {
-    const std::string name = node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
-    node.op = find_operator(name);
-    if (!node.op) missing[name].push_back(node.name);
+  for (const FileNode& node : nodes) {
+    const std::string name = operator_name(node);
+    if (!node.op && !node.function && name != "If") missing[name].push_back(node.name);
   }
   if (missing.empty()) return;
   std::vector<std::string> entries;
@@ -49,22 +105,56 @@ void find_operators(std::vector<FileNode>& nodes) {
 
 std::string FileNode::label() const { return fmt::format("{} {}", printable(op_type), quote(name)); }
 
-std::string domain_name(std::string spelled) {
-  if (spelled == "ai.onnx") spelled.clear();
-  return spelled;
+std::string Body::value_name(const std::string& own) const {
+  if (const auto found = values.find(own); found != values.end()) return found->second;
+  return outer ? outer->value_name(own) : own;
 }
 
-std::vector<FileNode> read_nodes(const Message& graph) {
-  namespace field = schema::node;
-  std::vector<FileNode> nodes;
-  for (const std::string_view bytes : graph.list(schema::graph::kNode)) {
-    const Message proto(bytes);
-    nodes.push_back({proto, proto.text(field::kName), domain_name(proto.text(field::kDomain)),
-                     proto.text(field::kOpType), nullptr, texts(proto, field::kInput),
-                     texts(proto, field::kOutput)});
+std::vector<std::string> texts(const Message& proto, uint32_t tag) {
+  const std::vector<std::string_view> views = proto.list(tag);
+  return {views.begin(), views.end()};
+}
+
+Opsets read_opsets(const Message& proto, uint32_t tag) {
+  Opsets opsets;
+  for (const std::string_view bytes : proto.list(tag)) {
+    const Message opset(bytes);
+    opsets[domain_name(opset.text(schema::opset::kDomain))] = opset.integer(schema::opset::kVersion);
   }
+  return opsets;
+}
+
+Functions read_functions(const Message& model) {
+  namespace field = schema::function;
+  Functions functions;
+  for (const std::string_view bytes : model.list(schema::model::kFunctions)) {
+    const Message proto(bytes);
+    functions.try_emplace(
+        {domain_name(proto.text(field::kDomain)), proto.text(field::kName), proto.text(field::kOverload)},
+        proto);
+  }
+  return functions;
+}
+
+std::vector<std::string> defined_values(const std::vector<std::string_view>& nodes,
+                                        const std::vector<std::string_view>& initializers) {
+  std::vector<std::string> names;
+  for (const std::string_view bytes : nodes)
+    std::ranges::copy(texts(Message(bytes), schema::node::kOutput), std::back_inserter(names));
+  for (const std::string_view bytes : initializers)
+    names.push_back(Message(bytes).text(schema::tensor::kName));
+  std::erase(names, "");
+  return names;
+}
+
+std::vector<FileNode> read_nodes(const std::vector<std::string_view>& protos, const Body& body,
+                                 const Functions& functions) {
+  std::vector<FileNode> nodes;
+  nodes.reserve(protos.size());
+  for (const std::string_view bytes : protos) nodes.push_back(read_node(Message(bytes), body, functions));
   name_nodes(nodes);
-  find_operators(nodes);
+  for (FileNode& node : nodes) node.name.insert(0, body.prefix);
+  refuse_unsupported(nodes);
   return nodes;
 }
 
@@ -82,7 +172,9 @@ std::vector<const FileNode*> sorted_nodes(const std::vector<FileNode>& nodes) {
   std::vector<size_t> waiting(nodes.size());
   std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
   for (size_t index = 0; index < nodes.size(); ++index) {
-    for (const std::string& input : nodes[index].inputs) {
+    std::vector<std::string> read = nodes[index].inputs;
+    read.insert(read.end(), nodes[index].captured.begin(), nodes[index].captured.end());
+    for (const std::string& input : read) {
       if (!writers.contains(input)) continue;
       readers[writers.at(input)].push_back(index);
       ++waiting[index];

@@ -1,27 +1,60 @@
 // A file's nodes before they are imported: their names, their operators and their order.
 #pragma once
 
+#include <array>
+
 #include "graph/operator.h"
 #include "onnx/message.h"
 
 namespace octavo {
 
+// Functions and branches nest no deeper than this, which also ends a function that calls itself.
+constexpr int kDeepestBody = 32;
+
+using Opsets = std::map<std::string, int64_t>;  // By domain.
+using NamedMessages = std::vector<std::pair<std::string, Message>>;
+// The model's own functions, by domain, name and overload.
+using Functions = std::map<std::array<std::string, 3>, Message>;
+
+// What a list of nodes stands in: the model's graph, one call of a function, or the branch of an If.
+struct Body {
+  Opsets opsets;
+  std::string prefix;  // Of its nodes' names.
+  // The graph's names for the values that the body has of its own. Other names are those of `outer`.
+  std::unordered_map<std::string, std::string> values;
+  const Body* outer = nullptr;
+  NamedMessages arguments;  // The attributes of the call, and then their defaults.
+  int depth = 0;
+
+  std::string value_name(const std::string& own) const;
+};
+
+// Values have the graph's names, whatever body the node stands in.
 struct FileNode {
-  Message proto;
-  std::string name;    // Unique, and never empty.
+  std::string name;    // Unique in its body, and never empty.
   std::string domain;  // Empty for the standard one.
   std::string op_type;
-  const Operator* op = nullptr;
+  NamedMessages attributes;
   std::vector<std::string> inputs, outputs;
+  std::vector<std::string> captured;  // What its branches read from outside.
+  // An If has neither.
+  const Operator* op = nullptr;
+  const Message* function = nullptr;
 
   std::string label() const;
 };
 
-// "ai.onnx" is another name for "".
-std::string domain_name(std::string spelled);
+std::vector<std::string> texts(const Message& proto, uint32_t tag);
+Opsets read_opsets(const Message& proto, uint32_t tag);
+Functions read_functions(const Message& model);
+
+// The values that a graph's initializers and nodes, or a function's nodes, give.
+std::vector<std::string> defined_values(const std::vector<std::string_view>& nodes,
+                                        const std::vector<std::string_view>& initializers);
 
 // In the file's order. Refuses all unsupported operators at once.
-std::vector<FileNode> read_nodes(const Message& graph);
+std::vector<FileNode> read_nodes(const std::vector<std::string_view>& protos, const Body& body,
+                                 const Functions& functions);
 
 // Each node after those that it reads from, and otherwise in the file's order.
 std::vector<const FileNode*> sorted_nodes(const std::vector<FileNode>& nodes);

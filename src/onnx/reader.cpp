@@ -1,24 +1,12 @@
 #include "onnx/reader.h"
 
-#include "onnx/decoder.h"
-#include "onnx/file_node.h"
+#include "onnx/node_reader.h"
 #include "onnx/schema.h"
 #include "ops/element_type.h"
-#include "ops/import.h"
 #include "ops/rules.h"
 
 namespace octavo {
 namespace {
-
-// Says where an InputError happened.
-template <class Work>
-auto within(const std::string& place, Work work) {
-  try {
-    return work();
-  } catch (const InputError& error) {
-    refuse(place + ": " + error.cause(), error.remedy());
-  }
-}
 
 Message tensor_type_of(const Message& value_info) {
   return value_info.message(schema::value_info::kType).message(schema::type::kTensorType);
@@ -52,123 +40,96 @@ Shape declared_shape(const std::string& input, const Message& type) {
   return shape;
 }
 
-class Reader {
- public:
-  Reader(const Blob& bytes, const ReadOptions& options, Model& model)
-      : options_(options),
-        model_(model),
-        decoder_(bytes, options.external),
-        scope_{model.graph, options.canonical} {}
+// For each free dimension that is known by another's name, that name.
+using Synonyms = std::map<std::string, std::string>;
 
-  void read(const Message& file) {
-    if (!file.bytes(schema::model::kGraph)) {
-      refuse("it holds no graph, so it is cut short or not an ONNX model",
-             "download or export the model again");
+void add_inputs(const Message& graph, const ReadOptions& options, const Synonyms& synonyms,
+                NodeReader& reader) {
+  for (const std::string_view bytes : graph.list(schema::graph::kInput)) {
+    const Message info(bytes);
+    const std::string name = info.text(schema::value_info::kName);
+    if (reader.is_initializer(name)) continue;
+    const Message type = tensor_type_of(info);
+    auto [shape, dtype] = within("input " + quote(name), [&] {
+      if (name.empty() || reader.has_value(name)) invalid("its name is empty or repeated");
+      return std::pair{declared_shape(name, type),
+                       dtype_from_onnx(type.integer(schema::tensor_type::kElementType))};
+    });
+    if (options.input_shape) shape = options.input_shape(name, shape);
+    for (Dim& size : shape) {
+      const auto found = synonyms.find(size.symbol_name().value_or(""));
+      if (found != synonyms.end()) size = Dim::symbol(found->second);
     }
-    for (const std::string_view bytes : file.list(schema::model::kOpsetImport)) {
-      const Message opset(bytes);
-      opsets_[domain_name(opset.text(schema::opset::kDomain))] = opset.integer(schema::opset::kVersion);
-    }
-    if (opsets_.empty())
-      refuse("it names no opset, so it may be cut short", "download or export the model again");
-
-    const Message graph = file.message(schema::model::kGraph);
-    const std::vector<FileNode> nodes = read_nodes(graph);
-    index_initializers(graph);
-    add_inputs(graph);
-    reserve_names(graph, nodes);
-    for (const FileNode* node : sorted_nodes(nodes)) within(node->label(), [&] { add_node(*node); });
-    add_outputs(graph);
-    if (options_.canonical) return;
-    for (ValueId id = model_.graph.value_count() - 1; id >= 0; --id) model_.graph.prune(id);
+    reader.add_input(name, dtype, shape);
   }
+}
 
- private:
-  void index_initializers(const Message& graph) {
-    if (graph.has(schema::graph::kSparseInitializer)) unsupported("sparse initializers");
-    for (const std::string_view bytes : graph.list(schema::graph::kInitializer)) {
-      const std::string name = Message(bytes).text(schema::tensor::kName);
-      if (!initializers_.emplace(name, bytes).second) invalid("two initializers are named " + quote(name));
-      scope_.value_names.insert(name);
+void add_outputs(const Message& proto, NodeReader& reader, Graph& graph) {
+  for (const std::string_view bytes : proto.list(schema::graph::kOutput)) {
+    const Message info(bytes);
+    const std::string name = info.text(schema::value_info::kName);
+    within("output " + quote(name), [&] {
+      const ValueId id = reader.resolve(name);
+      const int64_t declared = tensor_type_of(info).integer(schema::tensor_type::kElementType);
+      if (declared != 0) require_type(graph.value(id), dtype_from_onnx(declared));
+      if (!graph.is_output(id)) graph.add_output(id);
+    });
+  }
+  if (graph.outputs().empty()) invalid("it has no outputs");
+}
+
+Model read_model(const Blob& bytes, const ReadOptions& options, const Synonyms& synonyms) {
+  const Message file(bytes.bytes);
+  if (!file.bytes(schema::model::kGraph))
+    refuse("it holds no graph, so it is cut short or not an ONNX model",
+           "download or export the model again");
+  const Body body{.opsets = read_opsets(file, schema::model::kOpsetImport)};
+  if (body.opsets.empty())
+    refuse("it names no opset, so it may be cut short", "download or export the model again");
+
+  Model model;
+  const Message graph = file.message(schema::model::kGraph);
+  const Functions functions = read_functions(file);
+  std::vector<FileNode> nodes = read_nodes(graph.list(schema::graph::kNode), body, functions);
+  NodeReader reader(bytes, options, functions, model);
+  reader.add_initializers(graph, body);
+  add_inputs(graph, options, synonyms, reader);
+  reader.add_nodes(std::move(nodes), body, output_names(graph));
+  add_outputs(graph, reader, model.graph);
+  if (!options.canonical)
+    for (ValueId id = model.graph.value_count() - 1; id >= 0; --id) model.graph.prune(id);
+  return model;
+}
+
+// Exporters may give every input its own names for the batch and the sequence. Where a node needs two of them
+// equal, the later input's takes the earlier one's name, so that all that follows from them is provably
+// equal.
+Synonyms find_synonyms(const Graph& graph) {
+  std::map<std::string, ValueId> first_input;
+  for (const ValueId id : graph.inputs()) {
+    for (const Dim& size : graph.value(id).shape)
+      if (const auto name = size.symbol_name()) first_input.try_emplace(*name, id);
+  }
+  Synonyms synonyms;
+  const auto earliest = [&](std::string name) {
+    while (synonyms.contains(name)) name = synonyms.at(name);
+    return name;
+  };
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    for (const Assumption& assumption : graph.node(id).assumptions) {
+      std::set<std::string> names;
+      assumption.size.collect_symbols(names);
+      if (names.size() != 2) continue;
+      const Dim difference = Dim::symbol(*names.begin()) - Dim::symbol(*names.rbegin());
+      if (assumption.size != difference && assumption.size != Dim(0) - difference) continue;
+      std::string a = earliest(*names.begin()), b = earliest(*names.rbegin());
+      if (first_input[a] > first_input[b]) std::swap(a, b);
+      if (first_input[a] != first_input[b]) synonyms[b] = a;
     }
   }
-
-  void add_inputs(const Message& graph) {
-    for (const std::string_view bytes : graph.list(schema::graph::kInput)) {
-      const Message info(bytes);
-      const std::string name = info.text(schema::value_info::kName);
-      if (initializers_.contains(name)) continue;
-      const Message type = tensor_type_of(info);
-      auto [shape, dtype] = within("input " + quote(name), [&] {
-        if (name.empty() || !scope_.value_names.insert(name).second) invalid("its name is empty or repeated");
-        return std::pair{declared_shape(name, type),
-                         dtype_from_onnx(type.integer(schema::tensor_type::kElementType))};
-      });
-      if (options_.input_shape) shape = options_.input_shape(name, shape);
-      scope_.values[name] = model_.graph.add_input(name, dtype, shape);
-    }
-  }
-
-  void reserve_names(const Message& graph, const std::vector<FileNode>& nodes) {
-    for (const FileNode& node : nodes) {
-      model_.node_names.push_back(node.name);
-      scope_.node_names.insert(node.name);
-      scope_.wanted.insert(node.inputs.begin(), node.inputs.end());
-      for (const std::string& output : node.outputs) {
-        if (!output.empty() && (scope_.values.contains(output) || initializers_.contains(output))) {
-          invalid(
-              fmt::format("{} writes {}, which is an input or an initializer", node.label(), quote(output)));
-        }
-        scope_.value_names.insert(output);
-      }
-    }
-    for (const std::string_view bytes : graph.list(schema::graph::kOutput)) {
-      scope_.wanted.insert(Message(bytes).text(schema::value_info::kName));
-    }
-    scope_.wanted.erase("");
-  }
-
-  // Initializers are decoded when they are first read, so unused ones cost nothing and may be of any type.
-  ValueId resolve(const std::string& name) {
-    if (const auto found = scope_.values.find(name); found != scope_.values.end()) return found->second;
-    if (!initializers_.contains(name)) invalid("nothing in the model gives " + quote(name));
-    Tensor tensor = within("initializer " + quote(name),
-                           [&] { return decoder_.tensor(Message(initializers_.at(name))); });
-    return scope_.values[name] = model_.graph.add_constant(name, std::move(tensor));
-  }
-
-  void add_node(const FileNode& file_node) {
-    const auto opset = opsets_.find(file_node.domain);
-    if (opset == opsets_.end() || opset->second < 1) {
-      invalid("the model names no opset for the domain " + quote(file_node.domain));
-    }
-    Node node{.name = file_node.name, .op = file_node.op, .attributes = decoder_.attributes(file_node.proto)};
-    for (const std::string& input : file_node.inputs)
-      node.inputs.push_back(input.empty() ? kNone : resolve(input));
-    Import(scope_, opset->second, std::move(node), file_node.outputs).run();
-  }
-
-  void add_outputs(const Message& graph) {
-    for (const std::string_view bytes : graph.list(schema::graph::kOutput)) {
-      const Message info(bytes);
-      const std::string name = info.text(schema::value_info::kName);
-      within("output " + quote(name), [&] {
-        const ValueId id = resolve(name);
-        const int64_t declared = tensor_type_of(info).integer(schema::tensor_type::kElementType);
-        if (declared != 0) require_type(model_.graph.value(id), dtype_from_onnx(declared));
-        if (!model_.graph.is_output(id)) model_.graph.add_output(id);
-      });
-    }
-    if (model_.graph.outputs().empty()) invalid("it has no outputs");
-  }
-
-  const ReadOptions& options_;
-  Model& model_;
-  Decoder decoder_;
-  ImportScope scope_;
-  std::map<std::string, int64_t> opsets_;
-  std::unordered_map<std::string, std::string_view> initializers_;
-};
+  for (auto& [name, other] : synonyms) other = earliest(other);
+  return synonyms;
+}
 
 // Empty if the path cannot be followed.
 std::filesystem::path resolved(const std::filesystem::path& path) {
@@ -198,9 +159,12 @@ Blob read_external(const std::filesystem::path& model, const std::string& locati
 }  // namespace
 
 Model read_onnx(const Blob& bytes, const std::string& source, const ReadOptions& options) {
-  Model model;
-  within(printable(source), [&] { Reader(bytes, options, model).read(Message(bytes.bytes)); });
-  return model;
+  return within(printable(source), [&] {
+    Model model = read_model(bytes, options, {});
+    const Synonyms synonyms = options.canonical ? Synonyms() : find_synonyms(model.graph);
+    if (!synonyms.empty()) model = read_model(bytes, options, synonyms);
+    return model;
+  });
 }
 
 Model read_onnx_file(const std::filesystem::path& path, ReadOptions options) {

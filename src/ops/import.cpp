@@ -12,12 +12,6 @@ constexpr int64_t kMaxFolded = 1 << 14;
 constexpr double kMaxElements = 0x1p36;
 constexpr double kMaxConstantElements = 0x1p30;
 
-std::string fresh_name(const std::string& stem, std::unordered_set<std::string>& taken) {
-  std::string name = stem;
-  for (int number = 2; !taken.insert(name).second; ++number) name = fmt::format("{}_{}", stem, number);
-  return name;
-}
-
 void check_form(const Node& node) {
   for (int index = 0; index < node.op->min_inputs; ++index) {
     if (node.input(index) == kNone) invalid(fmt::format("input {} is missing", index));
@@ -70,6 +64,12 @@ std::vector<Tensor> fold(const Node& node, const Inference& inference, bool from
 
 }  // namespace
 
+std::string fresh_name(const std::string& stem, std::unordered_set<std::string>& taken) {
+  std::string name = stem;
+  for (int number = 2; !taken.insert(name).second; ++number) name = fmt::format("{}_{}", stem, number);
+  return name;
+}
+
 Import::Import(ImportScope& scope, int64_t opset, Node node, std::vector<std::string> output_names)
     : inputs(std::move(node.inputs)),
       attributes(std::move(node.attributes)),
@@ -92,10 +92,14 @@ void Import::run() {
   }
   for (size_t index = 0; index < output_names_.size(); ++index) {
     const std::string& name = output_names_[index];
-    if (scope_.wanted.contains(name) && !scope_.values.contains(name)) {
+    if (wants(index) && !scope_.values.contains(name)) {
       unsupported(fmt::format("output {} of {}, here {}", index, op_->name, quote(name)));
     }
   }
+}
+
+bool Import::wants(size_t output) const {
+  return output < output_names_.size() && scope_.wanted.contains(output_names_[output]);
 }
 
 ValueId Import::input(size_t index) const {

@@ -20,6 +20,9 @@ struct ImportScope {
   std::unordered_map<std::string, ValueId> values;
 };
 
+// `stem`, with a number if that is among `taken`, to which it is added.
+std::string fresh_name(const std::string& stem, std::unordered_set<std::string>& taken);
+
 class Import {
  public:
   // `node` is as the file has it, and `opset` is the version of its domain.
@@ -28,6 +31,8 @@ class Import {
 
   int64_t opset() const { return opset_; }
   size_t output_count() const { return output_names_.size(); }
+  // Whether some node, or the caller, reads that output of the file's node.
+  bool wants(size_t output) const;
   bool has_input(size_t index) const { return optional_input(index) != kNone; }
   ValueId optional_input(size_t index) const { return index < inputs.size() ? inputs[index] : kNone; }
   ValueId input(size_t index) const;
