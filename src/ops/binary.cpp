@@ -21,10 +21,15 @@ bool is_modest(const Dim& size) {
   return !size.is_constant() || (size.value() >= -kMaxExtent && size.value() <= kMaxExtent);
 }
 
-std::optional<Dim> compare_sizes(Fn fn, const Dim& a, const Dim& b) {
+std::optional<Dim> compare_sizes(Fn fn, const Dim& a, const Dim& b, Inference& node) {
   const bool less = (b - a - 1).never_negative();
   const bool greater = (a - b - 1).never_negative();
   if (fn == Fn::kEqual && (a == b || less || greater)) return Dim(a == b ? 1 : 0);
+  if (fn == Fn::kEqual && b == Dim(-1)) {
+    // PyTorch asks this of each size that it expands to, and one such as height - 2 has no sign to be seen.
+    assume_not_negative(a, node.assumptions, "the size that it compares with -1 not to be negative");
+    return Dim(0);
+  }
   if (fn == Fn::kLess && (less || (a - b).never_negative())) return Dim(less ? 1 : 0);
   if (fn == Fn::kLessOrEqual && (greater || (b - a).never_negative())) return Dim(greater ? 0 : 1);
   return {};
@@ -43,7 +48,7 @@ std::optional<Dim> divide_sizes(const Dim& a, const Dim& b, Inference& node) {
 
 std::optional<Dim> combine_sizes(Fn fn, const Dim& a, const Dim& b, Inference& node) {
   if (!is_modest(a) || !is_modest(b)) return {};
-  if (compares(fn)) return compare_sizes(fn, a, b);
+  if (compares(fn)) return compare_sizes(fn, a, b, node);
   if (fn == Fn::kAdd) return a + b;
   if (fn == Fn::kSub) return a - b;
   if (fn == Fn::kMul) return a * b;
@@ -51,23 +56,6 @@ std::optional<Dim> combine_sizes(Fn fn, const Dim& a, const Dim& b, Inference& n
   if (fn == Fn::kMin) return min_of(a, b);
   if (fn == Fn::kMax) return max_of(a, b);
   return {};
-}
-
-// Each input's elements, stretched to the result. Empty unless all are known and some depend on shapes.
-std::vector<Shape> symbolic_operands(const Inference& node) {
-  const Shape& shape = node.outputs[0].shape;
-  if (std::ranges::none_of(node.inputs, [](const Value* input) { return input->symbolic.has_value(); }) ||
-      !fits_symbolic(shape)) {
-    return {};
-  }
-  const size_t count = product(shape).value();
-  std::vector<Shape> operands;
-  for (const Value* input : node.inputs) {
-    const std::optional<Shape> elements = known_elements(*input);
-    if (!elements || (elements->size() != count && elements->size() != 1)) return {};
-    operands.push_back(elements->size() == count ? *elements : Shape(count, elements->front()));
-  }
-  return operands;
 }
 
 void infer_binary(Inference& node, Binary op) {

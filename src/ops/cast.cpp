@@ -18,7 +18,9 @@ void infer_cast(Inference& node) {
   const Value& input = *node.inputs[0];
   const DType dtype = dtype_from_onnx(node.attributes.integer("to"));
   set_output(node, dtype, input.shape);
-  if (!input.symbolic || !holds_sizes(dtype)) return;
+  if (!input.symbolic) return;
+  if (dtype == DType::kBool && input.dtype == dtype) node.outputs[0].symbolic = input.symbolic;
+  if (!holds_sizes(dtype)) return;
   // Only INT64 is sure to keep a huge constant, such as a Slice's "to the end".
   const auto survives = [&](const Dim& element) {
     return dtype == DType::kInt64 || !element.is_constant() ||

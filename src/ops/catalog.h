@@ -27,13 +27,16 @@ inline Definition spelled_out(std::string_view name, int max_inputs, void (*hook
 // Null if Octavo lacks it.
 const Definition* find_definition(std::string_view name);
 
+void define_attention(Catalog& catalog);
 void define_binary(Catalog& catalog);
 void define_cast(Catalog& catalog);
 void define_composites(Catalog& catalog);
 void define_concat(Catalog& catalog);
 void define_constants(Catalog& catalog);
 void define_convolutions(Catalog& catalog);
+void define_einsum(Catalog& catalog);
 void define_expansions(Catalog& catalog);
+void define_fused_norms(Catalog& catalog);
 void define_gather(Catalog& catalog);
 void define_matrix_products(Catalog& catalog);
 void define_normalizations(Catalog& catalog);
@@ -42,8 +45,10 @@ void define_pools(Catalog& catalog);
 void define_qlinear(Catalog& catalog);
 void define_quantizers(Catalog& catalog);
 void define_reductions(Catalog& catalog);
+void define_remainder(Catalog& catalog);
 void define_reshapes(Catalog& catalog);
 void define_resize(Catalog& catalog);
+void define_running_sum(Catalog& catalog);
 void define_slices(Catalog& catalog);
 void define_softmax(Catalog& catalog);
 void define_transposes(Catalog& catalog);

@@ -1,6 +1,6 @@
 // Operators that are spelled out in element-wise nodes as they are read, so that they fuse like any others.
-#include "ops/import.h"
 #include "ops/rules.h"
+#include "ops/sizes.h"
 
 namespace octavo {
 namespace {
@@ -72,6 +72,31 @@ void import_is_nan(Import& node) {
   finish(node, "Not", {node.step("Equal", {node.input(0), node.input(0)})});
 }
 
+void import_is_inf(Import& node) {
+  const ValueId x = node.input(0);
+  require_float(node.value(x));
+  const bool negative = node.take_integer("detect_negative", 1) != 0;
+  const bool positive = node.take_integer("detect_positive", 1) != 0;
+  if (negative && positive) return finish(node, "Equal", {node.step("Abs", {x}), number(node, INFINITY)});
+  // Nothing is below -infinity.
+  finish(node, negative || positive ? "Equal" : "Less", {x, number(node, positive ? INFINITY : -INFINITY)});
+}
+
+void import_trilu(Import& node) {
+  const ValueId x = node.input(0);
+  require_rank(node.value(x), 2, kAnyNumber);
+  const ValueId columns = positions_along(node, x, -1);
+  ValueId diagonal = unsqueeze(node, positions_along(node, x, -2), {1});
+  if (node.has_input(1)) {
+    require_scalar(node.value(node.input(1)));
+    diagonal = node.step("Add", {diagonal, node.input(1)});
+  }
+  const bool upper = node.take_integer("upper", 1) != 0;
+  const ValueId kept = node.step(upper ? "GreaterOrEqual" : "LessOrEqual", {columns, diagonal});
+  if (node.value(x).dtype == DType::kBool) return finish(node, "And", {kept, x});
+  finish(node, "Where", {kept, x, number(node, 0)});
+}
+
 template <bool kFast>
 void import_gelu(Import& node) {
   const ValueId x = node.has_input(1) ? node.step("Add", node.inputs) : node.input(0);
@@ -108,6 +133,7 @@ void define_composites(Catalog& catalog) {
   catalog.insert(catalog.end(), {
                                     spelled_out("Celu", 1, import_celu),
                                     spelled_out("Elu", 1, import_elu),
+                                    spelled_out("IsInf", 1, import_is_inf),
                                     spelled_out("IsNaN", 1, import_is_nan),
                                     spelled_out("Mish", 1, import_mish),
                                     spelled_out("Selu", 1, import_selu),
@@ -115,6 +141,7 @@ void define_composites(Catalog& catalog) {
                                     spelled_out("Softsign", 1, import_softsign),
                                     spelled_out("Swish", 1, import_swish),
                                     spelled_out("ThresholdedRelu", 1, import_thresholded_relu),
+                                    spelled_out("Trilu", 2, import_trilu),
                                     spelled_out("com.microsoft.BiasGelu", 2, import_gelu<false>),
                                     spelled_out("com.microsoft.FastGelu", 2, import_gelu<true>),
                                     spelled_out("com.microsoft.FusedConv", 4, import_fused_conv),

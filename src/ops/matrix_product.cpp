@@ -1,7 +1,9 @@
-// Gemm, MatMul and MatMulInteger.
+// Gemm, MatMul, MatMulInteger and FusedMatMul.
+#include <numeric>
+
 #include "ops/arithmetic.h"
-#include "ops/import.h"
 #include "ops/rules.h"
+#include "ops/sizes.h"
 
 namespace octavo {
 namespace {
@@ -122,6 +124,24 @@ void reference_gemm(const Attributes& attributes, Inputs inputs, Outputs outputs
   store(std::move(y), outputs[0]);
 }
 
+// Either input may first have its leading axis moved behind its batch, and then its matrices transposed.
+void import_fused(Import& node) {
+  for (const size_t index : {0, 1}) {
+    const std::string side = index == 0 ? "A" : "B";
+    const bool rotated = node.take_integer("transBatch" + side, 0) != 0;
+    const bool flipped = node.take_integer("trans" + side, 0) != 0;
+    Extents order(node.value(node.input(index)).rank());
+    if (order.size() < 2) continue;
+    std::iota(order.begin(), order.end(), 0);
+    if (rotated) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    if (flipped) std::swap(order[order.size() - 2], order.back());
+    node.inputs[index] = permute(node, node.input(index), order);
+  }
+  const float alpha = node.take_real("alpha", 1);
+  const ValueId y = node.main_step("MatMul", node.inputs, node.attributes);
+  node.finish("Mul", {y, node.scalar(alpha, y)});
+}
+
 }  // namespace
 
 void define_matrix_products(Catalog& catalog) {
@@ -129,6 +149,7 @@ void define_matrix_products(Catalog& catalog) {
       {{"Gemm", 2, 3, QuantRole::kProduct, infer_gemm, reference_gemm}, "alpha beta transA transB"});
   catalog.push_back({{"MatMul", 2, 2, QuantRole::kProduct, infer_matmul, reference_matmul}});
   catalog.push_back({{"MatMulInteger", 2, 4, QuantRole::kProduct, infer_integer, reference_matmul}});
+  catalog.push_back(spelled_out("com.microsoft.FusedMatMul", 2, import_fused));
 }
 
 }  // namespace octavo

@@ -11,13 +11,13 @@ using Definitions = std::map<std::string_view, Definition>;
 
 Definitions collect_definitions() {
   Catalog catalog;
-  for (auto* define : {define_binary,         define_cast,       define_composites,
-                       define_concat,         define_constants,  define_convolutions,
-                       define_expansions,     define_gather,     define_matrix_products,
-                       define_normalizations, define_pad,        define_pools,
-                       define_qlinear,        define_quantizers, define_reductions,
-                       define_reshapes,       define_resize,     define_slices,
-                       define_softmax,        define_transposes, define_unary}) {
+  for (auto* define : {define_attention,      define_binary,      define_cast,         define_composites,
+                       define_concat,         define_constants,   define_convolutions, define_einsum,
+                       define_expansions,     define_fused_norms, define_gather,       define_matrix_products,
+                       define_normalizations, define_pad,         define_pools,        define_qlinear,
+                       define_quantizers,     define_reductions,  define_remainder,    define_reshapes,
+                       define_resize,         define_running_sum, define_slices,       define_softmax,
+                       define_transposes,     define_unary}) {
     define(catalog);
   }
   Definitions by_name;

@@ -173,6 +173,22 @@ Tensor known_tensor(const Value& value) {
   return integer_tensor(evaluate(value.shape), evaluate(*value.symbolic), value.dtype);
 }
 
+std::vector<Shape> symbolic_operands(const Inference& node) {
+  const Shape& shape = node.outputs[0].shape;
+  if (std::ranges::none_of(node.inputs, [](const Value* input) { return input->symbolic.has_value(); }) ||
+      !fits_symbolic(shape)) {
+    return {};
+  }
+  const size_t count = product(shape).value();
+  std::vector<Shape> operands;
+  for (const Value* input : node.inputs) {
+    const std::optional<Shape> elements = known_elements(*input);
+    if (!elements || (elements->size() != count && elements->size() != 1)) return {};
+    operands.push_back(elements->size() == count ? *elements : Shape(count, elements->front()));
+  }
+  return operands;
+}
+
 void move_symbolic(Inference& node, Reference reference, size_t data_inputs) {
   Value& output = node.outputs[0];
   const auto data = std::span(node.inputs).first(data_inputs);

@@ -56,6 +56,8 @@ Extents required_integers(const Value& value);
 // Empty unless every element is known.
 Tensor known_tensor(const Value& value);
 bool fits_symbolic(const Shape& shape);
+// Each input's elements, stretched to the result. Empty unless all are known and some depend on shapes.
+std::vector<Shape> symbolic_operands(const Inference& node);
 
 using Reference = decltype(Operator::reference);
 // For an operator that only moves the elements of its first `data_inputs` inputs: finds where symbolic

@@ -3,8 +3,8 @@
 
 #include "ops/arithmetic.h"
 #include "ops/geometry.h"
-#include "ops/import.h"
 #include "ops/rules.h"
+#include "ops/sizes.h"
 
 namespace octavo {
 namespace {
@@ -27,8 +27,21 @@ Dim position_of(const Dim& given, const Dim& length, const Dim& lowest, const Di
   if (given.is_constant() && given.value() <= -kMaxExtent) return lowest;
   const bool from_end = !given.never_negative() && (Dim(0) - given).never_negative();
   assume_not_negative(from_end ? Dim(-1) - given : given, assumptions, "its bounds to keep their signs");
+  if (!given.is_constant() && length.is_constant() && length.value() > 1 && highest == length) {
+    // This cuts a table of positions to a sequence's length. Were it to stop at the table's end, nothing
+    // could prove the two lengths equal, and the failure would come later and say less.
+    const Dim reach = from_end ? Dim(0) - given : given;
+    assume_not_negative(length - reach, assumptions,
+                        fmt::format("{} to be at most {}", printable(reach.text()), length.value()));
+    return from_end ? given + length : given;
+  }
   if (from_end) return max_of(given + length, lowest);
   return given == Dim(0) && highest == length ? given : min_of(given, highest);
+}
+
+bool takes_first_or_last(const Dim& start, const Dim& end) {
+  return (start == Dim(0) && end == Dim(1)) ||
+         (start == Dim(-1) && end.is_constant() && end.value() >= kMaxExtent);
 }
 
 Cut cut(const Shape& input, Bounds bounds, std::vector<Assumption>& assumptions) {
@@ -47,6 +60,14 @@ Cut cut(const Shape& input, Bounds bounds, std::vector<Assumption>& assumptions)
     const int64_t step = std::clamp(bounds.steps[i], -kMaxExtent, kMaxExtent);
     if (step == 0) invalid("it has a step of 0");
     const Dim& length = input[axes[i]];
+    if (!length.is_constant() && step > 0 && takes_first_or_last(bounds.starts[i], bounds.ends[i])) {
+      // Only a size that is surely 1 broadcasts.
+      assume_not_negative(length - 1, assumptions,
+                          fmt::format("axis {} of its input not to be empty", axes[i]));
+      result.slicing.starts[axes[i]] = bounds.starts[i] == Dim(0) ? Dim(0) : length - 1;
+      result.sizes[axes[i]] = 1;
+      continue;
+    }
     const Dim highest = step > 0 ? length : length - 1;
     const Dim start = position_of(bounds.starts[i], length, 0, highest, assumptions);
     const Dim end = position_of(bounds.ends[i], length, step > 0 ? 0 : -1, highest, assumptions);
@@ -95,7 +116,7 @@ void import_slice(Import& node) {
 }
 
 // The sizes of a Split's outputs, each as a vector of one element.
-std::vector<ValueId> split_sizes(Import& node, int64_t axis) {
+std::vector<ValueId> split_sizes(Import& node, int axis) {
   const auto parts = static_cast<int64_t>(node.output_count());
   const Dim length = node.value(node.input(0)).shape[axis];
   if (node.take_integer("num_outputs", parts) != parts) invalid("num_outputs is not its number of outputs");
@@ -104,8 +125,8 @@ std::vector<ValueId> split_sizes(Import& node, int64_t axis) {
       invalid(fmt::format("a size of {} does not divide into {} parts", length.value(), parts));
     }
     // Rounded up; the last Slice stops at the end of the axis.
-    const ValueId whole = node.step("Shape", {node.input(0)}, {{{"start", axis}, {"end", axis + 1}}});
-    const ValueId rounded = node.step("Add", {whole, node.integers("rounding", {parts - 1})});
+    const ValueId rounded =
+        node.step("Add", {size_along(node, node.input(0), axis), node.integers("rounding", {parts - 1})});
     std::vector<ValueId> sizes(parts, node.step("Div", {rounded, node.integers("parts", {parts})}));
     return sizes;
   }

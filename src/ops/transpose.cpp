@@ -1,7 +1,7 @@
 // Transpose, and DepthToSpace and SpaceToDepth, which are a Transpose between two Reshapes.
 #include "ops/arithmetic.h"
-#include "ops/import.h"
 #include "ops/rules.h"
+#include "ops/sizes.h"
 
 namespace octavo {
 namespace {
@@ -64,9 +64,7 @@ Blocks blocks_of(Import& node) {
   if (block < 1 || block > 1 << 15) invalid(fmt::format("its blocksize is {}", block));
   const std::string mode = node.take_text("mode", "DCR");
   if (mode != "DCR" && mode != "CRD") invalid("there is no mode " + quote(mode));
-  const auto size = [&](int64_t axis) {
-    return node.step("Shape", {node.input(0)}, {{{"start", axis}, {"end", axis + 1}}});
-  };
+  const auto size = [&](int axis) { return size_along(node, node.input(0), axis); };
   // A 0 tells Reshape to keep the batch.
   return {node,    mode == "CRD", node.integers("batch", {0}), node.integers("blocksize", {block}), size(1),
           size(2), size(3)};

@@ -49,6 +49,10 @@ void infer_unary(Inference& node, Form form) {
   if (!input.symbolic) return;
   // Symbolic elements are whole numbers, whatever their type.
   if (fn == Fn::kFloor || fn == Fn::kCeil || fn == Fn::kRound) node.outputs[0].symbolic = input.symbolic;
+  if (fn == Fn::kAbs) {
+    Shape& elements = node.outputs[0].symbolic.emplace(*input.symbolic);
+    for (Dim& element : elements) element = max_of(element, Dim(0) - element);
+  }
   if (fn == Fn::kNeg || form == negation) {
     Shape& elements = node.outputs[0].symbolic.emplace(*input.symbolic);
     for (Dim& element : elements) element = Dim(fn == Fn::kNeg ? 0 : 1) - element;

@@ -14,27 +14,28 @@ from tests.e2e.reference_runner import assert_same, describe, listed_operators, 
 
 # The modules of onnx.backend.test.case.node.
 MODULES = """
-    abs add and_ argmax argmin averagepool batch_normalization cast castlike ceil celu clip concat constant
-    constantofshape conv convinteger convtranspose cos depthtospace dequantizelinear div dropout
-    dynamicquantizelinear elu equal erf exp expand flatten floor gather gelu gemm globalaveragepool
-    globalmaxpool greater greater_or_equal hardsigmoid hardswish identity instance_normalization isnan
-    layernormalization leakyrelu less less_or_equal log logsoftmax lrn matmul matmulinteger max maxpool mean
-    min mish mul neg not_ or_ pad pow prelu qlinearconv qlinearmatmul quantizelinear rangeop reciprocal
-    reduce_log_sum reduce_log_sum_exp reducel1 reducel2 reducemax reducemean reducemin reduceprod reducesum
-    reducesumsquare relu reshape resize round selu shape sigmoid sin size slice softmax softplus softsign
-    spacetodepth split sqrt squeeze sub sum swish tanh thresholdedrelu tile transpose unsqueeze upsample where
-    xor
+    abs add and_ argmax argmin attention averagepool batch_normalization cast castlike ceil celu clip concat
+    constant constantofshape conv convinteger convtranspose cos cumsum depthtospace dequantizelinear div
+    dropout dynamicquantizelinear einsum elu equal erf exp expand flatten floor gather gatherelements gathernd
+    gelu gemm globalaveragepool globalmaxpool greater greater_or_equal hardsigmoid hardswish identity
+    instance_normalization isinf isnan layernormalization leakyrelu less less_or_equal log logsoftmax lrn
+    matmul matmulinteger max maxpool mean min mish mod mul neg not_ or_ pad pow prelu qlinearconv
+    qlinearmatmul quantizelinear rangeop reciprocal reduce_log_sum reduce_log_sum_exp reducel1 reducel2
+    reducemax reducemean reducemin reduceprod reducesum reducesumsquare relu reshape resize rmsnormalization
+    round scatternd selu shape sigmoid sin size slice softmax softplus softsign spacetodepth split sqrt
+    squeeze sub sum swish tanh thresholdedrelu tile transpose trilu unsqueeze upsample where xor
 """
 
 # The only refusals that pass. The manual names each.
 LIMITS = re.compile(
     "Octavo does not support (the element type|tensors of strings|quantization in blocks|quantizing to"
-    "|dequantizing|a Gemm whose|.* in training mode|keep_aspect_ratio_policy on free sizes)"
+    "|dequantizing|a Gemm whose|.* in training mode|keep_aspect_ratio_policy on free sizes"
+    "|an Einsum that takes a diagonal)"
 )
 
 # Their inputs after the first decide a shape, or must be constants for another reason.
 NEED_CONSTANTS = re.compile(
-    "Dropout|Expand|Pad|Reduce.*|Reshape|Resize|Slice|Split|Squeeze|Tile|Unsqueeze|Upsample"
+    "CumSum|Dropout|Expand|Pad|Reduce.*|Reshape|Resize|Slice|Split|Squeeze|Tile|Unsqueeze|Upsample"
 )
 
 # Outputs that only training or unpooling would read are left out.
