@@ -39,6 +39,18 @@ std::optional<Patch> view_codes(const Site& site, const Node& dequantize) {
   return patch;
 }
 
+// A table with one scale keeps its 8 bits, and only the rows that are read become real values.
+Patch gather_codes(const Site& site, const Node& dequantize) {
+  Patch patch(site.graph);
+  Node moved = with_input(dequantize, 0, patch.add_node(with_input(site.node, 0, dequantize.input(0))));
+  moved.attributes = {};
+  for (ValueId& parameter : std::span(moved.inputs).subspan(1))
+    parameter =
+        patch.add_constant(site.graph.value(parameter).name, site.graph.constant(parameter).reshaped({}));
+  patch.replace(site.node.output(), patch.add_node(moved));
+  return patch;
+}
+
 }  // namespace
 
 std::optional<Patch> fold_constants(const Site& site) {
@@ -72,8 +84,8 @@ std::optional<Patch> fold_constants(const Site& site) {
   return patch;
 }
 
-// Only a product's weights stay behind their DQ. A view of them is applied to the codes, and any other reader
-// gets real values.
+// Only a product's weights stay behind their DQ. A view or a Gather of them is applied to the codes, and any
+// other reader gets real values.
 std::optional<Patch> settle_quantized_constant(const Site& site) {
   const Graph& graph = site.graph;
   for (size_t i = 0; i < site.node.inputs.size(); ++i) {
@@ -85,6 +97,8 @@ std::optional<Patch> settle_quantized_constant(const Site& site) {
       continue;
     if (i == 0 && (site.node.is("Transpose") || only_reshapes(site.node)))
       if (auto patch = view_codes(site, *dequantize)) return patch;
+    if (i == 0 && site.node.is("Gather") && graph.constant(dequantize->input(1)).size() == 1)
+      return gather_codes(site, *dequantize);
     Patch patch(graph);
     const ValueId real = patch.add_constant(graph.value(input).name, weight_values(graph, input));
     if (graph.value(input).readers.size() == 1) {

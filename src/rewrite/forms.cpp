@@ -1,10 +1,12 @@
 // Brings operators into the few forms that kernels are written for.
 #include <numeric>
+#include <utility>
 
 #include "ops/geometry.h"
 #include "rewrite/affine.h"
 #include "rewrite/rounding.h"
 #include "rewrite/rules.h"
+#include "rewrite/shaped_patch.h"
 
 namespace octavo {
 
@@ -52,6 +54,50 @@ std::optional<Patch> put_weights_second(const Site& site) {
   swapped.inputs = {flip(node.input(1), site.input(1).rank()), flip(node.input(0), 2)};
   patch.replace(node.output(), flip(patch.add_node(swapped), site.output().rank()));
   return patch;
+}
+
+// GPT-2 flattens its tokens for a Gemm and parts them again. With the Reshape above the product the two
+// cancel, and the product's result meets the activation or the residual.
+std::optional<Patch> unflatten_product(const Site& site) {
+  const Graph& graph = site.graph;
+  if (!only_reshapes(site.node) || site.input(0).producer == kNone || site.output().rank() < 3) return {};
+  const Node* product = &graph.node(site.input(0).producer);
+  const Node* bias = nullptr;
+  for (size_t side = 0; side < 2 && product->is("Add"); ++side) {
+    const Node* before = graph.producer(product->input(side), "MatMul");
+    if (before != nullptr && graph.constant(product->input(1 - side)).rank() == 1)
+      bias = std::exchange(product, before);
+  }
+  if (!is_any(*product, {"Gemm", "MatMul"}) || !is_weight(graph, product->input(1))) return {};
+  const Value& rows = graph.value(product->input(0));
+  if (rows.rank() != 2 || graph.value(product->input(1)).rank() != 2) return {};
+  if (site.output().shape.back() != site.input(0).shape.back() ||
+      graph.value(product->output()).shape != site.input(0).shape)
+    return {};
+  if (sole_reader(graph, site.node.input(0)) == nullptr || sole_reader(graph, product->output()) == nullptr)
+    return {};
+  const Attributes& given = product->attributes;
+  if (given.real("alpha", 1) != 1 || given.real("beta", 1) != 1 || given.integer("transA", 0) != 0) return {};
+  if (product->input(2) != kNone &&
+      !channel_values(graph.constant(product->input(2)), site.input(0).shape, 1))
+    return {};
+
+  Shape tokens = site.output().shape;
+  tokens.back() = rows.shape.back();
+  ShapedPatch patch(graph, site.node.name);
+  patch.offer(site.node.input(1));
+  Node whole = part_of(*product, "MatMul",
+                       {patch.reshape(shaped(graph, product->input(0)), tokens).id, product->input(1)});
+  whole.name = product->name;
+  if (given.integer("transB", 0) != 0) whole.inputs[1] = patch.add("Transpose", {product->input(1)});
+  ValueId result = patch.add_node(whole);
+  if (product->input(2) != kNone)
+    result = patch.add_node(part_of(*product, "Add", {result, product->input(2)}));
+  patch.alias(result, graph.value(product->output()).name);
+  if (bias != nullptr)
+    result = patch.add_node(with_input(*bias, bias->input(0) == product->output() ? 0 : 1, result));
+  patch.alias(result, site.input(0).name);
+  return patch.replacing(site.node.output(), result);
 }
 
 // A signal is an image of one row.

@@ -13,10 +13,6 @@ std::optional<Patch> bypass(const Site& site, ValueId with) {
   return patch;
 }
 
-bool all_equal(const Tensor& tensor, float value) {
-  return tensor && std::ranges::all_of(to_floats(tensor), [&](float x) { return x == value; });
-}
-
 bool does_nothing(const Site& site) {
   const Node& node = site.node;
   if (node.inputs.empty() || node.outputs.size() != 1) return false;
@@ -25,17 +21,29 @@ bool does_nothing(const Site& site) {
   if (node.is("Pad")) return all_equal(site.graph.constant(node.input(1)), 0);
   if (node.is("Mul") || node.is("Div")) return all_equal(site.graph.constant(node.input(1)), 1);
   if (node.is("Concat")) return node.inputs.size() == 1;
+  if (node.is("Slice")) return node.input(4) == kNone || all_equal(site.graph.constant(node.input(4)), 1);
   return only_reshapes(node) || node.is("Identity") || node.is("Cast") || node.is("Expand");
 }
 
 bool same_work(const Graph& graph, const Node& a, const Node& b) {
-  if (a.op != b.op || a.input(0) != b.input(0)) return false;
+  if (a.op != b.op) return false;
   if (const auto rounding = rounding_of(graph, &a))
-    return rounding == rounding_of(graph, &b) &&
+    return a.input(0) == b.input(0) && rounding == rounding_of(graph, &b) &&
            graph.value(a.output()).dtype == graph.value(b.output()).dtype;
   return a.attributes == b.attributes && std::ranges::equal(a.inputs, b.inputs, [&](ValueId x, ValueId y) {
            return x == y || (graph.constant(x) && identical(graph.constant(x), graph.constant(y)));
          });
+}
+
+// Float arithmetic is left as the user wrote it, since each copy can fuse with its own reader.
+bool may_merge(const Site& site) {
+  const Node& node = site.node;
+  if (node.op->role == QuantRole::kQuantizer || node.is("Transpose") || only_reshapes(node)) return true;
+  if (node.op->role == QuantRole::kProduct || node.notes.no_fuse || node.notes.precision ||
+      node.notes.output_precision)
+    return false;
+  return !is_float(site.output().dtype) || node.notes.origins.empty() ||
+         is_any(node, {"Slice", "Expand", "Where", "Cast"});
 }
 
 // How many of the Concat's inputs, from `first` on, are the pieces of one tensor in their order; 0 if they
@@ -79,14 +87,16 @@ std::optional<Patch> drop_identity(const Site& site) {
   return does_nothing(site) ? bypass(site, site.node.input(0)) : std::nullopt;
 }
 
-// Exporters give each reader of a tensor a Q/DQ pair or a Transpose of its own.
+// Exporters give each reader of a tensor a Q/DQ pair or a Transpose of its own, and each layer its own mask.
 std::optional<Patch> merge_twins(const Site& site) {
   const Node& node = site.node;
-  if (node.op->role != QuantRole::kQuantizer && !node.is("Transpose") && !only_reshapes(node)) return {};
-  for (const NodeId reader : site.input(0).readers) {
+  if (node.outputs.size() != 1 || node.inputs.empty() || !may_merge(site)) return {};
+  const auto computed =
+      std::ranges::find_if(node.inputs, [&](ValueId id) { return id != kNone && !site.graph.constant(id); });
+  for (const NodeId reader :
+       site.graph.value(computed != node.inputs.end() ? *computed : node.input(0)).readers) {
     const Node& twin = site.graph.node(reader);
-    if (reader < site.id && node.outputs.size() == 1 && same_work(site.graph, node, twin))
-      return bypass(site, twin.output());
+    if (reader < site.id && same_work(site.graph, node, twin)) return bypass(site, twin.output());
   }
   return {};
 }

@@ -8,6 +8,8 @@ namespace {
 constexpr Rule kFold{"fold constants", fold_constants};
 constexpr Rule kTwins{"merge equal nodes", merge_twins};
 constexpr Rule kRepeated{"drop a repeated rounding", drop_repeated_rounding};
+constexpr Rule kIdle{"drop what does nothing", drop_identity};
+constexpr Rule kViews{"merge views", merge_views};
 constexpr Rule kRejoin{"rejoin slices", rejoin_slices};
 
 }  // namespace
@@ -15,17 +17,26 @@ constexpr Rule kRejoin{"rejoin slices", rejoin_slices};
 void simplify(Graph& graph, const Observer& observer) {
   constexpr Rule kRules[] = {
       kFold,
-      {"drop what does nothing", drop_identity},
+      kIdle,
+      {"take sizes from the inputs", measure_inputs},
       {"put the weights second", put_weights_second},
       {"settle a quantized constant", settle_quantized_constant},
       kTwins,
       kRepeated,
       kRejoin,
       {"clip before quantizing", clip_before_quantize},
-      {"merge views", merge_views},
+      kViews,
+      {"turn ConstantOfShape into Expand", fill_as_expand},
+      {"decide a comparison of positions", decide_comparison},
+      {"drop a neutral operand", drop_neutral},
+      {"move Expand down", sink_expand},
+      {"turn a Gather into a view", gather_as_view},
+      {"recognize LayerNorm", recognize_layer_norm},
+      {"recognize GELU", recognize_gelu},
       {"recognize HardSwish", recognize_hard_swish},
       {"expand BatchNormalization", expand_batch_norm},
       {"normalize Gemm", normalize_gemm},
+      {"move a Reshape above its product", unflatten_product},
       {"widen to two dimensions", widen_to_two_dimensions},
       {"turn a reduction into a pool", reduce_as_pool},
       {"fold Pad into Conv", fold_pad},
@@ -36,7 +47,15 @@ void simplify(Graph& graph, const Observer& observer) {
 }
 
 void fuse_for_kernels(Graph& graph, const Observer& observer) {
-  constexpr Rule kRules[] = {kFold, kTwins};
+  constexpr Rule kRules[] = {kFold,
+                             kIdle,
+                             kTwins,
+                             kViews,
+                             {"recognize RMSNorm", recognize_rms_norm},
+                             {"recognize attention", recognize_attention},
+                             {"share repeated heads", share_repeated_heads},
+                             {"take a scale into attention", absorb_scale},
+                             {"untangle the views around attention", untangle_views}};
   apply_rules(graph, kRules, observer);
 }
 
@@ -52,6 +71,7 @@ void propagate_quantization(Graph& graph, const Observer& observer) {
   constexpr Rule kDown[] = {kTwins,
                             kRepeated,
                             kRejoin,
+                            kViews,
                             {"move DequantizeLinear down", sink_dequantize},
                             {"keep Relu quantized", keep_relu_quantized}};
   apply_rules(graph, kUp, observer);

@@ -54,6 +54,15 @@ class Driver {
   std::vector<std::string> declines_;
 };
 
+// Whether the node's result is needed for its shape alone. The planner drops such nodes.
+bool only_measures(const Graph& graph, const Node& node, int depth = 12) {
+  if (node.is("Shape")) return true;
+  if (depth == 0 || node.outputs.size() != 1 || graph.is_output(node.output())) return false;
+  return std::ranges::all_of(graph.value(node.output()).readers, [&](NodeId reader) {
+    return only_measures(graph, graph.node(reader), depth - 1);
+  });
+}
+
 }  // namespace
 
 void apply_rules(Graph& graph, std::span<const Rule> rules, const Observer& observer) {
@@ -78,6 +87,49 @@ std::string why_not_merged(const Node& main, const Node& other) {
   return conflict ? "they are constrained to different precisions" : "";
 }
 
+std::string why_not_fused(const Graph& graph, std::span<const Node* const> nodes) {
+  const Node& last = *nodes.back();
+  // One of the user's nodes, which was spelled out as it was read.
+  const bool one = std::ranges::all_of(nodes, [&](const Node* node) {
+    return !node->notes.origins.empty() && node->notes.origins == last.notes.origins;
+  });
+  for (const Node* node : nodes) {
+    if (node->notes.no_fuse && !one) return "--no-fuse keeps them apart";
+    const bool computes = !only_reshapes(*node) && node->op->role != QuantRole::kQuantizer;
+    if (computes && node->notes.precision != last.notes.precision)
+      return "they are constrained to different precisions";
+    if (node == &last) break;
+    const Value& written = graph.value(node->output());
+    if (node->notes.output_precision && !one)
+      return fmt::format("the type of {} is constrained", quote(written.name));
+    const bool escapes =
+        graph.is_output(node->output()) || std::ranges::any_of(written.readers, [&](NodeId id) {
+          return std::ranges::count(nodes, &graph.node(id)) == 0 && !only_measures(graph, graph.node(id));
+        });
+    if (escapes) return fmt::format("others read {}", quote(written.name));
+  }
+  return "";
+}
+
+Node fused_from(std::span<const Node* const> nodes, std::string_view op_name, std::vector<ValueId> inputs,
+                Attributes attributes) {
+  Node whole = make_node(op_name, nodes.back()->name, std::move(inputs), std::move(attributes));
+  whole.notes.precision = nodes.back()->notes.precision;
+  for (const Node* node : nodes) merge_notes(whole.notes, node->notes);
+  return whole;
+}
+
+const Node* sole_reader(const Graph& graph, ValueId value) {
+  const Node* found = nullptr;
+  for (const NodeId id : graph.value(value).readers) {
+    const Node* reader = &graph.node(id);
+    if (reader == found || only_measures(graph, *reader)) continue;
+    if (found != nullptr) return nullptr;
+    found = reader;
+  }
+  return graph.is_output(value) ? nullptr : found;
+}
+
 Node with_input(Node node, size_t index, ValueId input) {
   node.inputs.resize(std::max(node.inputs.size(), index + 1), kNone);
   node.inputs[index] = input;
@@ -90,6 +142,28 @@ bool can_replace(const Graph& graph, ValueId old, ValueId with) {
 
 ValueId add_integers(Patch& patch, const std::string& name, const Extents& values) {
   return patch.add_constant(name, integer_tensor({static_cast<int64_t>(values.size())}, values));
+}
+
+ValueId add_cast(Patch& patch, const Graph& graph, ValueId value, DType dtype) {
+  if (graph.value(value).dtype == dtype) return value;
+  return patch.add_node(
+      make_node("Cast", graph.value(value).name + "/Cast", {value}, {{{"to", static_cast<int64_t>(dtype)}}}));
+}
+
+bool is_any(const Node& node, std::initializer_list<std::string_view> op_names) {
+  return std::ranges::count(op_names, node.op->name) > 0;
+}
+
+std::optional<float> scalar_of(const Graph& graph, ValueId value) {
+  const Tensor constant = graph.constant(value);
+  return constant.size() == 1 ? std::optional(to_floats(constant)[0]) : std::nullopt;
+}
+
+bool all_equal(const Tensor& tensor, float value) {
+  if (!tensor) return false;
+  return visit_dtype(tensor.dtype(), [&]<class T>(T) {
+    return std::ranges::all_of(tensor.values<T>(), [&](T x) { return static_cast<float>(x) == value; });
+  });
 }
 
 bool only_reshapes(const Node& node) {

@@ -19,6 +19,33 @@ std::optional<Patch> rejoin_slices(const Site& site);
 // hard_swish.cpp
 std::optional<Patch> recognize_hard_swish(const Site& site);
 
+// gelu.cpp
+std::optional<Patch> recognize_gelu(const Site& site);
+
+// norms.cpp
+std::optional<Patch> recognize_layer_norm(const Site& site);
+std::optional<Patch> recognize_rms_norm(const Site& site);
+
+// attention.cpp
+std::optional<Patch> recognize_attention(const Site& site);
+
+// attention_operands.cpp
+std::optional<Patch> untangle_views(const Site& site);
+std::optional<Patch> share_repeated_heads(const Site& site);
+std::optional<Patch> absorb_scale(const Site& site);
+
+// shaped_patch.cpp
+std::optional<Patch> measure_inputs(const Site& site);
+
+// broadcasts.cpp
+std::optional<Patch> fill_as_expand(const Site& site);
+std::optional<Patch> sink_expand(const Site& site);
+std::optional<Patch> decide_comparison(const Site& site);
+std::optional<Patch> drop_neutral(const Site& site);
+
+// gathers.cpp
+std::optional<Patch> gather_as_view(const Site& site);
+
 // affine.cpp
 std::optional<Patch> expand_batch_norm(const Site& site);
 std::optional<Patch> fold_affine(const Site& site);
@@ -26,6 +53,7 @@ std::optional<Patch> fold_affine(const Site& site);
 // forms.cpp
 std::optional<Patch> normalize_gemm(const Site& site);
 std::optional<Patch> put_weights_second(const Site& site);
+std::optional<Patch> unflatten_product(const Site& site);
 std::optional<Patch> widen_to_two_dimensions(const Site& site);
 std::optional<Patch> reduce_as_pool(const Site& site);
 std::optional<Patch> fold_pad(const Site& site);

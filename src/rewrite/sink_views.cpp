@@ -1,5 +1,6 @@
 // f(view(x)) becomes view(f(x)). That brings an activation next to its convolution, and carries the
 // Transposes of a channels-last model down until they meet their inverses.
+#include "rewrite/formula.h"
 #include "rewrite/rounding.h"
 #include "rewrite/rules.h"
 
@@ -52,6 +53,10 @@ std::optional<Patch> sink_view(const Site& site) {
   const bool rounds = rounding_of(graph, &node).has_value();
   if (!rounds && (node.op->elementwise == nullptr || !node.op->elementwise(graph, node))) return {};
   if (rounds && site.input(1).constant.size() != 1) return {};
+  // The square in an RMSNorm stays beside the division, where it is recognized.
+  if (node.is("Pow") || (node.is("Mul") && node.input(0) == node.input(1)))
+    if (const Node* reader = graph.only_reader(node.output()); reader != nullptr && sums_rows(*reader))
+      return {};
 
   const Node* view = nullptr;
   bool only_scalars = true;
