@@ -48,12 +48,27 @@ int gathered_axis(const Graph& graph, const Node& node, size_t input, int axis) 
   return axis < gathered ? axis : axis + graph.value(node.input(1)).rank() - 1;
 }
 
+// GatherElements and GatherND, whose results begin with the axes of their indices.
+int indexed_axis(const Graph& graph, const Node& node, size_t input, int axis) {
+  const Shape &data = graph.value(node.input(0)).shape, &indices = graph.value(node.input(1)).shape;
+  const int rank = static_cast<int>(indices.size());
+  if (node.is("GatherElements"))
+    return input == 1 || (axis != axis_attribute(node, 0, rank) && data[axis] == indices[axis]) ? axis
+                                                                                                : kNone;
+  if (input == 1) return axis < rank - 1 ? axis : kNone;
+  const int64_t shared = node.attributes.integer("batch_dims", 0), end = shared + indices.back().value();
+  if (axis < shared) return axis;
+  return axis < end ? kNone : static_cast<int>(axis - end) + rank - 1;
+}
+
 // For an operator whose result has the axes of input 0: whether positions along this one stay to themselves.
 // An operator that is not named here is taken to mix them.
 bool leaves_alone(const Graph& graph, const Node& node, int axis) {
   const Value& source = graph.value(node.input(0));
   if (is_any(node, {"Softmax", "LogSoftmax"})) return axis != axis_attribute(node, -1, source.rank());
   if (node.is("LayerNormalization")) return axis < axis_attribute(node, -1, source.rank());
+  if (node.is("CumSum"))
+    return axis != resolve_axis(required_integers(graph.value(node.input(1)))[0], source.rank());
   if (is_any(node, {"Slice", "Pad", "Resize"})) {
     if (source.shape[axis] != graph.value(node.output()).shape[axis]) return false;
     if (node.is("Slice")) {
@@ -72,7 +87,7 @@ bool leaves_alone(const Graph& graph, const Node& node, int axis) {
 bool broadcasts(const Node& node, size_t input) {
   return node.op->elementwise != nullptr || (node.is("Gemm") && input == 2) ||
          (is_any(node, {"Expand", "QuantizeLinear", "DequantizeLinear"}) && input == 0) ||
-         is_any(node, {"Identity", "Cast", "Where", "And", "Or", "Not", "Equal", "Less", "LessOrEqual",
+         is_any(node, {"Identity", "Cast", "Mod", "Where", "And", "Or", "Not", "Equal", "Less", "LessOrEqual",
                        "Greater", "GreaterOrEqual", "DynamicQuantizeLinear"});
 }
 
@@ -126,6 +141,16 @@ bool SampleAxes::follow(const Node& node) {
     if (axis == kNone || (result != kNone && result != axis)) return false;
     result = axis;
   }
+  if (result == kNone && is_any(node, {"Expand", "ConstantOfShape"})) {
+    // A copy for each sample, such as a decoder's first queries, may go a long way before it meets the data.
+    const Shape& shape = graph_.value(node.output()).shape;
+    for (int axis = 0; axis < std::ssize(shape) && result == kNone; ++axis) {
+      if (!shape[axis].is_constant() && is_batch(shape[axis]) &&
+          is_uniform_along(graph_, node.output(), axis))
+        result = axis;
+    }
+    return true;
+  }
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const int axis = of(node.inputs[i]) == kNone ? beside_samples(node, i) : kNone;
     if (axis != kNone && !is_uniform_along(graph_, node.inputs[i], axis)) return false;
@@ -139,6 +164,7 @@ int SampleAxes::result_axis(const Node& node, size_t input, int axis) const {
   if (broadcasts(node, input)) return axis + result.rank() - source.rank();
   if (is_any(node, {"Gemm", "MatMul", "MatMulInteger"})) return multiplied_axis(graph_, node, input, axis);
   if (node.is("Gather")) return gathered_axis(graph_, node, input, axis);
+  if (is_any(node, {"GatherElements", "GatherND"})) return indexed_axis(graph_, node, input, axis);
   if (node.is("Concat")) return axis == axis_attribute(node, 0, result.rank()) ? kNone : axis;
   if (node.op->role == QuantRole::kQuantizer)
     return source.shape[axis] == Dim(1) ? kNone : axis_attribute(node, 1, result.rank());

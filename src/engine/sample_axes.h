@@ -13,7 +13,7 @@ class SampleAxes {
 
   // The first node that may mix the samples or treat them differently, or null. Later ones are not followed.
   const Node* mixer() const { return mixer_; }
-  // kNone for a tensor that does not depend on the samples' values.
+  // kNone for a tensor that has no part for each sample.
   int of(ValueId id) const { return id == kNone ? kNone : axes_[id]; }
   // The axis of a node's input that runs along the samples of its result, or kNone.
   int beside_samples(const Node& node, size_t input) const;
