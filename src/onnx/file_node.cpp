@@ -107,7 +107,10 @@ std::string FileNode::label() const { return fmt::format("{} {}", printable(op_t
 
 std::string Body::value_name(const std::string& own) const {
   if (const auto found = values.find(own); found != values.end()) return found->second;
-  return outer ? outer->value_name(own) : own;
+  if (outer) return outer->value_name(own);
+  // A function sees nothing of its caller.
+  if (depth > 0 && !own.empty()) invalid("nothing in the model gives " + quote(prefix + own));
+  return own;
 }
 
 std::vector<std::string> texts(const Message& proto, uint32_t tag) {

@@ -146,7 +146,7 @@ Combine reduction_of(const Attributes& attributes) {
   if (name == "mul") return [](double a, double b) { return a * b; };
   if (name == "min") return [](double a, double b) { return std::min(a, b); };
   if (name == "max") return [](double a, double b) { return std::max(a, b); };
-  if (name != "none") invalid("there is no reduction " + quote(name));
+  if (name != "none") unsupported("a ScatterND with the reduction " + quote(name));
   return nullptr;
 }
 

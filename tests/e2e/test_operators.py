@@ -30,7 +30,7 @@ MODULES = """
 LIMITS = re.compile(
     "Octavo does not support (the element type|tensors of strings|quantization in blocks|quantizing to"
     "|dequantizing|a Gemm whose|.* in training mode|keep_aspect_ratio_policy on free sizes"
-    "|an Einsum that takes a diagonal)"
+    "|an Einsum that takes a diagonal|a ScatterND with the reduction 'mean')"
 )
 
 # Their inputs after the first decide a shape, or must be constants for another reason.
@@ -88,6 +88,13 @@ def prepare(case, free):
     return model, inputs, expected
 
 
+def relative_tolerance(case):
+    """FP16 Attention's expected values round a Softmax's exponentials, sum and quotient, each in turn."""
+    graph = case.model.graph
+    half = graph.input and graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
+    return case.rtol + (3 * 2**-11 if half and graph.node[0].op_type == "Attention" else 0)
+
+
 @pytest.mark.parametrize("module", MODULES.split())
 def test_onnx_node_cases(module, tmp_path):
     passed = 0
@@ -102,7 +109,7 @@ def test_onnx_node_cases(module, tmp_path):
                 assert LIMITS.search(outcome.refusal), f"{name}: {outcome.refusal}"
                 continue
             # The cases' own 1e-7 is below FP32's rounding of sums that cancel.
-            assert_same(outcome.outputs, expected, name, case.rtol, max(case.atol, 1e-6))
+            assert_same(outcome.outputs, expected, name, relative_tolerance(case), max(case.atol, 1e-6))
             onnx.checker.check_model(outcome.written, full_check=True)
             passed += 1
     assert passed > 0
