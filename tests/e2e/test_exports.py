@@ -1,0 +1,148 @@
+"""Transformers as the two exporters of PyTorch write them, against ONNX Runtime."""
+
+import collections
+
+import numpy as np
+import onnx
+import pytest
+
+from scripts.harness import exports
+from scripts.harness.exports import POSITIONS, VOCABULARY, Sizes, make_inputs
+from scripts.harness.oracle import Oracle, sqnr_db
+from scripts.harness.ort_quantizer import quantize_static
+from scripts.harness.plans import inner_reformats
+from scripts.harness.program import save_arrays
+from tests.e2e.small_models import run_refusal
+
+# Padding and a past; a sequence that is all masked, with an empty past; one step of decoding; several tiles.
+SHAPES = [Sizes(3, 9, past=4), Sizes(2, 5, masked_row=True), Sizes(1, 1, past=7), Sizes(2, 70, past=33)]
+# Attention and norm layers. The rest have two blocks with two norms each, and one more norm at an end.
+COUNTS = collections.defaultdict(lambda: (2, 5), detr=(6, 11))
+SAMPLE = [
+    "bert-script-17-sdpa-v5",
+    "gpt2past-dynamo-23-sdpa-v5",
+    "vit-script-11-eager-v5",
+    "detr-script-17-eager-v5",
+]
+
+
+def build(octavo, name, device, *flags):
+    model = exports.load(name)
+    onnx.save(model, octavo.folder / "model.onnx")
+    octavo("build", "model.onnx", "-o", "e", "--device", device, *flags)
+    return model
+
+
+def save_calibration(octavo, name):
+    (octavo.folder / "calib").mkdir()
+    model = exports.load(name)
+    for seed, tokens in enumerate([4, 11, 23], start=1):
+        save_arrays(
+            octavo.folder / f"calib/{tokens}.npz", make_inputs(model, Sizes(4, tokens, past=seed), seed)
+        )
+    return "--calib", "calib"
+
+
+def check_plan(octavo, name, device):
+    plan = octavo.json("inspect", "e", "--device", device)
+    layers = "\n".join(f"{x['kind']} {x['precision']} {x['name']}: {x['why']}" for x in plan["layers"])
+    kinds = collections.Counter(layer["kind"] for layer in plan["layers"])
+    assert (kinds["attention"], kinds["norm"]) == COUNTS[name.split("-")[0]], layers
+    assert kinds["softmax"] == kinds["matmul"] == kinds["host"] == 0, layers
+    return plan
+
+
+def check_results(octavo, model, device, least_db, shapes=SHAPES):
+    oracle = Oracle(model)
+    for sizes in shapes:
+        inputs = make_inputs(model, sizes)
+        actual = octavo.run("e", inputs, "--device", device)
+        for output, expected in oracle(inputs).items():
+            assert actual[output].shape == expected.shape, (output, sizes)
+            assert sqnr_db(expected, actual[output]) >= least_db, (output, sizes)
+
+
+@pytest.mark.parametrize("name", exports.stored_names())
+def test_fp32(octavo, name, device):
+    # FP32 carries 144 dB, of which a few dozen sums leave about 120.
+    check_results(octavo, build(octavo, name, device), device, 100)
+    check_plan(octavo, name, device)
+
+
+@pytest.mark.parametrize("name", SAMPLE)
+def test_fp16(octavo, name, device):
+    # FP16 carries 66 dB, and some thirty roundings take 15 of them.
+    check_results(octavo, build(octavo, name, device, "--precision", "fp16"), device, 45)
+
+
+@pytest.mark.parametrize("name", SAMPLE)
+def test_int8_from_samples_of_different_lengths(octavo, name, device):
+    model = build(octavo, name, device, *save_calibration(octavo, name))
+    # One rounding to 8 bits leaves about 40 dB, and twenty of them about 27.
+    check_results(octavo, model, device, 22)
+    products = [x for x in check_plan(octavo, name, device)["layers"] if x["kind"] == "gemm"]
+    assert sum(x["precision"] == "int8" for x in products) >= 8  # Four in each block.
+
+
+@pytest.mark.parametrize("name", SAMPLE[:3])
+def test_int8_plans_and_compiles_for_hopper(octavo, name):
+    build(octavo, name, "cuda:sm_90", *save_calibration(octavo, name))
+    assert inner_reformats(check_plan(octavo, name, "cuda:sm_90")) == []
+
+
+@pytest.mark.parametrize("name", ["bert-script-17-sdpa-v5", "roberta-dynamo-18-eager-v5", *SAMPLE[1::2]])
+def test_data_beyond_the_batch_runs_in_pieces(octavo, name):
+    sizes = Sizes(5, 6, past=3)
+    flags = []
+    for input_name, array in make_inputs(exports.load(name), sizes).items():
+        rest = "x".join(map(str, array.shape[1:]))
+        flags += ["--shape", f"{input_name}:1x{rest},2x{rest},2x{rest}"]
+    check_results(octavo, build(octavo, name, "cpu", *flags), "cpu", 100, [sizes])
+
+
+def test_quantizing_the_trunk_of_detr_leaves_its_transformer_alone(octavo):
+    def plan():
+        layers = octavo.json("inspect", "e", "--device", "cuda:sm_90")["layers"]
+        trunk = [x for x in layers if any("backbone" in n or "input_projection" in n for n in x["nodes"])]
+        rest = [
+            (
+                x["kind"],
+                x["precision"],
+                x["nodes"],
+                x["tactic"],
+                [t["dtype"] for t in x["inputs"] + x["outputs"]],
+            )
+            for x in layers
+            if x not in trunk
+        ]
+        return {x["precision"] for x in trunk if x["kind"] == "conv"}, rest
+
+    name = "detr-script-17-eager-v5"
+    model = build(octavo, name, "cuda:sm_90", "--precision", "fp16")
+    check_plan(octavo, name, "cuda:sm_90")
+    plain_trunk, plain_rest = plan()
+    files = octavo.folder / "model.onnx", octavo.folder / "qdq.onnx"
+    samples = make_inputs(model, Sizes(2, 8))
+    quantize_static(*files, samples, operators=["Conv"], OpTypesToExcludeOutputQuantization=["Conv"])
+    octavo("build", "qdq.onnx", "-o", "e", "--device", "cuda:sm_90")
+    mixed_trunk, mixed_rest = plan()
+    assert (plain_trunk, mixed_trunk) == ({"fp16"}, {"int8"})
+    assert mixed_rest == plain_rest
+
+
+@pytest.mark.parametrize("name", ["bert-script-17-sdpa-v5", "gpt2past-dynamo-18-eager-v5"])
+def test_bad_inputs_are_refused_by_name_and_bound(octavo, name, device):
+    def refused(inputs):
+        save_arrays(octavo.folder / "x.npz", inputs)
+        return run_refusal(octavo, "e", "x.npz", "--device", device)
+
+    model = build(octavo, name, device)
+    message = refused(make_inputs(model, Sizes(1, POSITIONS + 1)))
+    assert "'input_ids'" in message
+    assert str(POSITIONS) in message
+
+    good = make_inputs(model, Sizes(2, 6, past=3))
+    message = refused(good | {"input_ids": np.full((2, 6), VOCABULARY + 7)})
+    assert "'input_ids'" in message
+    assert str(VOCABULARY) in message
+    assert "'attention_mask'" in refused(good | {"attention_mask": good["attention_mask"][:, 1:]})
