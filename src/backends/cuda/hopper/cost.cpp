@@ -1,5 +1,7 @@
 #include "backends/cuda/hopper/cost.h"
 
+#include "backends/cuda/hopper/matrix_cost.h"
+
 namespace octavo::cuda::hopper {
 namespace {
 
@@ -7,12 +9,6 @@ namespace {
 struct TileCosts {
   double load, multiply, epilogue;
 };
-
-double epilogue_instructions(const Lowered& problem) {
-  double count = 4.5 + 3.0 * problem.steps.loads.size() + (problem.zero_point ? 1 : 0);
-  for (const Step& step : problem.layer.steps) count += step.fn > Fn::kWhere ? 6 : 1;
-  return count;
-}
 
 TileCosts tile_costs(const Lowered& problem, const Tactic& tactic, const Tiling& tiling,
                      double bytes_per_cycle) {
@@ -41,8 +37,9 @@ TileCosts tile_costs(const Lowered& problem, const Tactic& tactic, const Tiling&
   return costs;
 }
 
-double estimate_cycles(const Lowered& problem, const Tactic& tactic, const Tiling& tiling,
-                       const Schedule& schedule, const Chip& chip) {
+// Fitted to the layers of convolutional networks.
+double estimate_convolution_cycles(const Lowered& problem, const Tactic& tactic, const Tiling& tiling,
+                                   const Schedule& schedule, const Chip& chip) {
   const double blocks = double(tiling.columns) * schedule.walkers;
   const double bytes_per_cycle = std::min(50.0, 3200 / std::min<double>(blocks, chip.multiprocessors));
   const TileCosts costs = tile_costs(problem, tactic, tiling, bytes_per_cycle);
@@ -69,26 +66,18 @@ bool makes_sense(const Tactic& tactic, const Tiling& tiling, const Schedule& sch
     return false;
   if (tactic.pairing != Pairing::kNone && 2 * tiling.columns * schedule.walkers < chip.multiprocessors)
     return false;
+  if (tactic.split > 1 && tiles > 1) return false;
   return !tactic.compact ||
          (tiles <= 2 && schedule.stages < std::min<int64_t>(tiles * tiling.bursts, kMaxStages));
 }
 
-}  // namespace
+struct Ranked {
+  Tactic tactic;
+  double cycles;
+};
 
-std::vector<Tactic> promising_tactics(const Lowered& problem, const Grid& grid, const Chip& chip,
-                                      size_t most) {
-  struct Ranked {
-    Tactic tactic;
-    double cycles;
-  };
-  std::vector<Ranked> left;
-  for (const Tactic& tactic : valid_tactics(problem, chip)) {
-    const Tiling tiling = tiling_of(problem, tactic);
-    const Schedule schedule = schedule_of(tactic, tiling, grid, chip);
-    if (makes_sense(tactic, tiling, schedule, chip))
-      left.push_back({tactic, estimate_cycles(problem, tactic, tiling, schedule, chip)});
-  }
-  // The model errs alike on like tactics, so each choice counts against its relatives.
+// The model errs alike on like tactics, so each choice counts against its relatives.
+std::vector<Tactic> choose(std::vector<Ranked> left, size_t most) {
   std::vector<Tactic> chosen;
   while (!left.empty() && chosen.size() < most) {
     const auto best = std::ranges::min_element(left, {}, &Ranked::cycles);
@@ -101,6 +90,31 @@ std::vector<Tactic> promising_tactics(const Lowered& problem, const Grid& grid, 
     }
   }
   return chosen;
+}
+
+}  // namespace
+
+std::vector<Tactic> promising_tactics(const Lowered& problem, const Grid& grid, const Chip& chip) {
+  constexpr size_t kMost = 20, kMostSplits = 4;
+  std::vector<Ranked> as_matrix, as_convolution;
+  for (const Tactic& tactic : valid_tactics(problem, chip)) {
+    const Tiling tiling = tiling_of(problem, tactic);
+    const Schedule schedule = schedule_of(tactic, tiling, grid, chip);
+    if (!makes_sense(tactic, tiling, schedule, chip)) continue;
+    if (!tactic.patch)
+      as_matrix.push_back({tactic, estimate_matrix_cycles(problem, tactic, tiling, schedule, chip)});
+    if (!problem.product.matrix && tactic.split == 1)
+      as_convolution.push_back(
+          {tactic, estimate_convolution_cycles(problem, tactic, tiling, schedule, chip)});
+  }
+  std::vector<Tactic> chosen = choose(std::move(as_matrix), problem.product.matrix ? kMost : kMostSplits);
+  if (problem.product.matrix) return chosen;
+
+  // A convolution of few pixels and great depth is much like a matrix product, and may gain by a split.
+  std::vector<Tactic> tactics = choose(std::move(as_convolution), kMost - kMostSplits);
+  std::ranges::copy_if(chosen, std::back_inserter(tactics),
+                       [](const Tactic& tactic) { return tactic.split > 1; });
+  return tactics;
 }
 
 }  // namespace octavo::cuda::hopper

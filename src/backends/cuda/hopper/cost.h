@@ -6,7 +6,6 @@
 namespace octavo::cuda::hopper {
 
 // Best guess first.
-std::vector<Tactic> promising_tactics(const Lowered& problem, const Grid& grid, const Chip& chip,
-                                      size_t most = 16);
+std::vector<Tactic> promising_tactics(const Lowered& problem, const Grid& grid, const Chip& chip);
 
 }  // namespace octavo::cuda::hopper

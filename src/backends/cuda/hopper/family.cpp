@@ -3,6 +3,7 @@
 #include "backends/cuda/hopper/cost.h"
 #include "backends/cuda/hopper/kernel.h"
 #include "backends/cuda/hopper/source.h"
+#include "backends/cuda/hopper/unfold.h"
 
 namespace octavo::cuda {
 namespace hopper {
@@ -11,12 +12,41 @@ namespace {
 // wgmma exists on this architecture alone, and not on later ones.
 constexpr int kArchitecture = 90;
 
-std::pair<Lowered, Tactic> resolve(const Layer& layer, const std::string& name, const Chip& chip) {
-  if (chip.architecture == kArchitecture && is_covered(layer)) {
-    const Lowered problem = lower(layer);
-    if (const std::optional<Tactic> tactic = find_tactic(problem, name, chip)) return {problem, *tactic};
-  }
-  refuse_tactic(layer, name);
+// These go before the tactic of an unfolded product. With the second, the unfolding kernel is Tactic::cached.
+constexpr std::string_view kUnfold = "unfold ", kUnfoldCached = "unfold-l1 ";
+
+// What a name says of a layer.
+struct Resolved {
+  std::optional<Layer> unfolded;
+  bool cached = false;
+  Tactic tactic;
+};
+
+// The unfolding kernel reads elements of up to 4 bytes.
+bool unfolds(const Layer& layer) { return should_unfold(layer) && size_of(layer.inputs[0].dtype) <= 4; }
+
+Resolved resolve(const Layer& layer, const std::string& name, const Chip& chip) {
+  Resolved resolved{.cached = name.starts_with(kUnfoldCached)};
+  if ((resolved.cached || name.starts_with(kUnfold)) && unfolds(layer))
+    resolved.unfolded = unfolded_layer(layer);
+  const Layer& multiplied = resolved.unfolded ? *resolved.unfolded : layer;
+  if (chip.architecture != kArchitecture || !is_covered(multiplied)) refuse_tactic(layer, name);
+  const std::optional<Tactic> tactic =
+      find_tactic(lower(multiplied), resolved.unfolded ? name.substr(name.find(' ') + 1) : name, chip);
+  if (!tactic) refuse_tactic(layer, name);
+  resolved.tactic = *tactic;
+  return resolved;
+}
+
+Candidates candidates_of(const Layer& layer, std::string_view prefix, const Bindings& typical,
+                         const Chip& chip) {
+  if (!is_covered(layer)) return {};
+  const Lowered problem = lower(layer);
+  const Grid grid = grid_of(problem, view_of(layer.outputs[0], typical));
+  Candidates result;
+  for (const Tactic& tactic : promising_tactics(problem, grid, chip))
+    result.tactics.push_back(std::string(prefix) + tactic.name());
+  return result;
 }
 
 class HopperFamily : public Family {
@@ -24,28 +54,29 @@ class HopperFamily : public Family {
   std::string_view name() const override { return "wgmma"; }
 
   bool packs_input(const Layer& layer, const Chip& chip) const override {
-    return chip.architecture == kArchitecture && should_pack(layer);
+    return chip.architecture == kArchitecture &&
+           (should_pack(layer) || (unfolds(layer) && has_few_channels(*layer.as<Product>())));
   }
 
   Candidates candidates(const Layer& layer, const Bindings& typical, const Chip& chip) const override {
-    if (chip.architecture != kArchitecture || !is_covered(layer)) return {};
-    const Lowered problem = lower(layer);
-    const Grid grid = grid_of(problem, view_of(layer.outputs[0], typical));
-    Candidates result;
-    for (const Tactic& tactic : promising_tactics(problem, grid, chip))
-      result.tactics.push_back(tactic.name());
-    return result;
+    if (chip.architecture != kArchitecture) return {};
+    if (!unfolds(layer)) return candidates_of(layer, "", typical, chip);
+    // A large input needs L1 to keep enough loads in flight. After a small one, the product can start early.
+    const bool large = element_count(view_of(layer.inputs[0], typical).shape) > chip.l2_bytes / 32;
+    return candidates_of(unfolded_layer(layer), large ? kUnfoldCached : kUnfold, typical, chip);
   }
 
   std::vector<Source> sources(const Layer& layer, const std::string& name, const Chip& chip) const override {
-    const auto [problem, tactic] = resolve(layer, name, chip);
-    return {source_of(problem, tactic)};
+    const auto [unfolded, cached, tactic] = resolve(layer, name, chip);
+    if (!unfolded) return {source_of(lower(layer), tactic)};
+    return {unfolding_source(layer, cached), source_of(lower(*unfolded), tactic)};
   }
 
   std::unique_ptr<CudaKernel> prepare(const Layer& layer, const std::string& name,
                                       std::vector<Function> functions, const Device& device) const override {
-    const auto [problem, tactic] = resolve(layer, name, device.chip());
-    return make_kernel(problem, tactic, std::move(functions[0]), device);
+    const auto [unfolded, cached, tactic] = resolve(layer, name, device.chip());
+    if (!unfolded) return make_kernel(lower(layer), tactic, std::move(functions[0]), device);
+    return make_unfolding_kernel(layer, tactic, std::move(functions[0]), std::move(functions[1]), device);
   }
 };
 

@@ -3,6 +3,7 @@
 //
 // lowering.h restates a Product as one plain convolution, tactic.h lists the ways to tile that, and cost.h
 // ranks them. source.h, weights.h and kernel.h turn the chosen one into code, constants and launches.
+// unfold.h first rewrites the few convolutions that do not suit the copy engine.
 #pragma once
 
 #include "backends/cuda/family.h"

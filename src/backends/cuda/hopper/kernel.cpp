@@ -8,9 +8,6 @@
 namespace octavo::cuda::hopper {
 namespace {
 
-// The kernels count pixels in 32 bits, and run some tiles past the end.
-constexpr int64_t kMostPixels = int64_t{2047} << 20;
-
 GridAxis grid_axis(const LoweredAxis& axis, int64_t positions, int64_t input, int64_t output) {
   return {.positions = Divisor::of(positions),
           .dilation = Divisor::of(axis.dilation),
@@ -50,10 +47,8 @@ class ProductKernel : public CudaKernel {
   void enqueue(const Call& call, Stream& stream) const override {
     const Image input = image_of(layer_, call.inputs[0]), output = image_of(layer_, call.outputs[0]);
     const Grid grid = grid_of(problem_, call.outputs[0]);
-    if (std::max({input.pixels(), output.pixels(), grid.positions()}) > kMostPixels || input.pixels() == 0)
-      refuse(fmt::format("layer {} has an input of {}, which is empty or too large for the GPU's kernels",
-                         quote(layer_.name), shape_text(call.inputs[0].shape)),
-             "give it between 1 and two thousand million pixels or rows at a time");
+    check_pixels(layer_, call.inputs[0],
+                 input.pixels() == 0 ? 0 : std::max({input.pixels(), output.pixels(), grid.positions()}));
     const Schedule schedule = schedule_of(tactic_, tiling_, grid, stream.chip());
     const char* constants = static_cast<const char*>(constants_.get());
     const Product& product = problem_.product;
@@ -70,7 +65,9 @@ class ProductKernel : public CudaKernel {
         .stages = schedule.stages,
         .reverse = stream.take_reverse_turn(call, call.inputs[followed]),
         .evict_input = layer_.inputs[0].last_use,
+        .evict_weights = product.matrix,
         .slots_at = tiling_.slots_at,
+        .inboxes_at = tiling_.inboxes_at,
         .weights_at = tiling_.weights_at,
         .inputs_at = static_cast<int>(tiling_.weights_at + tiling_.resident_bytes + streamed_weights),
         .weights = constants,
@@ -80,6 +77,9 @@ class ProductKernel : public CudaKernel {
         .group_filters = Divisor::of(product.filters() / product.groups),
         .group_bytes = problem_.splits_groups() ? product.group_channels() * problem_.element_bytes : 0,
         .bursts = tiling_.bursts,
+        .chunks = Divisor::of(tiling_.chunks),
+        .taps_x = Divisor::of(tiling_.taps_x),
+        .taps_y = Divisor::of(tiling_.taps_y),
         .copied_rows = static_cast<int>(tactic_.pairing == Pairing::kInputs
                                             ? tactic_.m()
                                             : std::min<int64_t>(tactic_.m(), grid.positions())),
@@ -90,11 +90,11 @@ class ProductKernel : public CudaKernel {
                       : map_input(call.inputs[0].data, input, params);
     describe_epilogue(call, params);
     stream.launch(function_,
-                  {.grid = {tiling_.columns, schedule.walkers, 1},
+                  {.grid = {tiling_.columns, schedule.walkers, tactic_.split},
                    .threads = tactic_.threads(),
                    .shared_bytes = static_cast<int>(tiling_.shared_bytes(schedule.stages)),
                    .cluster = {tactic_.pairing == Pairing::kInputs ? 2 : 1,
-                               tactic_.pairing == Pairing::kWeights ? 2 : 1, 1}},
+                               tactic_.pairing == Pairing::kWeights ? 2 : 1, tactic_.split}},
                   params);
   }
 
@@ -177,6 +177,15 @@ class ProductKernel : public CudaKernel {
 };
 
 }  // namespace
+
+void check_pixels(const Layer& layer, const View& input, int64_t pixels) {
+  // The kernels count pixels in 32 bits, and run some tiles past the end.
+  constexpr int64_t kMostPixels = int64_t{2047} << 20;
+  if (pixels == 0 || pixels > kMostPixels)
+    refuse(fmt::format("layer {} has an input of {}, which is empty or too large for the GPU's kernels",
+                       quote(layer.name), shape_text(input.shape)),
+           "give it between 1 and two thousand million pixels or rows at a time");
+}
 
 std::unique_ptr<CudaKernel> make_kernel(const Lowered& problem, const Tactic& tactic, Function function,
                                         const Device& device) {

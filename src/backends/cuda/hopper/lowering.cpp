@@ -1,7 +1,5 @@
 #include "backends/cuda/hopper/lowering.h"
 
-#include "backends/cuda/hopper/kernels/params.h"
-
 namespace octavo::cuda::hopper {
 namespace {
 
@@ -49,8 +47,31 @@ bool is_pointwise(const Layer& layer, const LoweredAxis& lowered, int axis) {
              : product.window.pad_after[axis] == 0;
 }
 
-bool is_tensor_core_precision(const Layer& layer) {
-  return layer.precision == Precision::kInt8 || layer.precision == Precision::kFp16;
+// Whether the steps are one function, and then at most a product with a float vector over the channels.
+bool is_function_with_gain(const Layer& layer) {
+  const std::vector<Step>& steps = layer.steps;
+  if (steps.size() == 1) return steps[0].kind == Step::Kind::kApply;
+  if (steps.size() != 3 || steps[2].kind != Step::Kind::kApply || steps[2].fn != Fn::kMul) return false;
+  const bool loads_first = steps[0].kind == Step::Kind::kLoad;
+  const Step &function = steps[loads_first ? 1 : 0], &load = steps[loads_first ? 0 : 1];
+  const auto [a, b, unused] = steps[2].arguments;
+  return function.kind == Step::Kind::kApply && function.arguments[0] == 0 &&
+         load.kind == Step::Kind::kLoad && a * b == 2 && is_float(layer.inputs[load.input].dtype) &&
+         spread_of(layer, layer.inputs[load.input]) != Spread::kImage;
+}
+
+GeluCodes gelu_codes_of(const Lowered& problem) {
+  // At finer steps than this, the cubic's error would change more than a few codes in a hundred. A gain hides
+  // the step, but smoothing is there for tensors of wide range.
+  constexpr float kFinestForCubic = 0.01f;
+  const Layer& layer = problem.layer;
+  if (layer.precision != Precision::kInt8 || layer.outputs.size() != 1 || !is_8bit(layer.outputs[0].dtype) ||
+      problem.borders || problem.product.zero_point_input != kNone || !is_function_with_gain(layer))
+    return GeluCodes::kNo;
+  const Fn fn = std::ranges::find(layer.steps, Step::Kind::kApply, &Step::kind)->fn;
+  if (fn != Fn::kGelu) return fn == Fn::kGeluTanh ? GeluCodes::kTanh : GeluCodes::kNo;
+  const bool fine = layer.steps.size() == 1 && layer.outputs[0].inverse_scale * kFinestForCubic > 1;
+  return fine ? GeluCodes::kQuintic : GeluCodes::kCubic;
 }
 
 }  // namespace
@@ -80,6 +101,7 @@ Lowered lower(const Layer& layer) {
   problem.zero_point = is_8bit(input.dtype) && (input.zero_point != 0 || product.zero_point_input != kNone);
   problem.borders = problem.zero_point && !problem.packed() && !problem.pointwise &&
                     problem.y.border_classes() * problem.x.border_classes() > 1;
+  problem.gelu_codes = gelu_codes_of(problem);
 
   size_t widest = 1;
   for (const Operand& output : layer.outputs) widest = std::max(widest, size_of(output.dtype));
@@ -99,6 +121,14 @@ Lowered lower(const Layer& layer) {
   return problem;
 }
 
+bool is_tensor_core_precision(const Layer& layer) {
+  return layer.precision == Precision::kInt8 || layer.precision == Precision::kFp16;
+}
+
+bool fits_im2col(const Product& product) {
+  return lower_axis(product, 0).fits_im2col() && lower_axis(product, 1).fits_im2col();
+}
+
 bool is_covered(const Layer& layer) {
   const auto* product = layer.as<Product>();
   if (product == nullptr || !is_tensor_core_precision(layer) || product->weights.size() == 0) return false;
@@ -113,10 +143,10 @@ bool is_covered(const Layer& layer) {
 }
 
 bool should_pack(const Layer& layer) {
-  constexpr int kMostChannels = 4, kMostCellBytes = 128, kMostDepth = 2048;
+  constexpr int kMostCellBytes = 128, kMostDepth = 2048;
   const auto* product = layer.as<Product>();
   if (product == nullptr || !is_tensor_core_precision(layer) || product->matrix || product->transposed ||
-      product->groups > 1 || product->channels() > kMostChannels || product->zero_point_input != kNone)
+      product->groups > 1 || !has_few_channels(*product) || product->zero_point_input != kNone)
     return false;
   const LoweredAxis y = lower_axis(*product, 0), x = lower_axis(*product, 1);
   const int64_t cell_bytes =

@@ -7,6 +7,10 @@
 // - Weights with a zero point take 9 bits. They are split into INT8 terms, each a *pass* over the input.
 #pragma once
 
+#include <bit>
+#include <cstdlib>
+
+#include "backends/cuda/hopper/kernels/params.h"
 #include "backends/cuda/steps.h"
 
 namespace octavo::cuda::hopper {
@@ -19,6 +23,11 @@ struct LoweredAxis {
 
   int reach() const { return (taps - 1) * dilation; }
   int border_classes() const { return (most_before + 1) * (most_after + 1); }
+  // The bounds of an im2col tensor map. Its upper corner may lie a stride short of the padding.
+  bool fits_im2col() const {
+    return stride <= 8 && std::abs(start) <= 127 && reach() + stride <= 120 &&
+           most_after * dilation <= 120 + reach();
+  }
 };
 
 struct Lowered {
@@ -35,16 +44,26 @@ struct Lowered {
   StepCode steps;
   unsigned image_loads = 0;  // A bit for each of steps.loads that is an image.
   int image_bytes = 0;       // Of one element of all those.
+  // Set if the steps are a GELU of INT8 sums and perhaps a gain for each channel, and the one store has 8
+  // bits. That is inexact anyway, so the input's zero point folds into the bias, and the gain into the
+  // output's scale. This halves the instructions of a transformer's most costly epilogue.
+  GeluCodes gelu_codes = GeluCodes::kNo;
 
   bool packed() const { return product.packed.has_value(); }
   bool phased() const { return y.phases * x.phases > 1; }
   // Phases and groups do not combine: the weights are then dense.
   bool splits_groups() const { return product.groups > 1 && !phased(); }
   int filters() const { return y.phases * x.phases * phase_filters; }
+  int vector_loads() const { return static_cast<int>(steps.loads.size()) - std::popcount(image_loads); }
   int taps() const { return y.taps * x.taps; }
   // The product's own tap (row-major) that is this tap of this phase, or kNone.
   int source_tap(int tap, int phase) const;
 };
+
+bool is_tensor_core_precision(const Layer& layer);
+bool fits_im2col(const Product& product);
+// Too few for the copy engine to be of use.
+inline bool has_few_channels(const Product& product) { return product.channels() <= 4; }
 
 // Whether a layer is a Product for the tensor cores. A depthwise one is not, unless it is transposed.
 bool is_covered(const Layer& layer);

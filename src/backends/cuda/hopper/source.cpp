@@ -31,6 +31,28 @@ int mma_width(const Tactic& tactic) {
   return tactic.n / 2 + 32 > 65536 / tactic.threads() ? tactic.n / 2 : tactic.n;
 }
 
+// How a gemm divides the registers.
+struct Registers {
+  int loaders = 0;  // Or 0 for an even split, which holds unless that leaves the consumers too few.
+  int consumers;
+  int early_columns;  // See ImagesInRegisters in kernels/loads.cuh.
+};
+
+Registers registers_of(const Lowered& problem, const Tactic& tactic) {
+  constexpr int kWorking = 48, kMost = 232;
+  const int for_span = tactic.direct ? tactic.mmas * problem.span * problem.image_bytes / 8 : 0;
+  const int wanted = tactic.sums() + kWorking + for_span * tactic.n / problem.span;
+  const int warpgroups = tactic.consumers() + 1, even = 512 / warpgroups / 8 * 8;
+  Registers registers{.consumers = std::min(even, kMost)};
+  if (tactic.consumers() > 1 && wanted > even) {
+    registers.loaders = tactic.consumers() > 2 ? 32 : wanted > kMost ? 24 : 40;
+    registers.consumers = (even * warpgroups - registers.loaders) / tactic.consumers() / 8 * 8;
+  }
+  const int spare = registers.consumers - tactic.sums() - kWorking;
+  registers.early_columns = tactic.direct ? std::max(spare / for_span, 1) * problem.span : 0;
+  return registers;
+}
+
 std::string constants(const Lowered& problem, const Tactic& tactic) {
   const Tiling tiling = tiling_of(problem, tactic);
   std::string text;
@@ -40,8 +62,15 @@ std::string constants(const Lowered& problem, const Tactic& tactic) {
   define("kTeams", tactic.teams), define("kTeamSize", tactic.team_size), define("kMmas", tactic.mmas);
   define("kTileN", tactic.n), define("kTileK", tactic.k), define("kMmaN", mma_width(tactic));
   define("kPasses", problem.passes), define("kSpan", problem.span), define("kPhased", problem.phased());
-  define("kZeroPoint", problem.zero_point), define("kBorders", problem.borders);
+  define("kGeluCodes", static_cast<int>(problem.gelu_codes));
+  define("kZeroPoint", problem.zero_point && problem.gelu_codes == GeluCodes::kNo),
+      define("kBorders", problem.borders);
   define("kImageLoads", problem.image_loads), define("kSlotSets", tiling.slot_sets);
+  define("kImageBytes", problem.image_bytes), define("kRagged", problem.filters() % tactic.n != 0);
+  define("kConstantVectors", std::ranges::all_of(problem.steps.loads, [&](int input) {
+           const Operand& load = problem.layer.inputs[input];
+           return load.constant || spread_of(problem.layer, load) == Spread::kImage;
+         }));
   int scaled = 0, shifted = 0;
   for (size_t i = 0; i < problem.layer.outputs.size(); ++i) {
     const Operand& output = problem.layer.outputs[i];
@@ -52,6 +81,9 @@ std::string constants(const Lowered& problem, const Tactic& tactic) {
   if (!tactic.patch) {
     define("kBurst", tactic.burst), define("kResident", tactic.resident);
     define("kPairing", static_cast<int>(tactic.pairing)), define("kIm2col", !problem.pointwise);
+    const Registers registers = registers_of(problem, tactic);
+    define("kLoaderRegisters", registers.loaders), define("kConsumerRegisters", registers.consumers);
+    define("kSplit", tactic.split), define("kEarlyColumns", registers.early_columns);
     return text;
   }
 

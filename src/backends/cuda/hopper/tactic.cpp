@@ -17,6 +17,16 @@ constexpr Crew kGemmCrews[] = {{1, 1, 1}, {1, 2, 1}, {1, 3, 1}, {1, 2, 2}, {2, 1
 constexpr Crew kPatchCrews[] = {{1, 1, 1}, {2, 1, 1}, {2, 1, 2}, {3, 1, 1}, {3, 1, 2},
                                 {3, 1, 4}, {4, 1, 1}, {4, 1, 2}, {4, 1, 4}};
 
+struct Sharing {
+  Pairing pairing;
+  int split;
+};
+constexpr Sharing kSharings[] = {{Pairing::kNone, 1},
+                                 {Pairing::kInputs, 1},
+                                 {Pairing::kWeights, 1},
+                                 {Pairing::kNone, 2},
+                                 {Pairing::kNone, 4}};
+
 int shared_limit(const Tactic& tactic, const Chip& chip) {
   // The driver keeps 1 KB for each block.
   return tactic.compact ? chip.shared_bytes_per_multiprocessor / 2 - 1024 : chip.shared_bytes_per_block;
@@ -36,23 +46,18 @@ int depth_of(const Lowered& problem, const Tactic& tactic, int columns) {
   return depth;
 }
 
-// Powers of two, and for other counts of filters the widths that divide them evenly.
+// Powers of two, and the widths that divide the filters evenly.
 std::vector<int> tile_widths(const Lowered& problem) {
   const int filters = static_cast<int>(round_up(problem.filters(), 16));
+  // A span must lie within one phase, and blocks that write parts of the same 32 bytes are very slow.
+  const bool bytes = std::ranges::any_of(problem.layer.outputs, is_8bit, &Operand::dtype);
   std::vector<int> widths;
   for (int n = 16; n <= 256 && n < 2 * filters; n += 16) {
-    // A span must lie within one phase, and blocks that write parts of the same 32 bytes are very slow.
-    const bool divides = filters % 128 != 0 && (n == filters || (filters % n == 0 && n % 32 == 0)) &&
-                         n <= 192 && !problem.phased();
+    const bool divides =
+        (n == filters || (filters % n == 0 && (n % 32 == 0 || !bytes))) && n <= 192 && !problem.phased();
     if (std::has_single_bit(static_cast<unsigned>(n)) || divides) widths.push_back(n);
   }
   return widths;
-}
-
-// The bounds of an im2col tensor map. Its upper corner may lie a stride short of the padding.
-bool fits_im2col(const LoweredAxis& axis) {
-  return axis.stride <= 8 && std::abs(axis.start) <= 127 && axis.reach() + axis.stride <= 120 &&
-         axis.most_after * axis.dilation <= 120 + axis.reach();
 }
 
 bool is_valid(const Lowered& problem, const Tactic& tactic, const Tiling& tiling, const Chip& chip) {
@@ -70,9 +75,10 @@ bool is_valid(const Lowered& problem, const Tactic& tactic, const Tiling& tiling
   if (tactic.resident && (tactic.pairing == Pairing::kWeights || tiling.bursts > kMaxResidentBursts))
     return false;
   // Long bursts of large tiles would only make the pipeline shallow.
-  if (tiling.steps % tactic.burst != 0 || (tactic.burst > 1 && tactic.burst * tactic.k * tactic.m() > 32768))
+  if (tiling.steps % (tactic.split * tactic.burst) != 0 ||
+      (tactic.burst > 1 && tactic.burst * tactic.k * tactic.m() > 32768))
     return false;
-  return fits_im2col(problem.y) && fits_im2col(problem.x);
+  return problem.y.fits_im2col() && problem.x.fits_im2col();
 }
 
 void add_tactics(const Lowered& problem, int n, int k, const Chip& chip, std::vector<Tactic>& tactics) {
@@ -94,20 +100,33 @@ void add_tactics(const Lowered& problem, int n, int k, const Chip& chip, std::ve
   for (const Crew& crew : kPatchCrews)
     if (fits_registers(crew)) add({true, crew.teams, crew.team_size, crew.mmas, n, k, 1, true});
   for (const Crew& crew : kGemmCrews) {
-    if (problem.packed() || !fits_registers(crew)) continue;
-    for (const bool resident : {false, true})
-      for (const Pairing pairing : {Pairing::kNone, Pairing::kInputs, Pairing::kWeights})
-        for (int burst = 1; burst <= 4; ++burst)
-          add({false, crew.teams, crew.team_size, crew.mmas, n, k, burst, resident, pairing});
+    // Two warpgroups can take most of the loaders' registers.
+    const bool fits = fits_registers(crew) || (problem.product.matrix && crew.teams * crew.team_size == 2 &&
+                                               crew.mmas == 2 && n <= 192);
+    if (problem.packed() || !fits) continue;
+    Tactic tactic{false, crew.teams, crew.team_size, crew.mmas, n, k};
+    for (const Sharing& sharing : kSharings) {
+      if (sharing.split > 1 && (crew.teams * crew.team_size * crew.mmas > 1 || k < 128)) continue;
+      tactic.pairing = sharing.pairing, tactic.split = sharing.split;
+      for (const bool resident : {false, true}) {
+        for (tactic.burst = 1; tactic.burst <= 4; ++tactic.burst) {
+          tactic.resident = resident, tactic.direct = false;
+          add(tactic);
+          tactic.direct = true;
+          if (problem.image_loads != 0 && problem.product.matrix) add(tactic);
+        }
+      }
+    }
   }
 }
 
 }  // namespace
 
 std::string Tactic::name() const {
-  return fmt::format("{} {}x{}x{} t{}w{}b{}{}{}{}{}", patch ? "patch" : "gemm", m(), n, k, teams, team_size,
-                     burst, resident && !patch ? " resident" : "",
+  return fmt::format("{} {}x{}x{} t{}w{}b{}{}{}{}{}{}{}", patch ? "patch" : "gemm", m(), n, k, teams,
+                     team_size, burst, resident && !patch ? " resident" : "",
                      std::array{"", " pair-inputs", " pair-weights"}[static_cast<int>(pairing)],
+                     split > 1 ? fmt::format(" split{}", split) : "", direct ? " direct" : "",
                      compact ? " compact" : "", cached ? " l1" : "");
 }
 
@@ -135,7 +154,7 @@ Tiling tiling_of(const Lowered& problem, const Tactic& tactic) {
     tiling.steps = problem.passes * problem.taps() * tiling.chunks;
     tiling.stage_bytes = (tactic.m() + (tactic.resident ? 0 : tactic.n)) * tactic.k * tactic.burst;
   }
-  tiling.bursts = tiling.steps / tactic.burst;
+  tiling.bursts = tiling.steps / (tactic.split * tactic.burst);
   if (tactic.patch && !problem.packed()) {
     tiling.patch_height = 7 * y.stride + y.reach() + 1;
     tiling.patch_width = 8 * tactic.mmas + x.reach() / x.stride;
@@ -147,10 +166,13 @@ Tiling tiling_of(const Lowered& problem, const Tactic& tactic) {
   // A second set of slots pays where a tile's MMAs are over before a fetch is, and there is room.
   const int slot_set_bytes = tactic.teams * tactic.m() * tactic.n * problem.image_bytes;
   tiling.slot_sets = slot_set_bytes > 0 && slot_set_bytes <= 65536 && tiling.steps * tactic.k <= 512 ? 2 : 1;
-  tiling.slots_at = kBarrierBytes + round_up(tactic.n / 16 * sizeof(ColumnGroup), kSwizzlePeriod);
-  tiling.weights_at = tiling.slots_at + tiling.slot_sets * slot_set_bytes;
+  if (tactic.direct) tiling.slot_sets = 0;
+  tiling.slots_at = round_up(vectors_at(tactic.n) + problem.vector_loads() * tactic.n * 4, kSwizzlePeriod);
+  tiling.inboxes_at = tiling.slots_at + tiling.slot_sets * slot_set_bytes;
+  tiling.weights_at = tiling.inboxes_at + tactic.m() / tactic.split * (tactic.split - 1) * tactic.n * 4;
   tiling.resident_bytes =
-      tactic.resident ? round_up(int64_t{tiling.steps} * tactic.n * tactic.k, kSwizzlePeriod) : 0;
+      tactic.resident ? round_up(int64_t{tiling.steps} / tactic.split * tactic.n * tactic.k, kSwizzlePeriod)
+                      : 0;
   return tiling;
 }
 
@@ -162,8 +184,10 @@ Schedule schedule_of(const Tactic& tactic, const Tiling& tiling, const Grid& gri
                        ? grid.images * divide_up(grid.height, 8) * divide_up(grid.width, 8 * tactic.mmas)
                        : divide_up(grid.positions(), tactic.m());
   schedule.tiles = round_up(std::max<int64_t>(schedule.tiles, 1), unit);
+  // A cluster lies within one group of multiprocessors, and those of four blocks leave some out.
+  const int usable = tactic.split > 2 ? chip.multiprocessors * 10 / 11 : chip.multiprocessors;
   schedule.walkers =
-      std::clamp<int64_t>(chip.multiprocessors / tiling.columns / unit * unit, unit, schedule.tiles);
+      std::clamp<int64_t>(usable / (tiling.columns * tactic.split) / unit * unit, unit, schedule.tiles);
 
   const int64_t useful = tactic.patch ? divide_up(schedule.tiles_per_block(), tactic.teams)
                                       : schedule.tiles_per_block() * tiling.bursts;

@@ -17,9 +17,12 @@ struct Tactic {
   Pairing pairing = Pairing::kNone;
   bool compact = false;  // Takes half a multiprocessor, so that the next kernel can start beside it.
   bool cached = false;   // Leaves the rest of the multiprocessor's memory to L1, through which gathers pass.
+  bool direct = false;   // Images that the steps read go to registers, and not through shared memory.
+  int split = 1;         // The blocks that share a tile's depth; see kernels/split.cuh.
 
   int m() const { return 64 * team_size * mmas; }
   int consumers() const { return teams * team_size; }
+  int sums() const { return mmas * n / 2; }  // In a thread.
   int threads() const { return 128 * (consumers() + (patch ? 0 : 1)); }
   // As in "gemm 192x128x128 t1w3b2 resident pair-inputs": m x n x k, teams, warpgroups in a team, burst.
   std::string name() const;
@@ -29,12 +32,13 @@ struct Tactic {
 struct Tiling {
   int columns;
   int depth;  // The bytes of an input pixel that a column reads, or of a packed cell.
-  int chunks, steps, bursts;
+  int chunks, steps;
+  int bursts;          // In a block's share of the depth.
   int taps_y, taps_x;  // Over cells, if the input is packed.
   int patch_height = 0, patch_width = 0, plane_bytes = 0;
-  int slot_sets;
+  int slot_sets;  // 0 for a direct tactic.
   // Shared memory: offsets, the size of a stage, and the range of stages that can run.
-  int slots_at, weights_at;
+  int slots_at, inboxes_at, weights_at;
   int64_t resident_bytes, stage_bytes;
   int least_stages;
 

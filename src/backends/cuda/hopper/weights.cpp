@@ -48,6 +48,11 @@ class Packer {
     constants.scale[quarter][own] = product_.scale.empty() ? 1 : product_.scale[filter];
     constants.bias[quarter][own] = product_.bias.empty() ? 0 : product_.bias[filter];
     constants.negated_sum[quarter][own] = -std::accumulate(tap_sums_.begin(), tap_sums_.end(), 0);
+    if (problem_.gelu_codes != GeluCodes::kNo) {
+      const double sum =
+          1.0 * multiplied_input(problem_.layer).zero_point * constants.negated_sum[quarter][own];
+      constants.bias[quarter][own] += static_cast<float>(sum * constants.scale[quarter][own]);
+    }
     if (problem_.borders) sum_borders(16 * group + 4 * quarter + own);
   }
 

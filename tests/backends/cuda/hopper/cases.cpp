@@ -12,6 +12,26 @@ void add_silu(Layer& layer) {
 
 void add_gelu(Layer& layer) { add_apply(layer, Fn::kGelu, {0}); }
 
+// The gains are random, and some are negative.
+template <Fn kFn>
+void add_gelu_and_gain(Layer& layer) {
+  Operand gains = make_channel_vector(layer);
+  gains.constant = true;
+  const int activated = add_apply(layer, kFn, {0});
+  add_apply(layer, Fn::kMul, {activated, add_load(layer, gains)});
+}
+
+void add_gelu_in_fine_steps(Layer& layer) {
+  add_gelu(layer);
+  layer.outputs[0].scale = 0.002f, layer.outputs[0].inverse_scale = 500;
+}
+
+void add_gain_and_shift(Layer& layer) {
+  const int x = static_cast<int>(layer.steps.size());
+  const int scaled = add_apply(layer, Fn::kMul, {x, add_load(layer, make_channel_vector(layer))});
+  add_apply(layer, Fn::kAdd, {scaled, add_load(layer, make_channel_vector(layer))});
+}
+
 void add_prelu_and_gate(Layer& layer) {
   const int activated = add_apply(layer, Fn::kPRelu, {0, add_load(layer, make_channel_vector(layer))});
   const Operand gate = make_operand(layer.outputs[0].shape, {DType::kInt8, 3}, {0, 2, 3, 1}, 16);
@@ -52,6 +72,11 @@ std::vector<ProductCase> make_cases() {
   const Window2D doubling{.size = {2, 2}, .stride = {2, 2}};
   const Window2D overlapping{.size = {4, 3}, .stride = {2, 2}, .pad_before = {1, 1}, .pad_after = {1, 0}};
   const Window2D line{.size = {1, 5}, .stride = {1, 3}, .pad_before = {0, 2}, .pad_after = {0, 2}};
+  const auto patches = [](int size) { return Window2D{.size = {size, size}, .stride = {size, size}}; };
+  const Window2D leaping{
+      .size = {3, 12}, .stride = {2, 9}, .dilation = {2, 1}, .pad_before = {2, 5}, .pad_after = {1, 6}};
+  const Window2D speech{.size = {1, 3}, .stride = {1, 2}, .pad_before = {0, 1}, .pad_after = {0, 1}};
+  const Format shifted{DType::kUInt8, 131};
   // clang-format off
   return {
       {"Residual", conv(9, 7, 256, 256, point, {.residual = kU8, .low = 0}), 2048},
@@ -89,6 +114,24 @@ std::vector<ProductCase> make_cases() {
       {"StemOfBytes", conv(30, 30, 3, 16, square_window(6, 2), {.packed = true}), 64, take_bytes_channels_last},
       {"WideCells", conv(41, 1, 3, 40, {.size = {4, 4}, .stride = {4, 4}}, {.packed = true}), 512, free_the_width},
       {"HalfStem", conv(45, 50, 3, 64, square_window(7, 2), {.packed = true, .input = kF16, .outputs = {kF16}}), 512},
+      {"MergedProjections", matrix(67, 256, 576, {.input = shifted, .outputs = {kF16}}), 1024},
+      {"WideResidual", matrix(67, 3072, 192, {.input = shifted, .outputs = {kF16}, .residual = kF16}), 1024},
+      {"ResidentResidual", matrix(67, 768, 192, {.input = kS8, .outputs = {kF32}, .residual = kF32}), 1024},
+      {"SplitDepth", matrix(1, 3072, 96, {.input = shifted, .outputs = {kF16}, .residual = kF16}), 128, nullptr, {1, 197}},
+      {"SplitDepthOfManyTiles", matrix(1, 2048, 16, {.input = kS8, .outputs = {kF32}}), 1, nullptr, {9000}},
+      {"SplitHalves", matrix(1, 2048, 72, {.input = kF16, .outputs = {kF16}, .residual = kF32}), 100, nullptr, {1, 130}},
+      {"SplitTaps", conv(5, 5, 512, 32, square, {.weight_zero = true, .input = shifted}), 1, nullptr, {1, 3}},
+      {"GeluAndGain", matrix(50, 256, 384, {.input = shifted, .outputs = {shifted}, .folded = false}), 1024, add_gelu_and_gain<Fn::kGelu>},
+      {"TanhGeluAndGain", matrix(50, 96, 100, {.outputs = {kS8}, .folded = false}), 1, add_gelu_and_gain<Fn::kGeluTanh>},
+      {"GeluInFineSteps", matrix(50, 96, 64, {.input = shifted, .outputs = {{DType::kUInt8, 85}}, .folded = false}), 1, add_gelu_in_fine_steps},
+      {"HalfGeluAndGain", matrix(40, 128, 192, {.input = kF16, .outputs = {kF16}}), 1024, add_gelu_and_gain<Fn::kGelu>},
+      {"VectorsInPhases", conv(6, 7, 32, 20, doubling, {.transposed = true, .folded = false}), 64, add_gain_and_shift},
+      {"VectorsInPatches", conv(19, 21, 32, 40, square, {.residual = kU8, .folded = false}), 512, add_gain_and_shift},
+      {"Speech", conv(1, 151, 80, 96, speech, {.input = kF16, .outputs = {kF16}}), 16, add_gelu},
+      {"Patches16", conv(48, 64, 3, 96, patches(16), {.packed = true, .input = shifted, .outputs = {kF16}}), 2048},
+      {"Patches14", conv(28, 45, 3, 64, patches(14), {.packed = true, .input = kF16, .outputs = {kF16}}), 4},
+      {"PatchesOfBytes", conv(64, 70, 3, 16, patches(32), {.packed = true}), 4, take_bytes_channels_last},
+      {"LongStride", conv(9, 50, 10, 24, leaping, {.weight_zero = true, .input = {DType::kInt8, -7}, .residual = kU8})},
   };
   // clang-format on
 }

@@ -1,6 +1,7 @@
 // Quicker forms of the smooth activations, which would otherwise cost several times the rest of an epilogue.
 #pragma once
 
+#include "backends/cuda/hopper/kernels/params.h"
 #include "backends/cuda/primitives.cuh"
 
 namespace octavo::cuda::hopper {
@@ -39,6 +40,14 @@ OCTAVO_INLINE float apply_for_codes(Fn fn, float a, float b, float c, float alph
   if (fn == Fn::kSigmoid) return fmaf(rough_tanh(0.5f * a), 0.5f, 0.5f);
   if (fn == Fn::kGelu || fn == Fn::kGeluTanh) return a * fmaf(rough_tanh(gelu_argument(fn, a)), 0.5f, 0.5f);
   return apply(fn, a, b, c, alpha, beta);
+}
+
+// GELU(a) * 2 * half_gain + zero_point, not yet rounded. Adding the zero point first moves only ties.
+OCTAVO_INLINE float gelu_steps(GeluCodes form, float a, float half_gain, float zero_point) {
+  const float argument = form == GeluCodes::kCubic
+                             ? a * fmaf(a * a, 0.03470089f, 0.80015708f)
+                             : gelu_argument(form == GeluCodes::kTanh ? Fn::kGeluTanh : Fn::kGelu, a);
+  return fmaf(a, fmaf(rough_tanh(argument), half_gain, half_gain), zero_point);
 }
 
 }  // namespace octavo::cuda::hopper

@@ -1,49 +1,11 @@
-// From a thread's sums to its stores: zero points, scale and bias, the layer's steps, conversion.
-//
-// Results go straight from registers to global memory. Images that the steps read, such as a residual, are
-// fetched ahead into *slots* of shared memory that belong to one thread each. So no warp waits for another,
-// a tile may have any shape, and an output may lie on an input: one thread reads and then writes each byte.
+// From a thread's sums to its stores: zero points, scale and bias, the layer's steps, conversion. Results go
+// straight from registers to global memory.
 #pragma once
 
-#include "backends/cuda/convert.cuh"
 #include "backends/cuda/hopper/kernels/activations.cuh"
-#include "backends/cuda/hopper/kernels/ptx.cuh"
+#include "backends/cuda/hopper/kernels/loads.cuh"
 
 namespace octavo::cuda::hopper {
-
-// A position of the grid. `index` counts through all images.
-struct Position {
-  int index, image, y, x;
-  bool valid;
-};
-
-// Each MMA leaves a thread two rows, 8 apart, of C::kTileN / 4 columns.
-template <class C>
-struct Sums {
-  static constexpr int kRows = 2 * C::kMmas, kParts = C::kTileN / C::kMmaN;
-  typename C::Sum parts[C::kMmas][kParts][C::kMmaN / 2];
-
-  // Adds the product of 32 bytes of depth to MMA m's sums. `b` has rows of C::kTileK bytes.
-  OCTAVO_INLINE void multiply(int m, u64 a, u64 b, bool accumulate) {
-#pragma unroll
-    for (int part = 0; part < kParts; ++part)
-      C::mma(parts[m][part], a, advance(b, part * C::kMmaN * C::kTileK), accumulate);
-  }
-
-  OCTAVO_INLINE void wait() {
-    mma_wait<0>();
-#pragma unroll
-    for (int i = 0; i < C::kMmas * kParts; ++i) {
-#pragma unroll
-      for (auto& sum : parts[i / kParts][i % kParts]) pin(sum);
-    }
-  }
-
-  // Channel i of this thread's four in the group of 16 columns that starts at `column`.
-  OCTAVO_INLINE typename C::Sum at(int row, int column, int i) const {
-    return parts[row / 2][column / C::kMmaN][column % C::kMmaN / 2 + i / 2 * 4 + row % 2 * 2 + i % 2];
-  }
-};
 
 // The first byte of an input pixel that this block's filters read: in a grouped product, not the pixel's
 // first.
@@ -60,24 +22,28 @@ OCTAVO_INLINE void copy_column_constants(const ProductParams& p, Barrier& done) 
              kGroups * sizeof(ColumnGroup));
 }
 
-// `Locate` maps a tile and one of the thread's rows to a Position, which is not valid past the last tile.
-// Make one only after wait_for_previous_kernel().
+// `Locate` is as in loads.cuh.
 template <class C, class Locate>
 class Epilogue {
  public:
+  // Call in all the warps that multiply, in place of wait_for_previous_kernel(), and before making one.
+  static OCTAVO_INLINE void await_inputs(const ProductParams& p, int warp) {
+    const float factor = C::kGeluCodes ? 0.5f * p.quantizers[0].inverse_scale : 1.0f;
+    if (C::kConstantVectors) ChannelVectors<C>::stage(p, warp, factor);
+    wait_for_previous_kernel();
+    if (!C::kConstantVectors) ChannelVectors<C>::stage(p, warp, factor);
+  }
+
   OCTAVO_INLINE Epilogue(const ProductParams& p, int warp, int first_tile, Locate locate)
-      : p_(p), locate_(locate), slots_(shared_memory + p.slots_at + warp * C::kSlotSets * kSlotSetBytes) {
+      : p_(p), locate_(locate), images_(p, warp, first_tile, locate) {
     if constexpr (C::kZeroPoint) {
       using Code = typename C::Input;
       zero_point_ = p.zero_point_at != nullptr ? *static_cast<const Code*>(p.zero_point_at) : p.zero_point;
     }
-    if (C::kSlotSets == 2) fetch(first_tile, 0);
   }
 
-  // Call before a tile's MMAs. Where those are too few to hide a fetch, it runs a whole tile ahead.
-  OCTAVO_INLINE void begin(int tile, int next_tile) {
-    C::kSlotSets == 2 ? fetch(next_tile, slot_set_ ^ 1) : fetch(tile, 0);
-  }
+  // Call before a tile's MMAs.
+  OCTAVO_INLINE void begin(int tile, int next_tile) { images_.before_products(tile, next_tile); }
 
   OCTAVO_INLINE void finish(int tile, const Sums<C>& sums) {
     Position rows[kRows];
@@ -87,93 +53,18 @@ class Epilogue {
       rows[r] = locate_(tile, r);
       borders[r] = C::kBorders && rows[r].valid ? border_class(rows[r]) : 0;
     }
-    if (C::kImageLoads != 0) wait_for_fetches<C::kSlotSets - 1>();
-    for_each_span([&]<int kColumn, int kOwn>() { finish_span<kColumn, kOwn>(sums, rows, borders); });
-    slot_set_ ^= C::kSlotSets - 1;
+    for_each_span<C>([&]<int kColumn, int kOwn>() {
+      finish_span<kColumn, kOwn>(sums, rows, borders);
+      images_.template after_span<kColumn, kOwn>(tile);
+    });
   }
 
  private:
   using Loads = typename C::Steps::Loads;
   using Stores = typename C::Steps::Stores;
+  using Images =
+      typename Types<ImagesInSlots<C, Locate>, ImagesInRegisters<C, Locate>>::template At<C::kSlotSets == 0>;
   static constexpr int kRows = Sums<C>::kRows;
-
-  static constexpr bool is_image(int load) { return C::kImageLoads >> load & 1; }
-
-  // In a warp's set of slots, where those of this load begin.
-  template <int kLoad>
-  static constexpr int slots_before() {
-    if constexpr (kLoad == 0) {
-      return 0;
-    } else {
-      constexpr int kSize = is_image(kLoad - 1) ? sizeof(typename Loads::template At<kLoad - 1>) : 0;
-      return slots_before<kLoad - 1>() + 8 * kRows * C::kTileN * kSize;
-    }
-  }
-  static constexpr int kSlotSetBytes = slots_before<Loads::kCount>();
-
-  static OCTAVO_INLINE int quarter() { return threadIdx.x % 4; }
-
-  // Calls body<first column, channels in one thread>().
-  template <class Body>
-  static OCTAVO_INLINE void for_each_span(Body body) {
-    unroll<C::kTileN / 16>([&]<int kGroup>(Index<kGroup>) {
-      constexpr int kSpan = span_at(16 * kGroup, C::kTileN, C::kSpan);
-      if constexpr (16 * kGroup % kSpan == 0) body.template operator()<16 * kGroup, kSpan / 4>();
-    });
-  }
-
-  // Where a thread's channels of one span and row lie in the output.
-  struct Target {
-    u32 pixel;
-    int channel;
-    bool valid;
-
-    template <class T>
-    OCTAVO_INLINE char* in(const Port& port) const {
-      return port.data + u64(pixel) * u32(port.pitch) + s64(channel) * sizeof(T);
-    }
-  };
-
-  OCTAVO_INLINE Target target(const Position& row, int column, int own) const {
-    if constexpr (C::kPhased) {
-      u32 phase = blockIdx.x * C::kTileN + column;
-      const int channel = split_off(phase, p_.phase_filters) + quarter() * own;
-      const u32 x = row.x * p_.x.phases.value + p_.x.origin + split_off(phase, p_.x.phases);
-      const u32 y = row.y * p_.y.phases.value + p_.y.origin + phase;
-      return {(row.image * p_.y.output + y) * p_.x.output + x, channel,
-              row.valid && channel < p_.filters && phase < p_.y.phases.value && y < p_.y.output &&
-                  x < p_.x.output};
-    } else {
-      const int channel = blockIdx.x * C::kTileN + quarter() * own + column;
-      return {u32(row.index), channel, row.valid && channel < p_.filters};
-    }
-  }
-
-  template <int kLoad, int kOwn>
-  OCTAVO_INLINE char* slot(int set, int row, int column) const {
-    constexpr int kSize = sizeof(typename Loads::template At<kLoad>);
-    return slots_ + set * kSlotSetBytes + slots_before<kLoad>() +
-           (8 * (row * C::kTileN + column) + threadIdx.x % 32 * kOwn) * kSize;
-  }
-
-  OCTAVO_INLINE void fetch(int tile, int set) const {
-    unroll<Loads::kCount>([&]<int kLoad>(Index<kLoad>) {
-      if constexpr (is_image(kLoad)) {
-        using T = typename Loads::template At<kLoad>;
-        const u64 policy = l2_policy(p_.loads[kLoad].last_use);
-#pragma unroll
-        for (int r = 0; r < kRows; ++r) {
-          const Position row = locate_(tile, r);
-          for_each_span([&]<int kColumn, int kOwn>() {
-            const Target from = target(row, kColumn, kOwn);
-            fetch_if<kOwn * sizeof(T)>(from.valid, shared_address(slot<kLoad, kOwn>(set, r, kColumn)),
-                                       from.template in<T>(p_.loads[kLoad]), policy);
-          });
-        }
-      }
-    });
-    if (C::kImageLoads != 0) commit_fetches();
-  }
 
   // Names how many taps fall into the padding on each side; 0 is none.
   OCTAVO_INLINE int border_class(const Position& row) const {
@@ -218,29 +109,30 @@ class Epilogue {
     return to_stored<Stored, 4>(y, {kScaled ? given.inverse_scale : 1.0f, kShifted ? given.zero_point : 0});
   }
 
+  // See Lowered::gelu_codes. The staged gains include the output's scale.
+  OCTAVO_INLINE u32 gelu_codes(int column, float (&y)[4]) const {
+    const Quantizer& quantizer = p_.quantizers[0];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      float half_gain = 0.5f * quantizer.inverse_scale;
+      if constexpr (Loads::kCount > 0) half_gain = element(ChannelVectors<C>::template four<0>(column), i);
+      y[i] = gelu_steps(GeluCodes(C::kGeluCodes), y[i], half_gain, float(quantizer.zero_point));
+    }
+    return pack_codes<typename Stores::template At<0>>(y[0], y[1], y[2], y[3]);
+  }
+
   template <int kColumn, int kOwn>
   OCTAVO_INLINE void finish_span(const Sums<C>& sums, const Position (&rows)[kRows],
                                  const int (&borders)[kRows]) const {
-    u32 fetched[Loads::kCount + 1][kRows][4], results[Stores::kCount][kRows][4];
-    unroll<Loads::kCount>([&]<int kLoad>(Index<kLoad>) {
-      if constexpr (is_image(kLoad)) {
-        using Words = Vector<typename Loads::template At<kLoad>, kOwn>;
-#pragma unroll
-        for (int r = 0; r < kRows; ++r) {
-          const Words own = *reinterpret_cast<const Words*>(slot<kLoad, kOwn>(slot_set_, r, kColumn));
-#pragma unroll
-          for (int i = 0; i < Words::kWords; ++i) fetched[kLoad][r][i] = own.words[i];
-        }
-      }
-    });
+    SpanWords<C> fetched;
+    u32 results[Stores::kCount][kRows][4];
+    images_.template take_span<kColumn, kOwn>(fetched);
     const auto load = [&]<int kLoad>(Index<kLoad>, int row, int i) {
-      using T = typename Loads::template At<kLoad>;
-      if constexpr (is_image(kLoad)) {
+      using T = LoadType<C, kLoad>;
+      if constexpr (C::kImageLoads >> kLoad & 1) {
         return element(Vector<T, 4 / sizeof(T)>{fetched[kLoad][row][i * sizeof(T) / 4]}, i % (4 / sizeof(T)));
       } else {
-        const Port& vector = p_.loads[kLoad];
-        const int channel = min(target(rows[0], kColumn, kOwn).channel + i, p_.filters - 1);
-        return element(*reinterpret_cast<const Vector<T, 1>*>(vector.data + channel * vector.pitch), 0);
+        return element(ChannelVectors<C>::template four<kLoad>(kColumn + i / 4 * 16), i % 4);
       }
     };
 #pragma unroll
@@ -249,34 +141,39 @@ class Epilogue {
       for (int r = 0; r < kRows; ++r) {
         float y[4];
         rescale_four(sums, r, kColumn + 4 * first, borders[r], y);
+        if constexpr (C::kGeluCodes != 0) {
+          results[0][r][first / 4] = gelu_codes(kColumn + 4 * first, y);
+        } else {
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          float loaded[Loads::kCount + 1];
-          unroll<Loads::kCount>([&](auto index) { loaded[index.kValue] = load(index, r, first + i); });
-          y[i] = C::Steps::apply(y[i], loaded, p_.constants);
+          for (int i = 0; i < 4; ++i) {
+            float loaded[Loads::kCount + 1];
+            unroll<Loads::kCount>([&](auto index) { loaded[index.kValue] = load(index, r, first + i); });
+            y[i] = C::Steps::apply(y[i], loaded, p_.constants);
+          }
+          unroll<Stores::kCount>([&]<int kStore>(Index<kStore>) {
+            const auto four = convert_four<kStore>(y);
+#pragma unroll
+            for (int i = 0; i < four.kWords; ++i)
+              results[kStore][r][first / 4 * four.kWords + i] = four.words[i];
+          });
         }
-        unroll<Stores::kCount>([&]<int kStore>(Index<kStore>) {
-          const auto four = convert_four<kStore>(y);
-#pragma unroll
-          for (int i = 0; i < four.kWords; ++i)
-            results[kStore][r][first / 4 * four.kWords + i] = four.words[i];
-        });
       }
     }
     unroll<Stores::kCount>([&]<int kStore>(Index<kStore>) {
       using T = typename Stores::template At<kStore>;
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
-        const Target to = target(rows[r], kColumn, kOwn);
-        store_if<kOwn * sizeof(T)>(to.valid, to.template in<T>(p_.stores[kStore]), results[kStore][r]);
+        const Target to = target_of<C>(p_, rows[r], kColumn, kOwn);
+        store_if<kOwn * sizeof(T), kSpanOffset<C, T, kColumn>>(to.valid, to.template in<T>(p_.stores[kStore]),
+                                                               results[kStore][r]);
       }
     });
   }
 
   const ProductParams& p_;
   Locate locate_;
-  char* const slots_;
-  int slot_set_ = 0, zero_point_ = 0;
+  Images images_;
+  int zero_point_ = 0;
 };
 
 }  // namespace octavo::cuda::hopper

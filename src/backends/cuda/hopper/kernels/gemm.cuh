@@ -10,6 +10,7 @@
 #pragma once
 
 #include "backends/cuda/hopper/kernels/epilogue.cuh"
+#include "backends/cuda/hopper/kernels/split.cuh"
 
 namespace octavo::cuda::hopper {
 
@@ -21,14 +22,14 @@ class Gemm {
     let_next_kernel_start();
     if (warp < 4 && elect()) set_up(p, warp);
     __syncthreads();
-    if (kPaired) sync_cluster();
+    if (kPaired || C::kSplit > 1) sync_cluster();
 
     if (warp < 4) {
-      if constexpr (kMoveRegisters) shrink_registers<kLoaderRegisters>();
+      if constexpr (C::kLoaderRegisters != 0) shrink_registers<C::kLoaderRegisters>();
       if (warp == 0 && elect()) load_inputs(p);
       if (warp == 1 && elect()) load_weights(p);
     } else {
-      if constexpr (kMoveRegisters) grow_registers<kConsumerRegisters>();
+      if constexpr (C::kLoaderRegisters != 0) grow_registers<C::kConsumerRegisters>();
       consume(p, warp - 4);
     }
   }
@@ -40,18 +41,13 @@ class Gemm {
   static constexpr bool kShareInputs = Pairing(C::kPairing) == Pairing::kInputs;
   static constexpr bool kShareWeights = Pairing(C::kPairing) == Pairing::kWeights;
   static constexpr bool kPaired = kShareInputs || kShareWeights;
-  static constexpr int kConsumers = C::kTeams * C::kTeamSize, kTeamWarps = 4 * C::kTeamSize;
+  static constexpr int kTeamWarps = 4 * C::kTeamSize;
   static_assert(kTileM <= 256 && C::kTeams <= kMaxTeams, "a copy takes at most 256 rows");
-
-  // Registers move from the loaders to the consumers only when an even split leaves too few.
-  static constexpr int kEvenRegisters = 512 / (kConsumers + 1) / 8 * 8;
-  static constexpr bool kMoveRegisters = kConsumers > 1 && C::kMmas* C::kTileN / 2 + 48 > kEvenRegisters;
-  static constexpr int kLoaderRegisters = kConsumers == 2 ? 40 : 32;
-  static constexpr int kConsumerRegisters =
-      (kEvenRegisters * (kConsumers + 1) - kLoaderRegisters) / kConsumers / 8 * 8;
+  static_assert(C::kSplit == 1 || (C::kTeams * C::kTeamSize == 1 && !kPaired));
 
   struct Barriers {
     Barrier full[kMaxStages], empty[kMaxStages], resident[kMaxResidentBursts], turn[kMaxTeams], constants;
+    Barrier split[4];
   };
   static_assert(sizeof(Barriers) <= kBarrierBytes);
 
@@ -62,6 +58,7 @@ class Gemm {
     if (warp == 0) init_barriers(all.full, p.stages, C::kResident ? 1 : 2);
     if (warp == 1) init_barriers(all.empty, p.stages, kPaired ? 2 * kTeamWarps : kTeamWarps);
     if (warp == 2 && C::kResident) init_barriers(all.resident, p.bursts, 1);
+    if (warp == 2 && C::kSplit > 1) init_barriers(all.split, 4, 1);
     if (warp == 3) {
       prefetch_map(p.input);
       if (C::kTeams > 1) init_barriers(all.turn, C::kTeams, kTeamWarps);
@@ -85,12 +82,15 @@ class Gemm {
     const u64 policy = l2_policy(p.evict_input);
     const int half = kShareInputs ? cluster_rank() * kTileM / 2 : 0, first_byte = first_input_byte<C>(p);
     const u32 inputs = shared_address(shared_memory) + p.inputs_at + half * kTileK;
+    u32 first_step = C::kSplit > 1 ? blockIdx.z * p.bursts * C::kBurst : 0;
+    const int first_chunk = split_off(first_step, p.chunks), first_tap_x = split_off(first_step, p.taps_x);
+    const int first_tap_y = split_off(first_step, p.taps_y);
     Cursor at;
     for (int tile = blockIdx.y; tile < p.tiles; tile += gridDim.y) {
       const Position row = locate(p, tile, half);
       const int x = row.x * p.x.stride + p.x.start, y = row.y * p.y.stride + p.y.start;
       if (tile == blockIdx.y) wait_for_previous_kernel();
-      int byte = 0, tap_x = 0, tap_y = 0;
+      int byte = first_chunk * kTileK, tap_x = first_tap_x, tap_y = first_tap_y;
 #pragma unroll 1
       for (int burst = 0; burst < p.bursts; ++burst, at.next(p.stages)) {
         Barrier& full = barriers().full[at.stage];
@@ -122,10 +122,11 @@ class Gemm {
   static OCTAVO_INLINE void load_weights(const ProductParams& p) {
     const int half = kShareWeights ? cluster_rank() * kStageWeights / 2 : 0;
     const u32 weights = shared_address(shared_memory) + p.weights_at + half;
+    const u32 share = C::kSplit > 1 ? blockIdx.x * C::kSplit + blockIdx.z : blockIdx.x;
     copy_column_constants<C>(p, barriers().constants);
     Cursor at;
     for (int tile = blockIdx.y; tile < p.tiles; tile += gridDim.y) {
-      const char* from = p.weights + u64(blockIdx.x * p.bursts) * kStageWeights + half;
+      const char* from = p.weights + u64(share * p.bursts) * kStageWeights + half;
 #pragma unroll 1
       for (int burst = 0; burst < p.bursts; ++burst, from += kStageWeights, at.next(p.stages)) {
         const Destination to{weights + (C::kResident ? burst : at.stage) * kStageWeights,
@@ -133,7 +134,7 @@ class Gemm {
                              kShareWeights};
         if (!C::kResident) barriers().empty[at.stage].wait(at.parity ^ 1);
         to.done.arrive_expecting(kStageWeights);
-        copy_bytes(to, from, kShareWeights ? kStageWeights / 2 : kStageWeights);
+        copy_bytes(to, from, kShareWeights ? kStageWeights / 2 : kStageWeights, p.evict_weights);
       }
       if (C::kResident) return;
     }
@@ -187,14 +188,18 @@ class Gemm {
     const int team = warp / kTeamWarps, member = warp % kTeamWarps / 4;
     const int first_tile = blockIdx.y + team * gridDim.y, tile_step = C::kTeams * gridDim.y;
     const int first_row = member * C::kMmas * 64 + warp % 4 * 16 + threadIdx.x % 32 / 4;
+    SplitDepth<C> split(p, warp, barriers().split[warp % 4]);
     const auto locate_row = [&](int tile, int r) {
-      return locate(p, tile, first_row + r / 2 * 64 + r % 2 * 8);
+      Position row = locate(p, tile, first_row + r / 2 * 64 + r % 2 * 8);
+      row.valid = row.valid && split.owns();
+      return row;
     };
     Cursor at;
     at.skip(team * p.bursts, p.stages);
+    using Finisher = Epilogue<C, decltype(locate_row)>;
     barriers().constants.wait(0);
-    wait_for_previous_kernel();
-    Epilogue<C, decltype(locate_row)> epilogue(p, warp, first_tile, locate_row);
+    Finisher::await_inputs(p, warp);
+    Finisher epilogue(p, warp, first_tile, locate_row);
 
     u32 turn = team == 0;
     for (int tile = first_tile; tile < p.tiles; tile += tile_step, turn ^= 1) {
@@ -203,7 +208,8 @@ class Gemm {
       if (C::kTeams > 1) barriers().turn[team].wait(turn);
       Sums<C> sums;
       multiply_tile(p, team, member, tile == blockIdx.y, at, sums);
-      epilogue.finish(tile, sums);
+      split.combine(sums, tile + tile_step >= p.tiles);
+      if (split.owns()) epilogue.finish(tile, sums);
       at.skip((C::kTeams - 1) * p.bursts, p.stages);
     }
   }

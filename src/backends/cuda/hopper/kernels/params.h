@@ -14,7 +14,8 @@ constexpr int kBarrierBytes = 1024;
 // within each *span* of columns, those are the q-th quarter of the span's channels. A thread then moves up to
 // 16 adjacent bytes at once, with no shuffles. Spans are `widest` wide, then halve to fill up the tile.
 constexpr int span_at(int column, int tile_n, int widest) {
-  return column / widest * widest + widest <= tile_n ? widest : span_at(column, tile_n, widest / 2);
+  while ((column | (widest - 1)) >= tile_n) widest /= 2;
+  return widest;
 }
 
 // The constants of the 4 adjacent channels that each lane quarter has among 16 columns.
@@ -22,6 +23,14 @@ struct alignas(16) ColumnGroup {
   float scale[4][4], bias[4][4];
   int negated_sum[4][4];  // Of the filter's weights.
 };
+
+// In shared memory, the vectors that the steps read follow the columns' constants.
+constexpr int vectors_at(int tile_n) {
+  return kBarrierBytes + tile_n / 16 * static_cast<int>(sizeof(ColumnGroup));
+}
+
+// See Lowered::gelu_codes. The cubic and the quintic are fits to erf's GELU, which err by 2.7e-4 and 3e-5.
+enum class GeluCodes : unsigned char { kNo, kCubic, kQuintic, kTanh };
 
 struct alignas(128) TensorMap {
   unsigned long long opaque[16];
@@ -51,8 +60,8 @@ struct ProductParams {
   int rows;  // The grid's positions in all images.
   int tiles, stages;
   bool reverse;  // Walk the tiles from last to first.
-  bool evict_input;
-  int slots_at, weights_at, inputs_at;  // In shared memory.
+  bool evict_input, evict_weights;
+  int slots_at, inboxes_at, weights_at, inputs_at;  // In shared memory.
 
   const char* weights;  // [tile column][step][filter][bytes], swizzled as in shared memory.
   const ColumnGroup* columns;
@@ -61,8 +70,9 @@ struct ProductParams {
   int group_bytes;
 
   // Only for gemm.cuh.
-  int bursts;
-  int copied_rows;  // Of a tile: all, unless the product has fewer.
+  int bursts;                      // Of a block's share of the depth.
+  Divisor chunks, taps_x, taps_y;  // A pass has taps_y * taps_x * chunks steps.
+  int copied_rows;                 // Of a tile: all, unless the product has fewer.
 
   // Only for patch.cuh.
   Divisor tiles_y, tiles_x;

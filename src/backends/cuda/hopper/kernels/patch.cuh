@@ -6,6 +6,7 @@
 #pragma once
 
 #include "backends/cuda/hopper/kernels/epilogue.cuh"
+#include "backends/cuda/hopper/kernels/packing.cuh"
 
 namespace octavo::cuda::hopper {
 
@@ -168,8 +169,7 @@ class PackedPatches {
     const s64 strides[] = {p_.source_strides[0], stride(1, C::kChannelStride), stride(2, C::kRowStride),
                            stride(3, C::kColumnStride)};
     const char* first = p_.source + corner.image * strides[0] + y * strides[2] + x * strides[3];
-    Vector<Source, 1> padding{};
-    if constexpr (kIs8Bit<Source>) padding.words[0] = int(p_.source_zero);
+    const Vector<Source, 1> padding = padding_of<Source>(p_.source_zero);
 #pragma unroll
     for (int i = 0; i < kCellValues; ++i) {
       const int channel = i % C::kChannels, dx = i / C::kChannels % C::kStrideX,
@@ -183,15 +183,11 @@ class PackedPatches {
 
   OCTAVO_INLINE Packed convert(const Vector<Source, 1> (&values)[kCellValues], int plane) const {
     constexpr int kCount = 16 / sizeof(Input);
-    constexpr bool kCopies = kSame<Source, Input>;
     float real[kCount] = {};
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      if (plane * kCount + i >= kCellValues) continue;
-      real[i] = element(values[plane * kCount + i], 0);
-      if (kIs8Bit<Source> && !kCopies) real[i] = (real[i] - p_.source_zero) * p_.source_scale;
-    }
-    return to_stored<Input, kCount>(real, kCopies ? Quantizer{1, 0} : p_.packing);
+    for (int i = 0; i < kCount; ++i)
+      if (plane * kCount + i < kCellValues) real[i] = element(values[plane * kCount + i], 0);
+    return pack_values<Source, Input>(p_, real);
   }
 
   const ProductParams& p_;
@@ -231,9 +227,10 @@ OCTAVO_INLINE void convolve_patches(const ProductParams& p) {
     at.valid = at.valid && at.y < p.y.positions.value && at.x < p.x.positions.value;
     return at;
   };
-  wait_for_previous_kernel();
+  using Finisher = Epilogue<C, decltype(locate_row)>;
+  Finisher::await_inputs(p, warp);
   Patches patches(p, warp, first_tile, tile_step);
-  Epilogue<C, decltype(locate_row)> epilogue(p, warp, first_tile, locate_row);
+  Finisher epilogue(p, warp, first_tile, locate_row);
   barriers.weights.wait(0), barriers.constants.wait(0);
 
   const u64 weights = describe_operand<C::kTileK>(weights_at);

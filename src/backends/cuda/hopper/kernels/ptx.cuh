@@ -33,9 +33,29 @@ OCTAVO_INLINE void sync_cluster() {
                    : "memory");
 }
 
-OCTAVO_INLINE void sync_warpgroup(int warpgroup) {
-  asm volatile("bar.sync %0, 128;" ::"r"(warpgroup + 1) : "memory");
+// The address that the same place has in another block of the cluster.
+OCTAVO_INLINE u32 address_in_block(const void* place, u32 rank) {
+  u32 address;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(address) : "r"(shared_address(place)), "r"(rank));
+  return address;
 }
+
+// Stores 16 bytes in another block, and counts them on its barrier `done`.
+template <class T>
+OCTAVO_INLINE void send_four(u32 to, const T* values, u32 done) {
+  const auto bits = [&](int i) { return kSame<T, float> ? __float_as_uint(values[i]) : u32(values[i]); };
+  asm volatile(
+      "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(to),
+      "r"(done), "r"(bits(0)), "r"(bits(1)), "r"(bits(2)), "r"(bits(3))
+      : "memory");
+}
+
+// Barrier 0 is that of __syncthreads().
+OCTAVO_INLINE void sync_threads(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+OCTAVO_INLINE void sync_warpgroup(int warpgroup) { sync_threads(warpgroup + 1, 128); }
 
 struct Barrier {
   u64 state;
@@ -48,9 +68,13 @@ struct Barrier {
   }
   OCTAVO_INLINE void arrive_in_other_block() {
     asm volatile(
-        "{ .reg .u32 remote; mapa.shared::cluster.u32 remote, %0, %1;\n"
-        "  mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(shared_address(this)),
-        "r"(cluster_rank() ^ 1)
+        "mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in_block(this, cluster_rank() ^ 1))
+        : "memory");
+  }
+  // Also orders this thread's earlier loads and stores before the arrival, which takes much longer.
+  OCTAVO_INLINE void release_in_block(u32 rank) {
+    asm volatile(
+        "mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%0];" ::"r"(address_in_block(this, rank))
         : "memory");
   }
   OCTAVO_INLINE void arrive_expecting(int bytes) {
@@ -124,8 +148,8 @@ struct Destination {
                __VA_ARGS__ : "memory")
 // clang-format on
 
-OCTAVO_INLINE void copy_bytes(const Destination& to, const void* from, int bytes) {
-  const u64 policy = l2_policy(false);
+OCTAVO_INLINE void copy_bytes(const Destination& to, const void* from, int bytes, bool evict_first = false) {
+  const u64 policy = l2_policy(evict_first);
   OCTAVO_COPY("", "[%1], %5", "", "r"(bytes));
 }
 
@@ -148,20 +172,48 @@ OCTAVO_INLINE void copy_im2col(const Destination& to, const TensorMap* from, u64
 // ---- One thread's accesses, of 4, 8 or 16 bytes. A predicate in place of a branch keeps the arithmetic
 // before a store out of that branch, where rows could not overlap.
 
-template <int kBytes>
+template <int kBytes, int kOffset>
 OCTAVO_INLINE void fetch_if(bool wanted, u32 to, const char* from, u64 policy) {
   if constexpr (kBytes == 16) {
     asm volatile(
-        "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p cp.async.cg.shared.global.L2::cache_hint [%1], [%2], 16, "
+        "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p cp.async.cg.shared.global.L2::cache_hint [%1], [%2+%4], "
+        "16, "
         "%3; }" ::"r"(u32(wanted)),
-        "r"(to), "l"(from), "l"(policy)
+        "r"(to), "l"(from), "l"(policy), "n"(kOffset)
         : "memory");
   } else {
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p cp.async.ca.shared.global [%1], [%2], %3; }" ::"r"(
-                     u32(wanted)),
-                 "r"(to), "l"(from), "n"(kBytes)
-                 : "memory");
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p cp.async.ca.shared.global [%1], [%2+%4], %3; }" ::"r"(
+            u32(wanted)),
+        "r"(to), "l"(from), "n"(kBytes), "n"(kOffset)
+        : "memory");
   }
+}
+
+// The words are 0 unless they are wanted. Without that, their old values would have to stay in registers.
+// clang-format off
+#define OCTAVO_LOAD_IF(type, values)                                                                        \
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; "                                                     \
+               "mov.b32 %0, 0; mov.b32 %1, 0; mov.b32 %2, 0; mov.b32 %3, 0; "                               \
+               "@p ld.global.L1::no_allocate.L2::cache_hint" type " " values ", [%5+%7], %6; }"             \
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])                         \
+               : "r"(u32(wanted)), "l"(from), "l"(policy), "n"(kOffset))
+// clang-format on
+
+template <int kBytes, int kOffset>
+OCTAVO_INLINE void load_if(bool wanted, const char* from, u64 policy, u32 (&words)[4]) {
+  if constexpr (kBytes == 16) {
+    OCTAVO_LOAD_IF(".v4.u32", "{%0, %1, %2, %3}");
+  } else if constexpr (kBytes == 8) {
+    OCTAVO_LOAD_IF(".v2.u32", "{%0, %1}");
+  } else {
+    OCTAVO_LOAD_IF(".u32", "%0");
+  }
+}
+
+OCTAVO_INLINE void prefetch_if(bool wanted, const char* from) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p prefetch.global.L2 [%1]; }" ::"r"(u32(wanted)),
+               "l"(from));
 }
 
 OCTAVO_INLINE void commit_fetches() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -173,19 +225,19 @@ OCTAVO_INLINE void wait_for_fetches() {
 
 // clang-format off
 #define OCTAVO_STORE_IF(type, values, ...)                                                                  \
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global" type " [%1], " values "; }"             \
-               :: "r"(u32(wanted)), "l"(to), __VA_ARGS__)
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global" type " [%1+%2], " values "; }"          \
+               :: "r"(u32(wanted)), "l"(to), "n"(kOffset), __VA_ARGS__)
 // clang-format on
 
-template <int kBytes>
+template <int kBytes, int kOffset>
 OCTAVO_INLINE void store_if(bool wanted, char* to, const u32* words) {
   if constexpr (kBytes == 16) {
-    OCTAVO_STORE_IF(".v4.u32", "{%2, %3, %4, %5}", "r"(words[0]), "r"(words[1]), "r"(words[2]),
+    OCTAVO_STORE_IF(".v4.u32", "{%3, %4, %5, %6}", "r"(words[0]), "r"(words[1]), "r"(words[2]),
                     "r"(words[3]));
   } else if constexpr (kBytes == 8) {
-    OCTAVO_STORE_IF(".v2.u32", "{%2, %3}", "r"(words[0]), "r"(words[1]));
+    OCTAVO_STORE_IF(".v2.u32", "{%3, %4}", "r"(words[0]), "r"(words[1]));
   } else {
-    OCTAVO_STORE_IF(".u32", "%2", "r"(words[0]));
+    OCTAVO_STORE_IF(".u32", "%3", "r"(words[0]));
   }
 }
 

@@ -1,0 +1,74 @@
+#include "backends/cuda/hopper/matrix_cost.h"
+
+#include <cmath>
+
+namespace octavo::cuda::hopper {
+namespace {
+
+// Bytes in a cycle: into one multiprocessor, out of L2, through an epilogue, and between two blocks.
+constexpr double kLinkRate = 80, kCacheRate = 7500, kEpilogueRate = 57, kExchangeRate = 16;
+// Cycles.
+constexpr double kLaunch = 2000, kCopyLatency = 1200, kHandover = 210, kPairing = 700, kExchange = 820;
+
+// Work that overlaps takes somewhat longer than its slowest part.
+double overlapped(std::initializer_list<double> parts) {
+  double sum = 0;
+  for (const double part : parts) sum += part * part * part;
+  return std::cbrt(sum);
+}
+
+// From a tile's last MMA to its last store.
+double epilogue_latency(const Lowered& problem, const Tactic& tactic, const Tiling& tiling, double issuing) {
+  double bytes = problem.image_bytes;
+  for (const Operand& output : problem.layer.outputs) bytes += static_cast<double>(size_of(output.dtype));
+  // One warp on a scheduler cannot issue every cycle.
+  double cycles = issuing * (tactic.team_size == 1 ? 1.9 : 1) + tactic.m() * tactic.n * bytes / kEpilogueRate;
+  // Many sums leave no registers in which an image could wait.
+  if (tactic.direct) cycles += 14.0 * problem.image_bytes * std::max(tactic.sums() - 64, 0);
+  if (tactic.split > 1) cycles += kExchange + (tiling.weights_at - tiling.inboxes_at) / kExchangeRate;
+  return cycles;
+}
+
+}  // namespace
+
+double epilogue_instructions(const Lowered& problem) {
+  if (problem.gelu_codes != GeluCodes::kNo) return 10;
+  double count = 4.5 + 3.0 * static_cast<double>(problem.steps.loads.size()) + (problem.zero_point ? 1 : 0);
+  for (const Step& step : problem.layer.steps) count += step.fn > Fn::kWhere ? 6 : 1;
+  return count;
+}
+
+double estimate_matrix_cycles(const Lowered& problem, const Tactic& tactic, const Tiling& tiling,
+                              const Schedule& schedule, const Chip& chip) {
+  const double m = tactic.m(), n = tactic.n, bursts = tiling.bursts, depth = bursts * tactic.burst * tactic.k;
+  const double blocks = double(tiling.columns) * tactic.split * schedule.walkers;
+  const double inputs = m * depth, weights = tactic.resident ? 0 : n * depth;
+  const auto load = [&](double weight_bytes) {
+    const double from_cache = inputs / (tactic.pairing == Pairing::kInputs ? 2 : 1) +
+                              weight_bytes / (tactic.pairing == Pairing::kWeights ? 2 : 1);
+    return std::max({(inputs + weight_bytes) / kLinkRate, bursts * kHandover,
+                     from_cache * std::min<double>(blocks, chip.multiprocessors) / kCacheRate});
+  };
+  // MMAs are bound by the tensor cores or by shared memory, which copies and constants also pass through.
+  const double mmas = depth / 32 * m / 64;
+  const double multiply =
+      std::max(mmas * n / 2, mmas * (16 + n / 4) + (inputs + weights) / 128 + 3 * n * tactic.team_size);
+  const double refill = kCopyLatency * bursts / (schedule.stages - 0.9);
+  const double issuing = m * n * epilogue_instructions(problem) / 128;
+  const double epilogue = epilogue_latency(problem, tactic, tiling, issuing);
+
+  // The weights of the ring's first lap arrive while the previous kernel runs.
+  const double late_share = std::max(1 - schedule.stages / bursts, 0.0);
+  const double first = overlapped({load(weights * late_share), multiply, late_share > 0 ? refill : 0}) +
+                       1.6 * inputs / bursts / kLinkRate;
+  const double steady =
+      tactic.teams == 1
+          ? overlapped({load(weights), multiply + epilogue, refill})
+          : overlapped({load(weights), multiply, refill, issuing, (multiply + epilogue) / tactic.teams});
+  const double start = kLaunch + 0.8 * static_cast<double>(tiling.resident_bytes) / kLinkRate +
+                       (tactic.pairing == Pairing::kNone ? 0 : kPairing) + (tactic.compact ? 110 : 0);
+  return std::ceil(blocks / chip.multiprocessors) *
+         (start + first + epilogue + static_cast<double>(schedule.tiles_per_block() - 1) * steady);
+}
+
+}  // namespace octavo::cuda::hopper

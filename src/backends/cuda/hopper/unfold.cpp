@@ -1,0 +1,143 @@
+#include "backends/cuda/hopper/unfold.h"
+
+#include "backends/cuda/hopper/kernel.h"
+#include "backends/cuda/hopper/kernels/unfold_params.h"
+#include "base/text.h"
+
+namespace octavo::cuda::hopper {
+namespace {
+
+// The depth runs in the order of the input's memory, so that a thread's elements adjoin.
+bool has_channels_inner(const Layer& layer) { return layer.inputs[0].strides[1] == 1; }
+
+int64_t depth_of(const Product& product) { return product.weights.size() / product.filters(); }
+
+// In elements. The copy engine is quickest with rows that begin at a line of the cache.
+int64_t pitch_of(const Layer& layer) {
+  const auto size = static_cast<int64_t>(size_of(multiplied_input(layer).dtype));
+  const int64_t bytes = depth_of(*layer.as<Product>()) * size;
+  return round_up(bytes, bytes > 128 ? 128 : 16) / size;
+}
+
+Layer with_weights_in_order(const Layer& layer) {
+  Layer unfolded = unfolded_layer(layer);
+  Tensor& weights = std::get<Product>(unfolded.main).weights;
+  if (!has_channels_inner(layer))
+    weights = transposed(layer.as<Product>()->weights, {0, 3, 1, 2}).reshaped(weights.shape());
+  return unfolded;
+}
+
+class UnfoldingKernel : public CudaKernel {
+ public:
+  UnfoldingKernel(const Layer& layer, const Tactic& tactic, Function unfold, Function multiply,
+                  const Device& device)
+      : layer_(layer),
+        unfolded_(with_weights_in_order(layer)),
+        unfold_(std::move(unfold)),
+        product_(make_kernel(lower(unfolded_), tactic, std::move(multiply), device)) {}
+
+  size_t workspace_bytes(std::span<const View> /*inputs*/, std::span<const View> outputs) const override {
+    return image_of(layer_, outputs[0]).pixels() * pitch_of(layer_) * size_of(unfolded_.inputs[0].dtype);
+  }
+
+  void enqueue(const Call& call, Stream& stream) const override {
+    const Product& product = *layer_.as<Product>();
+    const View& source = call.inputs[0];
+    const Image output = image_of(layer_, call.outputs[0]);
+    check_pixels(layer_, source, std::max({output.pixels(), source.shape[2], source.shape[3]}));
+    const int64_t depth = depth_of(product), pitch = pitch_of(layer_);
+    const DType dtype = unfolded_.inputs[0].dtype;
+    const auto axis = [&](int index, int64_t positions) {
+      return UnfoldAxis{.positions = Divisor::of(positions),
+                        .taps = Divisor::of(product.window.size[index]),
+                        .input = static_cast<int>(source.shape[2 + index]),
+                        .stride = product.window.stride[index],
+                        .start = -product.window.pad_before[index],
+                        .dilation = product.window.dilation[index]};
+    };
+    UnfoldParams params{.source = static_cast<const char*>(source.data),
+                        .source_scale = layer_.inputs[0].scale,
+                        .source_zero = static_cast<float>(layer_.inputs[0].zero_point),
+                        .packing = quantizer_of(multiplied_input(layer_)),
+                        .y = axis(0, output.height),
+                        .x = axis(1, output.width),
+                        .channels = Divisor::of(product.channels()),
+                        .rows = static_cast<int>(output.pixels()),
+                        .depth = static_cast<int>(depth),
+                        .matrix = static_cast<char*>(call.workspace),
+                        .pitch = static_cast<int>(pitch * size_of(dtype))};
+    for (int i = 0; i < 4; ++i)
+      params.strides[i] = source.strides[i] * static_cast<int64_t>(size_of(source.dtype));
+    stream.launch(unfold_,
+                  {.grid = {divide_up(output.pixels(), int64_t{kUnfoldWarps} * kUnfoldRows),
+                            divide_up(depth, int64_t{32} * kUnfoldRun), 1},
+                   .threads = 32 * kUnfoldWarps},
+                  params);
+
+    Call multiply = call;
+    multiply.inputs[0] = {call.workspace,
+                          dtype,
+                          {output.batch, depth, output.height, output.width},
+                          {output.height * output.width * pitch, 1, output.width * pitch, pitch}};
+    product_->enqueue(multiply, stream);
+  }
+
+ private:
+  const Layer& layer_;
+  const Layer unfolded_;
+  const Function unfold_;
+  const std::unique_ptr<CudaKernel> product_;
+};
+
+}  // namespace
+
+bool should_unfold(const Layer& layer) {
+  // The matrix is larger than the input by the number of windows that cover a pixel.
+  constexpr int64_t kMostOverlap = 16, kMostOverlapByChoice = 4, kMostDepth = 1 << 20;
+  const auto* product = layer.as<Product>();
+  if (product == nullptr || !is_tensor_core_precision(layer) || product->matrix || product->transposed ||
+      product->groups > 1 || product->zero_point_input != kNone || product->weights.size() == 0 ||
+      depth_of(*product) > kMostDepth)
+    return false;
+  const Window2D& window = product->window;
+  const int64_t overlap =
+      divide_up(window.size[0], window.stride[0]) * divide_up(window.size[1], window.stride[1]);
+  if (has_few_channels(*product) && !should_pack(layer) && overlap <= kMostOverlapByChoice) return true;
+  return !fits_im2col(*product) && overlap <= kMostOverlap && !(product->packed && should_pack(layer));
+}
+
+Layer unfolded_layer(const Layer& layer) {
+  Layer unfolded = layer;
+  auto& product = std::get<Product>(unfolded.main);
+  const int64_t depth = depth_of(product), pitch = pitch_of(layer);
+  const Shape& output = layer.outputs[0].shape;
+  Operand& matrix = unfolded.inputs[0] = multiplied_input(layer);
+  matrix.shape = {output[0], depth, output[2], output[3]};
+  matrix.strides = {output[2] * output[3] * pitch, 1, output[3] * pitch, pitch};
+  matrix.external = false, matrix.last_use = true;
+  product.weights = product.weights.reshaped({product.filters(), 1, 1, depth});
+  product.window = {};
+  product.packed.reset();
+  return unfolded;
+}
+
+Source unfolding_source(const Layer& layer, bool cached) {
+  return {"wgmma_unfold",
+          fmt::format(R"(#include "backends/cuda/hopper/kernels/unfold.cuh"
+namespace octavo::cuda::hopper {{
+extern "C" __global__ void __launch_bounds__({}) wgmma_unfold(const __grid_constant__ UnfoldParams p) {{
+  unfold<{}, {}, {}>(p);
+}}
+}}
+)",
+                      32 * kUnfoldWarps, device_type(layer.inputs[0].dtype),
+                      device_type(multiplied_input(layer).dtype), has_channels_inner(layer)),
+          cached};
+}
+
+std::unique_ptr<CudaKernel> make_unfolding_kernel(const Layer& layer, const Tactic& tactic, Function unfold,
+                                                  Function multiply, const Device& device) {
+  return std::make_unique<UnfoldingKernel>(layer, tactic, std::move(unfold), std::move(multiply), device);
+}
+
+}  // namespace octavo::cuda::hopper
