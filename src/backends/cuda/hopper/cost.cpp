@@ -71,6 +71,12 @@ bool makes_sense(const Tactic& tactic, const Tiling& tiling, const Schedule& sch
          (tiles <= 2 && schedule.stages < std::min<int64_t>(tiles * tiling.bursts, kMaxStages));
 }
 
+// Where long steps divide the depth, short ones serve only to deepen the pipeline of the largest tiles.
+bool has_needlessly_short_steps(const Lowered& problem, const Tactic& tactic) {
+  return tactic.k < 128 && problem.product.channels() * problem.element_bytes % 128 == 0 &&
+         (tactic.m() + tactic.n <= 384 || tactic.burst > 1 || tactic.resident);
+}
+
 struct Ranked {
   Tactic tactic;
   double cycles;
@@ -98,6 +104,7 @@ std::vector<Tactic> promising_tactics(const Lowered& problem, const Grid& grid, 
   constexpr size_t kMost = 20, kMostSplits = 4;
   std::vector<Ranked> as_matrix, as_convolution;
   for (const Tactic& tactic : valid_tactics(problem, chip)) {
+    if (problem.product.matrix && has_needlessly_short_steps(problem, tactic)) continue;
     const Tiling tiling = tiling_of(problem, tactic);
     const Schedule schedule = schedule_of(tactic, tiling, grid, chip);
     if (!makes_sense(tactic, tiling, schedule, chip)) continue;
