@@ -228,13 +228,13 @@ std::string run_problem(Backend& backend, Queue& queue, const Layer& layer, cons
 
 int sharable_input(const Layer& layer) {
   const Operand& output = layer.outputs[0];
-  for (const Step& step : layer.steps) {
-    if (step.input == kNone) continue;
-    const Operand& input = layer.inputs[step.input];
-    if (input.last_use && size_of(input.dtype) == size_of(output.dtype) && input.strides == output.strides)
-      return step.input;
-  }
-  return kNone;
+  const auto suits = [&](const Operand& input) {
+    return input.last_use && size_of(input.dtype) == size_of(output.dtype) && input.strides == output.strides;
+  };
+  for (const Step& step : layer.steps)
+    if (step.input != kNone && suits(layer.inputs[step.input])) return step.input;
+  const auto* row = layer.as<Row>();
+  return row != nullptr && !row->reduces() && suits(layer.inputs[0]) ? 0 : kNone;
 }
 
 }  // namespace

@@ -23,6 +23,7 @@ KernelCase row(std::string name, Kind kind, const Shape& shape, std::vector<int>
               .precision = input.dtype == DType::kFloat16 ? Precision::kFp16 : Precision::kFp32,
               .main = main,
               .inputs = {make_operand(shape, input, std::move(order))}};
+  layer.inputs[0].last_use = true;
   for (const Format& format : outputs)
     layer.outputs.push_back(make_operand(shape_after(main, shape), format));
   return {std::move(name), std::move(layer), {.batches = {1, 3}}};
