@@ -57,7 +57,8 @@ Bindings bind_shapes(const Plan& plan, const std::map<std::string, Extents>& sha
 
   const auto unfit = [&](const std::string& what) {
     std::vector<std::string> sizes;
-    for (const auto& [name, size] : bindings) sizes.push_back(fmt::format("{} = {}", printable(name), size));
+    for (const auto& [name, size] : bindings)
+      sizes.push_back(fmt::format("{} = {} in {}", printable(name), size, quote(bound_by[name])));
     refuse(fmt::format("{}, which fails with {}", what, join(sizes, ", ")),
            "give inputs of a size that the model was made for");
   };

@@ -6,13 +6,12 @@
 #include "ops/geometry.h"
 #include "plan/node_kinds.h"
 #include "plan/strides.h"
+#include "plan/whole_numbers.h"
 
 namespace octavo {
 namespace {
 
 using Kind = Group::Kind;
-
-constexpr size_t kMostStores = 2;
 
 Pool pool_of(const Graph& graph, const Node& node) {
   Pool pool{.average = node.is("AveragePool") || node.is("GlobalAveragePool"),
@@ -20,6 +19,11 @@ Pool pool_of(const Graph& graph, const Node& node) {
             .count_padding = node.attributes.integer("count_include_pad", 0) != 0};
   if (!pool.global) pool.window = window_2d(graph, node);
   return pool;
+}
+
+bool has_steps(Kind kind) {
+  return kind == Kind::kProduct || kind == Kind::kRow || kind == Kind::kMatMul || kind == Kind::kLookup ||
+         kind == Kind::kMap;
 }
 
 class Drafter {
@@ -35,9 +39,14 @@ class Drafter {
     if (group.kind == Kind::kView || group.kind == Kind::kHost) {
       for (const ValueId output : main.outputs) write(draft, output);
     } else {
-      add_stores(draft);
-      if (group.kind == Kind::kProduct || group.kind == Kind::kMap) store_rounded_floats(draft);
+      add_stores(draft, most_stores(group.kind));
     }
+    if (group.kind == Kind::kRow) {
+      for (size_t i = draft.writes.size(); i-- > 0;) store_rounded_floats(draft, i, most_stores(group.kind));
+    } else if (has_steps(group.kind) && draft.writes.size() == 1) {
+      store_rounded_floats(draft, 0, most_stores(group.kind));
+    }
+    if (has_steps(group.kind)) assume_small_integers(group);
     const std::vector<ValueId> inputs = data_inputs(graph_, main, group.kind);
     if (group.kind == Kind::kProduct) {
       draft_product(drafting_, draft);
@@ -47,6 +56,16 @@ class Drafter {
       const ValueId first = tensor == inputs.end() ? inputs[0] : *tensor;
       draft.read(graph_, first);
       draft_steps(graph_, draft.nodes, first, draft);
+    } else if (group.kind == Kind::kRow) {
+      draft_row(main, draft);
+    } else if (group.kind == Kind::kAttention) {
+      draft_attention(drafting_, draft);
+    } else if (group.kind == Kind::kMatMul) {
+      draft_matmul(graph_, draft);
+      draft_steps(graph_, std::span(draft.nodes).subspan(1), main.output(), draft);
+    } else if (group.kind == Kind::kLookup) {
+      const ValueId first = draft_lookup(graph_, draft);
+      draft_steps(graph_, std::span(draft.nodes).subspan(first == main.output() ? 1 : 2), first, draft);
     } else if (group.kind == Kind::kHost) {
       draft.layer.main = host_call(main, draft);
     } else {
@@ -72,26 +91,49 @@ class Drafter {
     }
   }
 
-  void add_stores(Draft& draft) {
-    const ValueId result = graph_.node(draft.nodes.back()).output();
-    std::vector<ValueId> codes;
-    for (const NodeId reader : graph_.value(result).readers) {
-      const Node& node = graph_.node(reader);
-      if (node.is("QuantizeLinear") && rounding_of(graph_, &node)) codes.push_back(node.output());
+  void add_stores(Draft& draft, size_t most) {
+    for (Stores& stores : stores_of(graph_, draft.nodes)) {
+      const bool unrounded = stores.unrounded || stores.codes.size() > most;
+      stores.codes.resize(std::min(stores.codes.size(), most - (unrounded ? 1 : 0)));
+      for (const ValueId value : stores.codes) write(draft, value);
+      if (unrounded) write(draft, stores.result);
     }
-    const bool unrounded = graph_.is_output(result) || codes.size() < graph_.value(result).readers.size() ||
-                           codes.size() > kMostStores;
-    codes.resize(std::min(codes.size(), kMostStores - (unrounded ? 1 : 0)));
-    for (const ValueId value : codes) write(draft, value);
-    if (unrounded) write(draft, result);
+  }
+
+  void assume_small_integers(const Group& group) {
+    for (const NodeId id : group.nodes) {
+      const Node& node = graph_.node(id);
+      const bool on_integers = is_index_type(graph_.value(node.output()).dtype) ||
+                               (!node.is("Cast") && is_index_type(graph_.value(node.input(0)).dtype));
+      if (!on_integers || is_lookup(node)) continue;
+      for (const Assumption& assumption : exact_in_float(graph_, node).value_or(std::vector<Assumption>{}))
+        assume(drafting_.plan, node, assumption);
+    }
+  }
+
+  void draft_row(const Node& node, Draft& draft) const {
+    Row row = *row_of(graph_, node);
+    draft.read_for_main(graph_, node.input(0));
+    // An empty row gives an infinity, which is no truth value.
+    std::vector<Step>& steps = draft.layer.steps;
+    if (graph_.value(node.output()).dtype == DType::kBool) steps.push_back({.fn = Fn::kClip, .beta = 1});
+    const std::map<ValueId, int> values =
+        draft_steps(graph_, std::span(draft.nodes).subspan(1), node.output(), draft);
+    for (const ValueId write : draft.writes) {
+      const Node* quantizer = graph_.producer(write, "QuantizeLinear");
+      row.stored.push_back(values.at(quantizer != nullptr ? quantizer->input(0) : write));
+    }
+    if (std::ranges::all_of(row.stored, [&](int value) { return value == static_cast<int>(steps.size()); }))
+      row.stored.clear();
+    draft.layer.main = std::move(row);
   }
 
   // See mark_rounded_floats(). The rounding becomes steps, and the codes, if they are wanted too, come out
   // the same from the rounded result.
-  void store_rounded_floats(Draft& draft) {
-    const ValueId codes = draft.writes[0];
+  void store_rounded_floats(Draft& draft, size_t output, size_t most) {
+    const ValueId codes = draft.writes[output];
     const auto rounding = rounding_of(graph_, graph_.producer(codes, "QuantizeLinear"));
-    if (draft.writes.size() != 1 || !rounding || !(rounding->scale > 0)) return;
+    if (!rounding || !(rounding->scale > 0)) return;
     for (const NodeId dequantizer : graph_.value(codes).readers) {
       const ValueId real = graph_.node(dequantizer).output();
       const std::vector<NodeId>& readers = graph_.value(real).readers;
@@ -99,9 +141,10 @@ class Drafter {
           std::ranges::find_if(readers, [&](NodeId id) { return graph_.node(id).is("Identity"); });
       if (dequantized_from(graph_, real) != rounding || marker == readers.end()) continue;
       if (graph_.only_reader(codes) != nullptr && graph_.only_reader(real) != nullptr) {
-        draft.writes.clear();
-        draft.layer.outputs.clear();
+        draft.writes.erase(draft.writes.begin() + static_cast<ptrdiff_t>(output));
+        draft.layer.outputs.erase(draft.layer.outputs.begin() + static_cast<ptrdiff_t>(output));
       }
+      if (draft.writes.size() == most) return;
       draft.nodes.insert(draft.nodes.end(), {graph_.value(codes).producer, dequantizer, *marker});
       return write(draft, graph_.node(*marker).output());
     }
@@ -115,7 +158,7 @@ class Drafter {
     Draft draft;
     draft.read(graph_, quantizer->input(0));
     write(draft, codes);
-    store_rounded_floats(draft);
+    store_rounded_floats(draft, 0, most_stores(Kind::kMap));
     draft_steps(graph_, draft.nodes, quantizer->input(0), draft);
     if (draft.nodes.empty()) draft.nodes = {graph_.value(codes).producer};
     emit(std::move(draft));
@@ -251,13 +294,17 @@ class Drafter {
 }  // namespace
 
 int Draft::read(const Graph& graph, ValueId value) {
-  // A product's own input has a layout and a type of its own, so its steps do not share it.
-  const auto found = std::find(reads.begin() + (layer.as<Product>() != nullptr && !reads.empty() ? 1 : 0),
-                               reads.end(), value);
+  const auto found = std::find(reads.begin() + static_cast<ptrdiff_t>(main_inputs), reads.end(), value);
   if (found != reads.end()) return static_cast<int>(found - reads.begin());
   reads.push_back(value);
   layer.inputs.push_back(operand_for(graph, value));
   return static_cast<int>(reads.size()) - 1;
+}
+
+int Draft::read_for_main(const Graph& graph, ValueId value) {
+  const int input = read(graph, value);
+  ++main_inputs;
+  return input;
 }
 
 ValueId stored_value(const Graph& graph, ValueId value) {

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "ops/registry.h"
 #include "plan/draft.h"
 #include "plan/node_kinds.h"
 #include "rewrite/affine.h"
@@ -49,7 +48,7 @@ std::string why_float(const Graph& graph, const Node& node, const std::string& w
   const Node* weights = graph.producer(node.input(1), "DequantizeLinear");
   const Node* marker = graph.producer(node.input(0), "Identity");
   const bool codes = dequantized_from(graph, (marker != nullptr ? *marker : node).input(0)).has_value();
-  if (node.notes.precision && node.notes.precision != Precision::kInt8)
+  if (is_pinned_to_float(node))
     return fmt::format("--layer-precision asks for {}", name_of(*node.notes.precision));
   if (codes && weights != nullptr)
     return scales_follow_filters(graph, node, *weights)
@@ -91,14 +90,10 @@ void set_int8_weights(const Graph& graph, const Node& node, float input_scale, P
 void set_float_weights(const Drafting& drafting, const Node& node, Layer& layer, Product& product) {
   product.weights =
       arranged(node, cast(weight_values(drafting.graph, node.input(1)), DType::kFloat32), product.groups);
-  const bool pinned = node.notes.precision && node.notes.precision != Precision::kInt8;
-  layer.precision = pinned ? *node.notes.precision : drafting.options.float_type;
-  if (layer.precision != Precision::kFp16) return;
+  set_float_precision(drafting, node, layer);
   const auto too_large = [](float w) { return std::abs(w) > kLargestHalf; };
-  if (!drafting.backend.traits().fp16) {
-    layer.precision = Precision::kFp32;
-    layer.why += "; this device runs fp16 as fp32";
-  } else if (std::ranges::any_of(product.weights.values<float>(), too_large)) {
+  if (layer.precision == Precision::kFp16 &&
+      std::ranges::any_of(product.weights.values<float>(), too_large)) {
     layer.precision = Precision::kFp32;
     layer.why += "; its weights do not fit fp16";
   }
@@ -143,21 +138,17 @@ void fold_inverse_scale(Layer& layer) {
 
 }  // namespace
 
-void mark_rounded_floats(Graph& graph) {
-  std::map<ValueId, ValueId> markers;
-  for (const NodeId id : graph.order()) {
-    const Node& node = graph.node(id);
-    const ValueId input = node.input(0);
-    if (node.op->role != QuantRole::kProduct || !dequantized_from(graph, input)) continue;
-    const std::optional<NodeKind> kind = kind_of(graph, node);
-    if (!kind || kind->kind != Group::Kind::kProduct || why_float(graph, node, "").empty()) continue;
-    if (!markers.contains(input)) {
-      const std::string name = graph.value(input).name;
-      markers[input] =
-          graph.node(graph.add_node(make_node("Identity", name, {input}), {name + "/float"})).output();
-    }
-    graph.set_input(id, 0, markers[input]);
-  }
+bool multiplies_rounded_floats(const Graph& graph, const Node& node) {
+  if (node.op->role != QuantRole::kProduct || !dequantized_from(graph, node.input(0))) return false;
+  const std::optional<NodeKind> kind = kind_of(graph, node);
+  return kind && kind->kind == Group::Kind::kProduct && !why_float(graph, node, "").empty();
+}
+
+void set_float_precision(const Drafting& drafting, const Node& node, Layer& layer) {
+  layer.precision = is_pinned_to_float(node) ? *node.notes.precision : drafting.options.float_type;
+  if (layer.precision != Precision::kFp16 || drafting.backend.traits().fp16) return;
+  layer.precision = Precision::kFp32;
+  layer.why += "; this device runs fp16 as fp32";
 }
 
 void draft_product(const Drafting& drafting, Draft& draft) {
@@ -169,7 +160,7 @@ void draft_product(const Drafting& drafting, Draft& draft) {
   product.transposed = node.is("ConvTranspose");
   product.groups = static_cast<int>(node.attributes.integer("group", 1));
   if (!product.matrix) product.window = window_2d(graph, node);
-  draft.read(graph, node.input(0));
+  draft.read_for_main(graph, node.input(0));
 
   layer.why = why_float(
       graph, node,

@@ -8,13 +8,17 @@ namespace {
 class StepWriter {
  public:
   StepWriter(const Graph& graph, ValueId first, Draft& draft)
-      : graph_(graph), draft_(draft), values_{{first, 0}} {}
+      : graph_(graph), draft_(draft), values_{{first, static_cast<int>(draft.layer.steps.size())}} {}
 
   void add(const Node& node) {
     const std::optional<Elementwise> function = function_of(graph_, node);
     int result = 0;
     if (const auto rounding = rounding_of(graph_, &node)) {
       result = round(node, *rounding);
+    } else if (node.is("Cast") && graph_.value(node.output()).dtype == DType::kBool) {
+      const int x = value_of(node.input(0)), zero = append({.kind = Step::Kind::kConstant});
+      result =
+          append({.fn = Fn::kEqual, .arguments = {append({.fn = Fn::kEqual, .arguments = {x, zero}}), zero}});
     } else if (!function) {
       result = value_of(node.input(0));
     } else if (const auto residual = add_residual(*function)) {
@@ -31,6 +35,8 @@ class StepWriter {
     }
     values_[node.output()] = result;
   }
+
+  const std::map<ValueId, int>& values() const { return values_; }
 
  private:
   int append(const Step& step) {
@@ -102,9 +108,11 @@ class StepWriter {
 
 }  // namespace
 
-void draft_steps(const Graph& graph, std::span<const NodeId> nodes, ValueId first, Draft& draft) {
+std::map<ValueId, int> draft_steps(const Graph& graph, std::span<const NodeId> nodes, ValueId first,
+                                   Draft& draft) {
   StepWriter writer(graph, first, draft);
   for (const NodeId id : nodes) writer.add(graph.node(id));
+  return writer.values();
 }
 
 }  // namespace octavo

@@ -1,14 +1,23 @@
 // Which float tensors are stored as FP16. Views share memory, so they share a type.
+//
+// What an FP16 layer multiplies is FP16, unless it is likely to overflow: then the layer runs in FP32. Any
+// other tensor is FP16 only if its bound fits, or if it is a convolutional network's, where no bound is of
+// use.
 #include <cmath>
 #include <numeric>
 
-#include "plan/draft.h"
+#include "base/text.h"
+#include "plan/magnitudes.h"
+#include "plan/whole_numbers.h"
 
 namespace octavo {
 namespace {
 
 // An attention mask, say, is made with a constant far above this.
 constexpr float kLargestTameConstant = 1e4f;
+// Below this, too many elements are subnormal.
+constexpr float kSmallestTypical = 1e-3f;
+constexpr double kLargestWholeHalf = 2048;
 
 // Whether its steps could take values that fit FP16 out of that range, or into its coarse subnormals.
 bool has_wild_step(const Graph& graph, const Draft& draft) {
@@ -28,10 +37,10 @@ bool has_wild_step(const Graph& graph, const Draft& draft) {
   });
 }
 
-// Of an INT8 product, whose largest possible result is known.
+// Of an INT8 convolution, whose largest possible result is known.
 bool may_overflow(const Layer& layer) {
   const auto* product = layer.as<Product>();
-  if (product == nullptr || layer.precision != Precision::kInt8) return false;
+  if (product == nullptr || product->matrix || layer.precision != Precision::kInt8) return false;
   if (std::ranges::all_of(layer.outputs, &Operand::quantized)) return false;
   const std::span<const int8_t> weights = product->weights.values<int8_t>();
   const size_t depth = weights.size() / product->filters();
@@ -49,7 +58,7 @@ bool may_overflow(const Layer& layer) {
 class Classes {
  public:
   struct Wants {
-    bool fp16_product = false;  // One reads it.
+    bool fp16_product = false;  // One reads it, or an FP16 attention does.
     bool pinned_fp32 = false, pinned_fp16 = false;
     bool fp32 = false;  // FP16 would gain nothing, or is not known to be safe.
   };
@@ -73,39 +82,103 @@ class Classes {
   std::vector<Wants> wants_;
 };
 
+// How many of its first inputs it multiplies in its own precision.
+size_t multiplied_inputs(const Layer& layer) {
+  return layer.as<Product>() != nullptr ? 1 : layer.as<Attention>() != nullptr ? 3 : 0;
+}
+
+bool is_convolution(const Layer& layer) {
+  return layer.as<Product>() != nullptr && !layer.as<Product>()->matrix;
+}
+
+void avoid_overflow(const Graph& graph, Draft& draft, const std::vector<Magnitude>& magnitudes) {
+  Layer& layer = draft.layer;
+  if (layer.precision != Precision::kFp16 || is_convolution(layer) ||
+      graph.node(draft.nodes[0]).notes.precision ||
+      (layer.as<Product>() != nullptr && layer.as<Product>()->packed))
+    return;
+  for (size_t i = 0; i < multiplied_inputs(layer); ++i) {
+    if (!magnitudes[draft.reads[i]].likely_overflows_fp16()) continue;
+    layer.precision = Precision::kFp32;
+    layer.why += fmt::format("; its input {} is likely to overflow fp16", quote(layer.inputs[i].name));
+    return;
+  }
+}
+
+// What bounds do not tell of a tensor.
+struct Lineage {
+  // It is, or is made without a product or a normalization from, what the caller or the host gave, or the
+  // result of a wild step.
+  bool wild = false;
+  bool convolutional = false;
+};
+
+Lineage lineage_of(const Graph& graph, const Draft& draft, const std::vector<Lineage>& lineages) {
+  const Layer& layer = draft.layer;
+  const auto* row = layer.as<Row>();
+  const bool resets =
+      layer.as<Attention>() != nullptr || (row != nullptr && row->kind <= Row::Kind::kSoftmax);
+  // Reductions are small, and sums of many elements outgrow them.
+  Lineage result{.wild = layer.as<HostCall>() != nullptr || (row != nullptr && !resets) ||
+                         has_wild_step(graph, draft) || may_overflow(layer),
+                 .convolutional = !resets && layer.as<MatMul>() == nullptr};
+  for (size_t i = 0; i < draft.reads.size(); ++i) {
+    const ValueId read = draft.reads[i];
+    if (read == kNone || is_weight(graph, read)) continue;
+    const bool indices = layer.as<Lookup>() != nullptr && i > 0 && i < draft.main_inputs;
+    const bool forgotten = indices || i < multiplied_inputs(layer) || (resets && i < draft.main_inputs);
+    result.wild |= !forgotten && lineages[read].wild;
+    result.convolutional &= is_convolution(layer) || lineages[stored_value(graph, read)].convolutional;
+  }
+  result.convolutional &= layer.as<Lookup>() == nullptr || !is_weight(graph, draft.reads[0]);
+  return result;
+}
+
+bool is_safe(const Graph& graph, ValueId value, const Magnitude& magnitude, const Lineage& lineage) {
+  if (lineage.wild) return false;
+  if (lineage.convolutional) return !magnitude.likely_overflows_fp16();
+  const std::optional<WholeRange> whole = whole_range(graph, value);
+  return magnitude.fits_fp16() && magnitude.overall().typical >= kSmallestTypical &&
+         !(whole && whole->magnitude() > kLargestWholeHalf);
+}
+
 }  // namespace
 
-std::vector<DType> choose_float_types(const Graph& graph, const std::vector<Draft>& drafts, const Plan& plan,
+std::vector<DType> choose_float_types(const Graph& graph, std::vector<Draft>& drafts, const Plan& plan,
                                       bool prefer_fp16) {
   Classes classes(graph.value_count(), drafts);
-  // What the caller or the host gives may be of any size, and so may whatever is made from it alone.
-  std::vector<bool> wild(graph.value_count());
-  for (const ValueId input : graph.inputs()) wild[input] = true;
+  const std::vector<Magnitude> magnitudes = find_magnitudes(graph, drafts, plan.typical);
+  std::vector<Lineage> lineages(graph.value_count());
+  for (const ValueId input : graph.inputs()) lineages[input].wild = true;
   for (size_t i = 0; i < plan.outputs.size(); ++i)
     classes[graph.outputs()[i]].fp32 |= plan.outputs[i].dtype != DType::kFloat16;
 
-  for (const Draft& draft : drafts) {
+  for (Draft& draft : drafts) {
+    avoid_overflow(graph, draft, magnitudes);
     const Layer& layer = draft.layer;
-    const bool host = layer.as<HostCall>() != nullptr, product = layer.as<Product>() != nullptr;
     const auto any_node = [&](auto test) {
       return std::ranges::any_of(draft.nodes, [&](NodeId id) { return test(graph.node(id).notes); });
     };
     const bool pinned = any_node([](const Notes& notes) { return notes.precision == Precision::kFp32; });
-    bool is_wild = host || has_wild_step(graph, draft) || may_overflow(layer);
     for (size_t i = 0; i < draft.reads.size(); ++i) {
       const ValueId read = draft.reads[i];
       if (read == kNone) continue;
-      const bool multiplied = product && i == 0;
-      is_wild = is_wild || (!multiplied && wild[read]);
+      const bool multiplied = i < multiplied_inputs(layer),
+                 mask = layer.as<Attention>() != nullptr && !multiplied;
       classes[read].fp16_product |= multiplied && layer.precision == Precision::kFp16;
-      classes[read].fp32 |= host || (multiplied && layer.precision == Precision::kFp32);
-      classes[read].pinned_fp32 |= pinned;
+      classes[read].fp32 |=
+          layer.as<HostCall>() != nullptr || (multiplied && layer.precision == Precision::kFp32);
+      classes[read].pinned_fp32 |= pinned || mask;
       classes[read].pinned_fp16 |=
           any_node([](const Notes& notes) { return notes.precision == Precision::kFp16; });
     }
+    const Lineage lineage = lineage_of(graph, draft, lineages);
     for (const ValueId write : draft.writes) {
-      wild[write] = is_wild;
-      classes[write].fp32 |= is_wild || pinned;
+      lineages[write] = lineage;
+      classes[write].fp32 |= pinned || !is_safe(graph, write, magnitudes[write], lineage);
+      // Another slice of it may be multiplied in FP16, and is then converted.
+      classes[write].pinned_fp32 |=
+          !lineage.convolutional && layer.as<Alias>() == nullptr && magnitudes[write].likely_overflows_fp16();
       classes[write].pinned_fp32 |=
           any_node([](const Notes& notes) { return notes.output_precision == Precision::kFp32; });
       classes[write].pinned_fp16 |= any_node([](const Notes& notes) {

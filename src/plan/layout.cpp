@@ -19,6 +19,19 @@ Operand standing_for(Operand place, const Operand& like) {
   return place;
 }
 
+// A Row has one rank throughout, even if its node drops the axes that it reduces.
+void keep_reduced_axes(Layer& layer) {
+  const auto widen = [&](Operand& operand) {
+    if (operand.shape.size() == layer.inputs[0].shape.size()) return;
+    for (const int axis : layer.as<Row>()->axes) {
+      operand.shape.insert(operand.shape.begin() + axis, 1);
+      operand.strides.insert(operand.strides.begin() + axis, 0);
+    }
+  };
+  std::ranges::for_each(layer.inputs, widen);
+  std::ranges::for_each(layer.outputs, widen);
+}
+
 class Layout {
  public:
   Layout(const Graph& graph, Places& places, const BackendTraits& traits, Plan& plan)
@@ -36,6 +49,7 @@ class Layout {
       layer.outputs[i] = standing_for(place.operand, layer.outputs[i]);
     }
     if (auto* map = std::get_if<Map>(&layer.main)) map->rearranges = joins_concat(draft);
+    if (layer.as<Row>() != nullptr) keep_reduced_axes(layer);
     emit(draft);
   }
 
@@ -83,8 +97,10 @@ class Layout {
     }
     if (product != nullptr && index == 0)
       return is_8bit(operand.dtype) ? image(operand, DType::kFloat32, layer) : operand;
+    if (index < draft.main_inputs) return main_input(draft, index, operand);
     const bool in_steps = layer.as<Map>() != nullptr ||
-                          (product != nullptr && static_cast<int>(index) != product->zero_point_input);
+                          (draft.main_inputs > 0 &&
+                           (product == nullptr || static_cast<int>(index) != product->zero_point_input));
     if (!in_steps) return operand;
     const Shape& shape = layer.outputs[0].shape;
     if (product == nullptr) return broadcast(operand, shape);
@@ -94,6 +110,33 @@ class Layout {
     if (dense && operand.quantized == layer.inputs[index].quantized) return broadcast(operand, shape);
     const DType dtype = layer.inputs[index].quantized ? operand.dtype : DType::kFloat32;
     return broadcast(converted(operand, dtype, row_major(operand.shape.size()), false, layer), shape);
+  }
+
+  // Of a Row, an Attention, a MatMul or a Lookup.
+  Operand main_input(const Draft& draft, size_t index, Operand operand) {
+    const Layer& layer = draft.layer;
+    Shape shape = layer.outputs[0].shape;
+    if (layer.as<MatMul>() != nullptr) {
+      std::copy(operand.shape.end() - 2, operand.shape.end(), shape.end() - 2);
+      return broadcast(operand, shape);
+    }
+    if (layer.as<Lookup>() != nullptr && index > 0) {
+      // An index that is out of bounds is reported under this name.
+      const Storage& storage = plan_.storages[operand.storage];
+      if (storage.kind == Storage::Kind::kInput) operand.name = plan_.inputs[storage.port].name;
+      return spread_indices(graph_, draft, index, operand);
+    }
+    const auto* attention = layer.as<Attention>();
+    if (attention == nullptr) return operand;
+    if (static_cast<int>(index) == attention->mask) {
+      if (operand.dtype != DType::kFloat32)
+        operand = converted(operand, DType::kFloat32, row_major(4), false, layer);
+      shape[3] = layer.inputs[1].shape[2];
+      return broadcast(operand, shape);
+    }
+    const DType dtype = stored_type(layer.precision);
+    const std::optional<Operand> rows = as_rows(operand, traits_.alignment);
+    return rows && operand.dtype == dtype ? *rows : converted(operand, dtype, row_major(4), true, layer);
   }
 
   Operand image(const Operand& operand, DType dtype, const Layer& reader) {
@@ -131,8 +174,14 @@ class Layout {
     const Layer& layer = draft.layer;
     std::optional<Place> place = places_.destination(value);
     const Shape& shape = graph_.value(value).shape;
+    const bool storable = place && (traits_.fp16 || place->operand.dtype != DType::kFloat16);
+    if (layer.as<Attention>() != nullptr) {
+      if (const auto rows = storable ? as_rows(place->operand, traits_.alignment) : std::nullopt)
+        return {*rows, place->owns_padding};
+      // Heads lie side by side, as the product after them wants.
+      return places_.allocate(shape, places_.type_of(value), {0, 2, 1, 3}, true);
+    }
     if (layer.as<Product>() != nullptr || layer.as<Pool>() != nullptr) {
-      const bool storable = place && (traits_.fp16 || place->operand.dtype != DType::kFloat16);
       if (const auto fitting =
               storable ? as_image(place->operand, image_order(layer), traits_.alignment, place->owns_padding)
                        : std::nullopt)
@@ -150,8 +199,12 @@ class Layout {
   // That of its first input that is as large as its result.
   Order natural_order(const Draft& draft) const {
     const Shape& shape = draft.layer.outputs[0].shape;
+    const bool reordered = draft.main_inputs > 1 ||
+                           (draft.main_inputs == 1 && draft.layer.inputs[0].shape.size() != shape.size());
     for (const ValueId read : draft.reads) {
-      if (read == kNone || (draft.layer.as<Map>() != nullptr && graph_.value(read).shape != shape)) continue;
+      if (reordered || read == kNone ||
+          (draft.layer.as<Map>() != nullptr && graph_.value(read).shape != shape))
+        continue;
       const Operand input = places_.of(read).operand;
       return order_of(input.shape, input.strides);
     }

@@ -81,6 +81,7 @@ void mark_last_uses(Plan& plan) {
     if (layer->as<Alias>() != nullptr) continue;
     for (Operand& input : layer->inputs) {
       const Storage::Kind kind = plan.storages[input.storage].kind;
+      input.constant = kind == Storage::Kind::kConstant || kind == Storage::Kind::kBound;
       // What is read later from a place that this layer overwrites is another tensor.
       const bool overwritten = input.shape == layer->outputs[0].shape && same_place(input, layer->outputs[0]);
       input.last_use = overwritten || ((kind == Storage::Kind::kArena || kind == Storage::Kind::kInput) &&

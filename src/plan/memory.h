@@ -5,6 +5,7 @@
 
 namespace octavo {
 
+// Sets `last_use` and `constant` of every input.
 void mark_last_uses(Plan& plan);
 // Lets a result overwrite a residual that nothing else will read: the cache lines that it writes are then
 // those that it has just fetched.

@@ -1,5 +1,6 @@
 #include "plan/places.h"
 
+#include "plan/bound_tensors.h"
 #include "plan/views.h"
 #include "rewrite/rule.h"
 
@@ -58,7 +59,7 @@ void Places::gather_wishes(const std::vector<Draft>& drafts) {
     const auto before = written_in_.find(stored_value(graph_, draft.reads[0]));
     const bool inherits = before != written_in_.end() &&
                           before->second.size() == layer.outputs[0].shape.size() && !only_reshapes(node) &&
-                          !node.is("Transpose") && layer.as<HostCall>() == nullptr;
+                          !node.is("Transpose") && layer.as<HostCall>() == nullptr && draft.main_inputs <= 1;
     for (const ValueId write : draft.writes) {
       if (layer.as<Product>() != nullptr || layer.as<Pool>() != nullptr) {
         written_in_[write] = image_order(layer);
@@ -70,6 +71,8 @@ void Places::gather_wishes(const std::vector<Draft>& drafts) {
   for (auto draft = drafts.rbegin(); draft != drafts.rend(); ++draft) {
     for (size_t i = 0; i < draft->reads.size(); ++i)
       if (needs_image(*draft, i)) add_wish(draft->reads[i], {image_order(draft->layer), true});
+    for (size_t i = 0; draft->layer.as<Attention>() != nullptr && i < 3; ++i)
+      add_wish(draft->reads[i], {row_major(4)});
     if (draft->layer.as<Alias>() == nullptr) continue;
     const Node& node = graph_.node(draft->nodes[0]);
     const auto after = wishes_.find(node.output());
@@ -107,15 +110,11 @@ Place Places::of(ValueId value) {
   if (const auto found = places_.find(value); found != places_.end()) return found->second;
   const Value& tensor = graph_.value(value);
   Storage storage{.kind = Storage::Kind::kBound};
-  DType dtype = tensor.dtype;
+  const DType dtype = tensor.dtype == DType::kFloat16 ? DType::kFloat32 : tensor.dtype;
   if (is_weight(graph_, value)) {
-    if (dtype == DType::kFloat16) dtype = DType::kFloat32;
     storage = {.kind = Storage::Kind::kConstant, .constant = cast(weight_values(graph_, value), dtype)};
   } else {
-    check(tensor.symbolic.has_value(), "a tensor is read before it is written");
-    storage.compute = [shape = tensor.shape, sizes = *tensor.symbolic, dtype](const Bindings& bindings) {
-      return integer_tensor(evaluate(shape, bindings), evaluate(sizes, bindings), dtype);
-    };
+    storage.compute = bound_computation(graph_, value, dtype);
   }
   return places_[value] =
              add_storage(storage, {tensor.name, dtype, tensor.shape}, row_major(tensor.shape.size()));

@@ -22,7 +22,8 @@ class Places {
   Places(const Graph& graph, const std::vector<Draft>& drafts, const std::vector<ValueId>& input_values,
          const std::vector<DType>& float_types, int alignment, Plan& plan);
 
-  // Of a value that has been placed, or a constant, or a size. Behind a DQ, the codes with their scale.
+  // Of a value that has been placed, or a constant, or one that is bound. Behind a DQ, the codes with their
+  // scale.
   Place of(ValueId value);
   void set(ValueId value, Place place);
 

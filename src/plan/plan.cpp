@@ -2,9 +2,11 @@
 
 #include "base/text.h"
 #include "plan/draft.h"
+#include "plan/lowering.h"
 #include "plan/memory.h"
 #include "plan/ports.h"
 #include "plan/reasons.h"
+#include "plan/siblings.h"
 #include "rewrite/rewrite.h"
 
 namespace octavo {
@@ -22,17 +24,33 @@ void detach_shape_readers(Graph& graph) {
   }
 }
 
+void collect_assumptions(const Graph& graph, NodeId first, Plan& plan) {
+  for (const NodeId id : graph.order()) {
+    if (id < first) continue;
+    for (const Assumption& assumption : graph.node(id).assumptions) assume(plan, graph.node(id), assumption);
+  }
+}
+
 }  // namespace
+
+void assume(Plan& plan, const Node& node, const Assumption& assumption) {
+  const auto same = [&](const auto& known) { return known.second.size == assumption.size; };
+  if (std::ranges::none_of(plan.assumptions, same)) plan.assumptions.emplace_back(node.label(), assumption);
+}
 
 Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, const Observer& observer) {
   Plan plan;
   const std::vector<ValueId> input_values = attach_ports(graph, options, plan);
+  // Nodes that are fused away leave theirs behind.
+  collect_assumptions(graph, 0, plan);
+  const NodeId first_new = graph.node_count();
+  detach_shape_readers(graph);
+  fuse_for_kernels(graph, observer);
   detach_shape_readers(graph);
   propagate_quantization(graph, observer);
+  lower_to_layers(graph, observer);
   mark_rounded_floats(graph);
-  for (const NodeId id : graph.order())
-    for (const Assumption& assumption : graph.node(id).assumptions)
-      plan.assumptions.emplace_back(graph.node(id).label(), assumption);
+  collect_assumptions(graph, first_new, plan);
 
   std::vector<Draft> drafts = draft_layers(graph, backend, options, plan, observer);
   const std::vector<DType> float_types =
@@ -42,6 +60,7 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, 
   list_nodes_with_main_work(plan);
   mark_last_uses(plan);
   overwrite_residuals(plan);
+  merge_projections(plan, backend);
   take_first_tactics(plan, backend);
   return plan;
 }

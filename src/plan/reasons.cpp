@@ -23,6 +23,9 @@ std::string why_of(const Layer& layer, const Notes& notes) {
     return fmt::format("--layer-precision asks for {}; it computes in fp32 either way, and its input is {}",
                        name_of(*notes.precision), name_of(input.dtype));
   if (!notes.why.empty()) return notes.why;
+  if (layer.as<Row>() != nullptr)
+    return fmt::format("it computes in fp32, and its input {} is {}", quote(input.name),
+                       name_of(input.dtype));
   return fmt::format("its input {} is {}", quote(input.name), name_of(input.dtype));
 }
 
@@ -48,7 +51,8 @@ void describe_nodes(const Graph& graph, Draft& draft) {
 
 void list_nodes_with_main_work(Plan& plan) {
   const auto is_main = [](const Layer& layer) {
-    return layer.as<Product>() != nullptr || layer.as<Pool>() != nullptr;
+    return layer.as<Product>() != nullptr || layer.as<Pool>() != nullptr ||
+           layer.as<Attention>() != nullptr || layer.as<MatMul>() != nullptr;
   };
   std::set<std::string> listed;
   for (const Layer& layer : plan.layers)
@@ -63,6 +67,10 @@ Precision precision_of_data(const Layer& layer) {
     return std::ranges::any_of(host->input_types, is_float) || !is_8bit(host->input_types[0])
                ? Precision::kFp32
                : Precision::kInt8;
+  // Neither has any use for integer arithmetic.
+  const auto* row = layer.as<Row>();
+  const bool on_floats = layer.as<MatMul>() != nullptr || (row != nullptr && !row->reduces());
+  if (on_floats && is_8bit(layer.inputs[0].dtype)) return Precision::kFp32;
   const bool converts = layer.as<Map>() != nullptr && layer.steps.empty();
   const DType dtype =
       converts && is_8bit(layer.outputs[0].dtype) ? layer.outputs[0].dtype : layer.inputs[0].dtype;
@@ -71,15 +79,16 @@ Precision precision_of_data(const Layer& layer) {
 
 void settle_precision(const Graph& graph, Draft& draft) {
   Layer& layer = draft.layer;
-  const Notes& notes = graph.node(draft.nodes[0]).notes;
-  if (layer.as<Product>() == nullptr) {
+  const Node& main = graph.node(draft.nodes[0]);
+  const bool settled = layer.as<Product>() != nullptr || layer.as<Attention>() != nullptr ||
+                       (layer.as<MatMul>() != nullptr && layer.precision == Precision::kInt8);
+  if (!settled) {
     layer.precision = precision_of_data(layer);
     // Only a product has INT8 arithmetic of its own, so any other node can honour a float constraint as it
     // is.
-    const bool pinned =
-        notes.precision && notes.precision != Precision::kInt8 && layer.as<Alias>() == nullptr;
+    const bool pinned = is_pinned_to_float(main) && layer.as<Alias>() == nullptr;
     if (pinned && layer.precision == Precision::kInt8) layer.precision = Precision::kFp32;
-    layer.why = why_of(layer, notes);
+    layer.why = why_of(layer, main.notes);
   }
   for (const NodeId id : draft.nodes) {
     const Node& node = graph.node(id);

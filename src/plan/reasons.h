@@ -7,7 +7,7 @@ namespace octavo {
 
 void describe_nodes(const Graph& graph, Draft& draft);
 
-// Where a node was split into pieces, it is listed with the product or pool among them alone.
+// Where a node was split into pieces, it is listed with the product, attention or pool among them alone.
 void list_nodes_with_main_work(Plan& plan);
 
 // Of a layer whose operands have their stored types.

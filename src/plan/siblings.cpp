@@ -40,6 +40,21 @@ bool is_in_same_pixels(const Layer& sibling, const Operand& operand) {
   return operand.offset.is_constant() && operand.offset.value() < pitch_of(sibling);
 }
 
+// For a layer that takes any strides, it is enough that each axis either steps over whole pixels or stays
+// within one, as the heads of attention do.
+bool is_cut_along_pixels(const Layer& sibling, const Layer& user, const Operand& operand) {
+  if (!sibling.as<Product>()->matrix || user.as<Product>() != nullptr || user.as<Pool>() != nullptr)
+    return false;
+  Dim reach = operand.offset;
+  for (size_t axis = 0; axis < operand.shape.size(); ++axis) {
+    const Dim& stride = operand.strides[axis];
+    if (exact_div(stride, pitch_of(sibling))) continue;
+    if (!stride.never_negative()) return false;
+    reach = reach + (operand.shape[axis] - 1) * stride;
+  }
+  return operand.offset.is_constant() && reach.is_constant() && reach.value() < pitch_of(sibling);
+}
+
 // Such a storage holds several tensors in turn, so none of them can be written earlier than planned.
 bool works_in_place(const Layer& layer, int storage) {
   const Operand& output = layer.outputs[0];
@@ -51,8 +66,8 @@ bool works_in_place(const Layer& layer, int storage) {
 
 class Finder {
  public:
-  Finder(const Plan& plan, const Backend& backend)
-      : plan_(plan), backend_(backend), users_(plan.storages.size()) {
+  Finder(const Plan& plan, const Backend& backend, bool only_projections)
+      : plan_(plan), backend_(backend), only_projections_(only_projections), users_(plan.storages.size()) {
     for (const Layer& layer : plan.layers)
       for (const auto* operands : {&layer.inputs, &layer.outputs})
         for (const Operand& operand : *operands) users_[operand.storage].emplace_back(&layer, &operand);
@@ -87,8 +102,13 @@ class Finder {
     const Operand& output = layer.outputs[0];
     if (plan_.storages[output.storage].kind != Storage::Kind::kArena || output.dtype == DType::kInt32)
       return false;
+    const auto attends = [](const auto& user) { return std::holds_alternative<Attention>(user.first->main); };
+    if (only_projections_ && (!product->matrix || std::ranges::none_of(users_[output.storage], attends)))
+      return false;
     return std::ranges::all_of(users_[output.storage], [&](const auto& user) {
-      return is_in_same_pixels(layer, *user.second) && !works_in_place(*user.first, output.storage);
+      return (is_in_same_pixels(layer, *user.second) ||
+              is_cut_along_pixels(layer, *user.first, *user.second)) &&
+             !works_in_place(*user.first, output.storage);
     });
   }
 
@@ -114,7 +134,7 @@ class Finder {
     if (set.layers.size() < 2) return {};
     for (const size_t i : set.layers) {
       claimed_.insert(plan_.layers[i].outputs[0].storage);
-      set.key += timing_key(plan_.layers[i], plan_.typical, backend_);
+      if (!only_projections_) set.key += timing_key(plan_.layers[i], plan_.typical, backend_);
     }
     set.key = content_hash("siblings " + set.key);
     return set;
@@ -122,6 +142,7 @@ class Finder {
 
   const Plan& plan_;
   const Backend& backend_;
+  bool only_projections_;
   std::vector<std::vector<std::pair<const Layer*, const Operand*>>> users_;  // By storage.
   std::set<int> claimed_;
 };
@@ -158,7 +179,7 @@ void round_by_channel(Plan& plan, Layer& merged, const std::vector<float>& inver
   output.zero_point = 0;
 }
 
-Layer merged_layer(Plan& plan, const Siblings& set) {
+Layer merged_layer(Plan& plan, const Siblings& set, std::string_view why) {
   Layer merged = plan.layers[set.layers[0]];
   auto& product = std::get<Product>(merged.main);
   product.scale.clear();
@@ -187,7 +208,7 @@ Layer merged_layer(Plan& plan, const Siblings& set) {
     to += weights.bytes();
   }
   merged.name = join(names, " || ");
-  merged.why += "; merged with its siblings, which timed faster";
+  merged.why += fmt::format("; merged with its siblings, {}", why);
   merged.outputs[0].name = join(results, " || ");
   merged.outputs[0].shape[channel_axis(merged)] = shape[0];
   round_by_channel(plan, merged, inverse_scales, zeros);
@@ -196,37 +217,78 @@ Layer merged_layer(Plan& plan, const Siblings& set) {
 
 // Puts the siblings' storages side by side in the first one's.
 void widen_storage(Plan& plan, const Siblings& set) {
-  std::map<int, int64_t> shifts;
+  struct Part {
+    Layer sibling;
+    int64_t shift;
+  };
+  std::map<int, Part> parts;
   int64_t pitch = 0;
+  Dim bytes;
   for (const size_t i : set.layers) {
-    shifts[plan.layers[i].outputs[0].storage] = pitch;
-    pitch += pitch_of(plan.layers[i]);
+    const Layer& sibling = plan.layers[i];
+    parts[sibling.outputs[0].storage] = {sibling, pitch};
+    pitch += pitch_of(sibling);
+    bytes = bytes + plan.storages[sibling.outputs[0].storage].bytes;
   }
   const Layer& first = plan.layers[set.layers[0]];
   const int storage = first.outputs[0].storage;
   const Shape strides = strides_at_pitch(first, pitch);
-  Dim bytes;
-  for (const auto& [id, shift] : shifts) bytes = bytes + plan.storages[id].bytes;
   plan.storages[storage].bytes = bytes;
   for (Layer& layer : plan.layers) {
     for (auto* operands : {&layer.inputs, &layer.outputs}) {
       for (Operand& operand : *operands) {
-        const auto shift = shifts.find(operand.storage);
-        if (shift == shifts.end()) continue;
+        const auto part = parts.find(operand.storage);
+        if (part == parts.end()) continue;
+        const auto& [sibling, shift] = part->second;
+        const bool same_pixels = is_in_same_pixels(sibling, operand);
+        for (size_t axis = 0; axis < operand.strides.size(); ++axis) {
+          Dim& stride = operand.strides[axis];
+          // A step's input keeps its zeros, which say how it is spread.
+          if (same_pixels && stride != 0) {
+            stride = strides[axis];
+          } else if (const std::optional<Dim> pixels = exact_div(stride, pitch_of(sibling))) {
+            stride = *pixels * pitch;
+          }
+        }
         operand.storage = storage;
-        operand.offset = operand.offset + shift->second;
-        // A step's input keeps its zeros, which say how it is spread.
-        for (size_t axis = 0; axis < strides.size(); ++axis)
-          if (operand.strides[axis] != 0) operand.strides[axis] = strides[axis];
+        operand.offset = operand.offset + shift;
       }
     }
   }
 }
 
+// Returns where each old layer went.
+std::vector<size_t> merge(Plan& plan, std::span<const Siblings> sets, std::string_view why) {
+  std::vector<size_t> leaders(plan.layers.size());
+  for (size_t i = 0; i < leaders.size(); ++i) leaders[i] = i;
+  for (const Siblings& set : sets) {
+    widen_storage(plan, set);
+    const size_t leader = std::ranges::min(set.layers);
+    plan.layers[leader] = merged_layer(plan, set, why);
+    for (const size_t i : set.layers) {
+      leaders[i] = leader;
+      if (i != leader) plan.layers[i] = {};
+    }
+  }
+  std::vector<Layer> kept;
+  std::vector<size_t> places(leaders.size());
+  for (size_t i = 0; i < leaders.size(); ++i) {
+    places[i] = leaders[i] == i ? kept.size() : places[leaders[i]];
+    if (leaders[i] == i) kept.push_back(std::move(plan.layers[i]));
+  }
+  plan.layers = std::move(kept);
+  mark_last_uses(plan);
+  return places;
+}
+
 }  // namespace
 
+void merge_projections(Plan& plan, const Backend& backend) {
+  merge(plan, Finder(plan, backend, true).run(), "as attention's projections are");
+}
+
 std::vector<Siblings> find_siblings(const Plan& plan, const Backend& backend) {
-  return Finder(plan, backend).run();
+  return Finder(plan, backend, false).run();
 }
 
 void decide_siblings(const Plan& plan, std::span<const Siblings> sets, const Backend& backend,
@@ -262,31 +324,15 @@ void decide_siblings(const Plan& plan, std::span<const Siblings> sets, const Bac
 
 std::vector<size_t> merge_siblings(Plan& plan, std::span<const Siblings> sets, const TimingCache& cache,
                                    const Backend& backend) {
-  std::vector<size_t> leaders(plan.layers.size());
-  for (size_t i = 0; i < leaders.size(); ++i) leaders[i] = i;
-  bool changed = false;
+  std::vector<Siblings> chosen;
   for (const Siblings& set : sets) {
     const auto decision = cache.find(set.key);
     if (decision == cache.end()) continue;
     plan.decisions.insert(*decision);
-    if (decision->second != Siblings::kMerged) continue;
-    changed = true;
-    widen_storage(plan, set);
-    const size_t leader = std::ranges::min(set.layers);
-    plan.layers[leader] = merged_layer(plan, set);
-    for (const size_t i : set.layers) leaders[i] = leader;
+    if (decision->second == Siblings::kMerged) chosen.push_back(set);
   }
-  if (!changed) return leaders;
-
-  std::vector<Layer> kept;
-  std::vector<size_t> places(leaders.size());
-  for (size_t i = 0; i < leaders.size(); ++i) {
-    places[i] = leaders[i] == i ? kept.size() : places[leaders[i]];
-    if (leaders[i] == i) kept.push_back(std::move(plan.layers[i]));
-  }
-  plan.layers = std::move(kept);
-  mark_last_uses(plan);
-  take_first_tactics(plan, backend);
+  const std::vector<size_t> places = merge(plan, chosen, "which timed faster");
+  if (!chosen.empty()) take_first_tactics(plan, backend);
   return places;
 }
 

@@ -1,6 +1,7 @@
 // Products that read one input through one window can run as a single wider product, which reads it once.
 // Their results become neighbouring channels of one tensor, so their readers only see a larger pitch. Whether
-// that is faster is the tuner's question; the bits are the same.
+// that is faster is the tuner's question; the bits are the same. Attention's queries, keys and values merge
+// untimed.
 #pragma once
 
 #include "plan/timing_cache.h"
@@ -12,6 +13,9 @@ struct Siblings {
   std::string key;             // In a timing cache, where its value is one of these two:
   static constexpr std::string_view kMerged = "merged", kApart = "apart";
 };
+
+// Merges the matrix products that attention reads.
+void merge_projections(Plan& plan, const Backend& backend);
 
 // No two sets share a layer or a storage.
 std::vector<Siblings> find_siblings(const Plan& plan, const Backend& backend);

@@ -96,6 +96,19 @@ std::optional<Operand> as_image(Operand operand, const Order& order, int alignme
   return operand;
 }
 
+std::optional<Operand> as_rows(Operand operand, int alignment) {
+  const int64_t unit = divide_up(alignment, static_cast<int64_t>(size_of(operand.dtype)));
+  const size_t last = operand.shape.size() - 1;
+  if ((operand.shape[last] != 1 && operand.strides[last] != 1) || !exact_div(operand.offset, unit)) return {};
+  operand.strides[last] = 1;
+  for (size_t axis = 0; axis < last; ++axis) {
+    if (exact_div(operand.strides[axis], unit)) continue;
+    if (operand.shape[axis] != 1) return {};
+    operand.strides[axis] = round_up(operand.shape[last].value(), unit);
+  }
+  return operand;
+}
+
 Operand broadcast(Operand operand, const Shape& shape) {
   const size_t missing = shape.size() - operand.shape.size();
   operand.strides.insert(operand.strides.begin(), missing, 0);

@@ -24,6 +24,9 @@ std::optional<Shape> reshaped_strides(const Shape& shape, const Shape& strides, 
 // the bytes after its last channel are another's.
 std::optional<Operand> as_image(Operand operand, const Order& order, int alignment, bool owns_padding);
 
+// `operand` with aligned rows (see Attention), if it has them.
+std::optional<Operand> as_rows(Operand operand, int alignment);
+
 // `operand` under `shape`, with stride 0 along the axes that it lacks.
 Operand broadcast(Operand operand, const Shape& shape);
 
