@@ -99,29 +99,6 @@ std::optional<Patch> split_computed_gemm(const Site& site) {
   return pieces.finish({node.input(2) == kNone ? y : pieces.op("Add", {y, scaled(node.input(2), "beta")})});
 }
 
-std::optional<Patch> broadcast_fill(const Site& site) {
-  if (!site.node.is("ConstantOfShape") || site.output().symbolic) return {};
-  const Attributes& attributes = site.node.attributes;
-  const Tensor fill = attributes.has("value") ? attributes.tensor("value") : float_tensor({}, {0});
-  Pieces pieces(site);
-  return pieces.finish({pieces.main("Expand", {pieces.constant(fill.reshaped({})), site.node.input(0)})});
-}
-
-// Along a free axis the index has to be checked, and a Lookup does that.
-std::optional<Patch> view_one_position(const Site& site) {
-  if (!site.node.is("Gather") || site.output().symbolic) return {};
-  const Tensor index = site.input(1).constant;
-  const int64_t rank = site.input(0).rank(), axis = (site.node.attributes.integer("axis", 0) + rank) % rank;
-  const Dim size = site.input(0).shape[axis];
-  if (index.size() != 1 || index.rank() > 1 || !size.is_constant()) return {};
-  const int64_t at = (to_integers(index)[0] + size.value()) % size.value();
-  Pieces pieces(site);
-  const ValueId axes = pieces.integers({axis});
-  const ValueId slice =
-      pieces.main("Slice", {site.node.input(0), pieces.integers({at}), pieces.integers({at + 1}), axes});
-  return pieces.finish({index.rank() == 0 ? pieces.op("Squeeze", {slice, axes}) : slice});
-}
-
 // A class token in front of the patches. A product cannot leave a gap in each image for it, so a Concat would
 // copy twice. As a Lookup, it is one pass, together with the element-wise nodes that follow.
 std::optional<Patch> look_up_behind_token(const Site& site) {
@@ -174,8 +151,6 @@ void lower_to_layers(Graph& graph, const Observer& observer) {
       {"split a normalization from its gain", split_normalization},
       {"spell out a reduction", split_reduction},
       {"spell out a Gemm of two computed tensors", split_computed_gemm},
-      {"broadcast a filled tensor", broadcast_fill},
-      {"view one position", view_one_position},
       {"look up the tokens behind a constant one", look_up_behind_token},
       {"spell out DynamicQuantizeLinear", split_dynamic_quantizer},
   };
