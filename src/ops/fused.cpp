@@ -29,18 +29,22 @@ void reference_rms_norm(const Attributes& attributes, Inputs inputs, Outputs out
   store(std::move(y), outputs[0]);
 }
 
-// The nodes that it replaces have checked the sizes, and it inherits what they assumed.
 void infer_attention(Inference& node) {
   for (const Value* input : std::span(node.inputs).first(3)) {
     require_float(*input);
     require_rank(*input, 4, 4);
   }
+  Shape shape = node.inputs[0]->shape;
+  const Shape &keys = node.inputs[1]->shape, &values = node.inputs[2]->shape;
+  agree(shape[0], keys[0], node.assumptions, "its queries and keys to have one batch");
+  agree(shape[0], values[0], node.assumptions, "its queries and values to have one batch");
+  agree(keys[2], values[2], node.assumptions, "as many keys as values");
   if (const Value* mask = optional_input(node, 3)) {
     require_type(*mask, DType::kFloat32);
     require_rank(*mask, 4, 4);
+    require_broadcasts_to(*mask, {shape[0], shape[1], shape[2], keys[2]}, node.assumptions);
   }
-  Shape shape = node.inputs[0]->shape;
-  shape[3] = node.inputs[2]->shape[3];
+  shape[3] = values[3];
   set_output(node, node.inputs[0]->dtype, shape);
 }
 

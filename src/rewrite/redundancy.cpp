@@ -2,6 +2,7 @@
 #include "ops/geometry.h"
 #include "rewrite/rounding.h"
 #include "rewrite/rules.h"
+#include "rewrite/shaped_patch.h"
 
 namespace octavo {
 namespace {
@@ -122,6 +123,22 @@ std::optional<Patch> merge_views(const Site& site) {
   // A range given for the tensor between the two holds for their source as well.
   if (patch) patch->alias(first.input(0), site.input(0).name);
   return patch;
+}
+
+// Squeezes and Unsqueezes in a row are left alone: they keep axes, which other rules follow.
+std::optional<Patch> merge_reshapes(const Site& site) {
+  const Graph& graph = site.graph;
+  if (!only_reshapes(site.node) || site.input(0).producer == kNone || site.output().symbolic) return {};
+  const Node& first = graph.node(site.input(0).producer);
+  if (!only_reshapes(first) || graph.only_reader(first.output()) == nullptr) return {};
+  if (!is_any(first, {"Reshape", "Flatten"}) && !is_any(site.node, {"Reshape", "Flatten"})) return {};
+  const Shape& source = graph.value(first.input(0)).shape;
+  if (product(source) != product(site.output().shape)) return {};
+  ShapedPatch patch(graph, site.node.name);
+  patch.offer(site.node.input(1));
+  patch.offer_inputs_of(first);
+  patch.alias(first.input(0), site.input(0).name);
+  return patch.replacing(site.node.output(), patch.reshape({first.input(0), source}, site.output().shape).id);
 }
 
 std::optional<Patch> drop_repeated_rounding(const Site& site) {

@@ -26,6 +26,7 @@ void simplify(Graph& graph, const Observer& observer) {
       kRejoin,
       {"clip before quantizing", clip_before_quantize},
       kViews,
+      {"merge reshapes", merge_reshapes},
       {"turn ConstantOfShape into Expand", fill_as_expand},
       {"decide a comparison of positions", decide_comparison},
       {"drop a neutral operand", drop_neutral},

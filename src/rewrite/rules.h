@@ -13,6 +13,7 @@ std::optional<Patch> settle_quantized_constant(const Site& site);
 std::optional<Patch> drop_identity(const Site& site);
 std::optional<Patch> merge_twins(const Site& site);
 std::optional<Patch> merge_views(const Site& site);
+std::optional<Patch> merge_reshapes(const Site& site);
 std::optional<Patch> drop_repeated_rounding(const Site& site);
 std::optional<Patch> rejoin_slices(const Site& site);
 
