@@ -85,7 +85,8 @@ TEST_P(CpuEpilogue, Activations) {
     for (const Format& output : {Format{DType::kUInt8, 12}, kFloat}) {
       const ProductSpec spec{
           .height = 9, .width = 9, .filters = 72, .input = input, .outputs = {output}, .folded = false};
-      for (const Fn fn : {Fn::kLeakyRelu, Fn::kHardSigmoid, Fn::kHardSwish, Fn::kSigmoid, Fn::kGelu}) {
+      for (const Fn fn :
+           {Fn::kLeakyRelu, Fn::kHardSigmoid, Fn::kHardSwish, Fn::kSigmoid, Fn::kGelu, Fn::kGeluTanh}) {
         Layer layer = product(spec);
         add_apply(layer, fn, {0}, 0.2f, 0.5f);
         expect_right(layer);
@@ -94,6 +95,47 @@ TEST_P(CpuEpilogue, Activations) {
       add_apply(silu, Fn::kMul, {0, add_apply(silu, Fn::kSigmoid, {0})});
       expect_right(silu);
     }
+  }
+}
+
+// Gains that are huge or not numbers must leave the single pass.
+TEST_P(CpuEpilogue, AnActivationAndAGainForEachChannel) {
+  constexpr int kFilters = 75;
+  for (const Fn fn : {Fn::kLeakyRelu, Fn::kHardSwish, Fn::kGelu, Fn::kGeluTanh}) {
+    for (const float extreme : {0.0f, -3.0f, 1e12f, INFINITY, NAN}) {
+      Layer layer = product({.height = 9,
+                             .filters = kFilters,
+                             .matrix = true,
+                             .outputs = {{DType::kUInt8, 90}},
+                             .folded = false});
+      const int activated = add_apply(layer, fn, {0}, 0.2f);
+      add_apply(layer, Fn::kMul, {activated, add_load(layer, make_channel_vector(layer))});
+      layer.inputs.back().external = true;
+      std::vector<float> gains(9 * kFilters);
+      for (size_t i = 0; i < gains.size(); ++i) gains[i] = 0.02f * static_cast<float>(i % kFilters);
+      for (size_t i = kFilters - 1; i < gains.size(); i += kFilters) gains[i] = extreme;
+      // A GELU far below 0 is all rounding error, which a huge gain would show.
+      std::get<Product>(layer.main).bias[kFilters - 1] = 20;
+      expect_right(layer, {.batches = {1}, .given = {{1, float_tensor({9, kFilters}, gains)}}});
+    }
+  }
+}
+
+// Each filter's result is its bias, and these sweep the range with codes as fine as the single pass takes.
+TEST_P(CpuEpilogue, TheQuickGeluIsGoodToAFractionOfACode) {
+  constexpr int kFilters = 4000;
+  for (const Fn fn : {Fn::kGelu, Fn::kGeluTanh}) {
+    Layer layer = product({.channels = 4,
+                           .filters = kFilters,
+                           .matrix = true,
+                           .outputs = {{DType::kUInt8, 171}},
+                           .folded = false});
+    auto& main = std::get<Product>(layer.main);
+    for (int i = 0; i < kFilters; ++i)
+      main.scale[i] = 0, main.bias[i] = 0.1f - 0.0015f * static_cast<float>(i);
+    layer.outputs[0].inverse_scale = 1000;
+    add_apply(layer, fn, {0});
+    expect_right(layer);
   }
 }
 

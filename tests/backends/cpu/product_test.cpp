@@ -61,7 +61,7 @@ TEST_P(CpuProduct, ConvolutionsOfAnyBatch) {
 
 // The guard's choice of run follows the data, so these reach every run, with and without spills.
 TEST_P(CpuProduct, ActivationsOfAnyLoudnessBesideTheLargestWeights) {
-  constexpr int kRows = 40, kChannels = 96;
+  constexpr int kRows = 40, kChannels = 128;
   std::mt19937 random(5);
   std::normal_distribution<float> normal;
   for (const int zero : {0, 20, 128, 255}) {
@@ -102,6 +102,34 @@ TEST_P(CpuProduct, RowsThatLineUpWithTheWeights) {
             x.values<uint8_t>()[row * kChannels + i] = std::abs(loudest[i]) * row / largest;
         expect_right(layer, {.batches = {1}, .given = {{0, x}}});
       }
+    }
+  }
+}
+
+// The same about a zero point in mid-range, where the signs line up too. Smaller weights allow longer runs.
+TEST_P(CpuProduct, SignedRowsThatLineUpWithTheWeights) {
+  constexpr int kRows = 128, kChannels = 256;
+  std::mt19937 random(11);
+  for (const int largest : {12, 20, 35, 60, 90, 128}) {
+    Layer layer =
+        product(unrounded({.height = kRows, .channels = kChannels, .filters = 70, .matrix = true}, kSigned));
+    const std::span weights = std::get<Product>(layer.main).weights.values<int8_t>();
+    for (int8_t& w : weights) w /= 32;
+    const std::span loudest = weights.subspan(random() % 70 * kChannels, kChannels);
+    for (int8_t& w : loudest) {
+      const int size = largest - static_cast<int>(random() % (largest / 2));
+      w = static_cast<int8_t>(random() % 2 == 0 ? -size : std::min(size, 127));
+    }
+    const Tensor x(DType::kInt8, {kRows, kChannels});
+    for (const int spacing : {1, 9}) {
+      std::memset(x.data(), 0, x.bytes());
+      // The sampled rows stay quiet where there are few loud ones.
+      for (int row = 0; row < kRows; row += spacing) {
+        const int gain = (row % 2 == 0 ? row : -row) / 2;
+        for (int i = 0; i < kChannels; ++i)
+          x.values<int8_t>()[row * kChannels + i] = static_cast<int8_t>(loudest[i] * gain / largest);
+      }
+      expect_right(layer, {.batches = {1}, .given = {{0, x}}});
     }
   }
 }

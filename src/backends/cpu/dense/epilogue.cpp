@@ -25,6 +25,16 @@ uint8_t flipped_code(const Operand& output, float y) {
   return quantize(y, output.inverse_scale, flipped_zero(output), 0, 255);
 }
 
+// None of these makes a value larger, so what converts safely before them does so after.
+Activation activation_of(const Step& step) {
+  if (step.kind != Step::Kind::kApply || step.arguments[0] != 0) return Activation::kNone;
+  if (step.fn == Fn::kLeakyRelu && fabsf(step.alpha) <= 1) return Activation::kLeakyRelu;
+  return step.fn == Fn::kHardSwish  ? Activation::kHardSwish
+         : step.fn == Fn::kGelu     ? Activation::kGelu
+         : step.fn == Fn::kGeluTanh ? Activation::kGeluTanh
+                                    : Activation::kNone;
+}
+
 }  // namespace
 
 Epilogue::Epilogue(const Layer& layer, const Product& product, const Tactic& tactic, bool shifted)
@@ -35,7 +45,8 @@ Epilogue::Epilogue(const Layer& layer, const Product& product, const Tactic& tac
       constants_{.scale = scale_.data(), .bias = bias_.data(), .low = -INFINITY, .high = INFINITY},
       subpixels_(product.filters() / layer.as<Product>()->filters()),
       function_(product_.weights.dtype() == DType::kInt8 ? tactic.finishers->ints_to_floats
-                                                         : tactic.finishers->floats_to_floats) {
+                                                         : tactic.finishers->floats_to_floats),
+      to_floats_(function_) {
   if (layer.outputs[0].dtype == DType::kInt32) {
     function_ = tactic.finishers->ints_to_ints;
     return;
@@ -43,18 +54,24 @@ Epilogue::Epilogue(const Layer& layer, const Product& product, const Tactic& tac
   const std::optional<LinearSteps> linear = linear_steps(layer);
   const bool fused = subpixels_ == 1 && (linear ? fuse(*linear, *tactic.finishers, shifted)
                                                 : fuse_activation(*tactic.finishers));
-  if (!fused) steps_.emplace(layer, tactic.isa);
+  constants_.by_steps = !fused;
+  if (!fused || gains_ != kNone) steps_.emplace(layer, tactic.isa);
 }
 
 bool Epilogue::fuse_activation(const Finishers& finishers) {
-  const Step& step = layer_.steps[0];
-  if (layer_.steps.size() > 1 || step.kind != Step::Kind::kApply || !is_8bit(layer_.outputs[0].dtype))
-    return false;
-  // Neither makes a value larger, so what converts safely before them does so after.
-  const bool leaky = step.fn == Fn::kLeakyRelu && fabsf(step.alpha) <= 1;
-  if ((!leaky && step.fn != Fn::kHardSwish) || !fuse({}, finishers, true)) return false;
-  constants_.activation = leaky ? Activation::kLeakyRelu : Activation::kHardSwish;
-  constants_.slope = step.alpha;
+  const std::optional<GainedStep> found = gained_step(layer_);
+  const Activation activation = found ? activation_of(*found->step) : Activation::kNone;
+  if (activation == Activation::kNone || !is_8bit(layer_.outputs[0].dtype)) return false;
+  // The quick GELU serves where its error is a small part of one code.
+  constexpr double kLargestError = 1.0 / 32;
+  double largest_gain = headroom({});
+  if (activation >= Activation::kGelu)
+    largest_gain = std::min(largest_gain, kLargestError / (kGeluError * layer_.outputs[0].inverse_scale));
+  if ((found->gains == kNone && largest_gain < 1) || !fuse({}, finishers, true)) return false;
+  constants_.activation = activation;
+  constants_.slope = found->step->alpha;
+  gains_ = found->gains;
+  largest_gain_ = static_cast<float>(std::min(largest_gain, 1e9));
   return true;
 }
 
@@ -76,7 +93,7 @@ bool Epilogue::fuse(const LinearSteps& steps, const Finishers& finishers, bool s
   if (output.dtype == DType::kFloat32) {
     fused.low = steps.low;
     fused.high = steps.high;
-  } else if (is_8bit(output.dtype) && fused.residual_kind != Residual::kFloats && converts_safely(steps)) {
+  } else if (is_8bit(output.dtype) && fused.residual_kind != Residual::kFloats && headroom(steps) > 1) {
     fused.inverse_scale = output.inverse_scale;
     fused.flip = flip_of(output);
     fused.zero = flipped_zero(output);
@@ -93,18 +110,21 @@ bool Epilogue::fuse(const LinearSteps& steps, const Finishers& finishers, bool s
   return true;
 }
 
-// True if no result can be NaN or leave int32, which spares the finisher a clamp for each value.
-bool Epilogue::converts_safely(const LinearSteps& steps) const {
+// By what factor the results could grow, and still be neither NaN nor beyond int32. Above 1, that spares the
+// finisher a clamp for each value.
+double Epilogue::headroom(const LinearSteps& steps) const {
   const double inverse_scale = layer_.outputs[0].inverse_scale;
-  if (product_.weights.dtype() != DType::kInt8 || !(inverse_scale > 1e-20)) return false;
+  if (product_.weights.dtype() != DType::kInt8 || !(inverse_scale > 1e-20)) return 0;
   const int64_t depth = product_.weights.size() / product_.filters();
   const double largest_sum = 255.0 * 255 * static_cast<double>(depth),
                largest_residual = 255.0 * fabsf(steps.residual_scale);
+  double least = INFINITY;
   for (int filter = 0; filter < product_.filters(); ++filter) {
     const double largest = largest_sum * fabsf(scale_[filter]) + fabsf(bias_[filter]) + largest_residual;
-    if (!(largest * inverse_scale < 0x1p30)) return false;
+    if (!(largest * inverse_scale < 0x1p30)) return 0;
+    least = std::min(least, 0x1p30 / (largest * inverse_scale));
   }
-  return true;
+  return least;
 }
 
 Finish Epilogue::bind(const Call& call) const {
@@ -115,12 +135,17 @@ Finish Epilogue::bind(const Call& call) const {
     bound.residual = call.inputs[residual_].data;
     bound.residual_pitch = image_of(layer_, call.inputs[residual_]).pitch;
   }
+  if (gains_ != kNone) {
+    bound.gains = static_cast<const float*>(call.inputs[gains_].data);
+    bound.by_steps = !std::all_of(bound.gains, bound.gains + product_.filters(),
+                                  [&](float gain) { return fabsf(gain) <= largest_gain_; });
+  }
   return bound;
 }
 
 void Epilogue::finish(const Call& call, const Finish& bound, Sums sums) const {
   if (!sums.offsets) sums.offsets = kNoOffsets;
-  if (steps_) return finish_by_steps(call, bound, sums);
+  if (bound.by_steps) return finish_by_steps(call, bound, sums);
   if (!sums.pixels) sums.pixels = kConsecutive.data();
   function_(bound, sums);
   if (call.outputs.size() == 1) return;
@@ -138,7 +163,7 @@ void Epilogue::finish_by_steps(const Call& call, const Finish& bound, const Sums
   to_tile.bias += sums.first_column;
   to_tile.output = values;
   to_tile.output_pitch = sums.columns;
-  function_(to_tile, {sums.values, sums.rows, sums.columns, 0, 0, kConsecutive.data(), sums.offsets});
+  to_floats_(to_tile, {sums.values, sums.rows, sums.columns, 0, 0, kConsecutive.data(), sums.offsets});
   if (subpixels_ == 1)
     return steps_->finish(call, {values, sums.columns, sums.rows, sums.first_column, sums.columns,
                                  sums.first_pixel, sums.pixels});

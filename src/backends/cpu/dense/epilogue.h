@@ -1,5 +1,5 @@
-// From a Product's sums to its outputs. Linear steps or a simple activation, with one store, take a single
-// pass. All else becomes a tile of floats for direct/steps.h.
+// From a Product's sums to its outputs. Linear steps, or a common activation and perhaps a gain for each
+// channel, take a single pass if there is one store. All else becomes a tile of floats for direct/steps.h.
 #pragma once
 
 #include "backends/cpu/dense/tactic.h"
@@ -22,15 +22,16 @@ class Epilogue {
   bool fuse(const LinearSteps& steps, const Finishers& finishers, bool shifted);
   bool fuse_activation(const Finishers& finishers);
   void finish_by_steps(const Call& call, const Finish& bound, const Sums& sums) const;
-  bool converts_safely(const LinearSteps& steps) const;
+  double headroom(const LinearSteps& steps) const;
 
   const Layer& layer_;
   const Product& product_;
   std::vector<float> scale_, bias_;
   Finish constants_;
   int subpixels_;
-  int residual_ = kNone;
-  FinishFunction function_;
+  int residual_ = kNone, gains_ = kNone;
+  float largest_gain_ = 0;  // That the single pass takes.
+  FinishFunction function_, to_floats_;
   std::optional<Steps> steps_;
 };
 

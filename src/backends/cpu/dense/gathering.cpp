@@ -167,7 +167,9 @@ class GatheringKernel : public SourcedKernel {
       return multiplier_.multiply;
     }
     if (multiplier_.format != WeightFormat::kInt16) {
-      block.pitch = row_pitch(int64_t{block.depth} * bytes_of(multiplier_.format));
+      // A centred guard appends up to a byte for each step.
+      const int64_t appended = multiplier_.format == WeightFormat::kInt8Plus128 ? block.depth / 4 : 0;
+      block.pitch = row_pitch(int64_t{block.depth} * bytes_of(multiplier_.format) + appended);
       routines_.gather(windows, first, block);
       if (!multiplier_.guard || multiplier_.guard(block)) return multiplier_.multiply;
     }

@@ -107,7 +107,10 @@ struct Sums {
 };
 
 enum class Residual { kNone, kBytes, kFloats };
-enum class Activation { kNone, kHardSwish, kLeakyRelu };
+enum class Activation { kNone, kHardSwish, kLeakyRelu, kGelu, kGeluTanh };
+
+// The most by which the finishers' GELU differs from the true one.
+constexpr float kGeluError = 3e-5f;
 
 // LinearSteps or an activation, and one store. Pitches count elements, and zero points and byte bounds are
 // flipped.
@@ -123,9 +126,11 @@ struct Finish {
   float low = 0, high = 0;  // For floats.
   // For bytes.
   Activation activation = Activation::kNone;  // Never beside a residual.
+  const float* gains = nullptr;               // For each column from 0, or null. They follow the activation.
   float slope = 0, inverse_scale = 1;
   uint8_t flip = 0, zero = 0, lowest = 0, highest = 0;
-  bool plain = false;  // inverse_scale is 1, and the offsets, flips, zero points and `lowest` are all 0.
+  bool by_steps = false;  // The epilogue's own: this call takes the general path.
+  bool plain = false;     // inverse_scale is 1, and the offsets, flips, zero points and `lowest` are all 0.
 };
 
 using FinishFunction = void (*)(const Finish&, const Sums&);

@@ -22,6 +22,13 @@ struct ResultTile {
   const int32_t* pixels = nullptr;
 };
 
+// A Product's steps, if they are a single one, and then perhaps a product with a gain for each channel.
+struct GainedStep {
+  const Step* step;
+  int gains = kNone;  // An input of dense FP32.
+};
+std::optional<GainedStep> gained_step(const Layer& layer);
+
 class Steps {
  public:
   // Refers to `layer`, whose outputs are not INT32 sums.

@@ -14,6 +14,18 @@ template <class V>
   return Floats(V::bytes_as_ints(from) ^ (kBitsOf2To23 | f.residual_flip)) - (0x1p23f + f.residual_zero);
 }
 
+// GELU is max(y, 0) - |y| / P(|y|)^8, for a minimax fit P. It grows without bound, so no argument needs a
+// clamp.
+template <class V>
+[[gnu::always_inline]] static inline typename V::Floats gelu(typename V::Floats y, const float (&fit)[6]) {
+  using Floats = typename V::Floats;
+  const auto size = Floats(typename V::Ints(y) & INT32_MAX);
+  auto divisor = splat<Floats>(fit[0]);
+  OCTAVO_UNROLL for (int i = 1; i < 6; ++i) divisor = V::fma(divisor, size, splat<Floats>(fit[i]));
+  OCTAVO_UNROLL for (int i = 0; i < 3; ++i) divisor *= divisor;
+  return at_least(y, Floats{}) - size / divisor;
+}
+
 template <class V, Activation Kind>
 [[gnu::always_inline]] static inline typename V::Floats activate(typename V::Floats y, float slope) {
   using Floats = typename V::Floats;
@@ -22,6 +34,12 @@ template <class V, Activation Kind>
     return y * at_most(at_least(gate, Floats{}), splat<Floats>(1.0f));
   }
   if constexpr (Kind == Activation::kLeakyRelu) return y < 0 ? slope * y : y;
+  if constexpr (Kind == Activation::kGelu)
+    return gelu<V>(
+        y, {0.000769504521f, -0.000877978862f, 0.0120624322f, 0.0471952483f, 0.109123334f, 1.09049559f});
+  if constexpr (Kind == Activation::kGeluTanh)
+    return gelu<V>(
+        y, {0.00142050895f, -0.00333214272f, 0.0153145231f, 0.0451879874f, 0.109554715f, 1.09048164f});
   return y;
 }
 
@@ -41,6 +59,9 @@ template <class V, bool HasResidual, bool Plain, Activation Then, int Vectors>
     scale[j] = load<Floats>(f.scale + column + j * V::kLanes);
     bias[j] = load<Floats>(f.bias + column + j * V::kLanes);
   }
+  Floats gains[Vectors] = {};
+  if (Then != Activation::kNone && f.gains != nullptr)
+    std::memcpy(gains, f.gains + column, count * sizeof(float));
   const int32_t* sums = s.values + sums_offset(first);
   uint8_t* output = static_cast<uint8_t*>(f.output) + s.first_pixel * f.output_pitch + column;
   const uint8_t* residual =
@@ -60,6 +81,7 @@ template <class V, bool HasResidual, bool Plain, Activation Then, int Vectors>
         y = V::fma(r, splat<Floats>(f.residual_scale), y);
       }
       y = activate<V, Then>(y, f.slope);
+      if (Then != Activation::kNone && f.gains != nullptr) y *= gains[j];
       codes[j] = V::round(Plain ? y : y * f.inverse_scale);
     }
     Bytes bytes = at_most(V::narrow(codes, Plain ? 0 : f.zero), splat<Bytes>(f.highest));
@@ -92,6 +114,9 @@ static void finish_bytes(const Finish& f, const Sums& s) {
     return finish_bytes_as<V, false, false, Activation::kHardSwish>(f, s);
   if (f.activation == Activation::kLeakyRelu)
     return finish_bytes_as<V, false, false, Activation::kLeakyRelu>(f, s);
+  if (f.activation == Activation::kGelu) return finish_bytes_as<V, false, false, Activation::kGelu>(f, s);
+  if (f.activation == Activation::kGeluTanh)
+    return finish_bytes_as<V, false, false, Activation::kGeluTanh>(f, s);
   if (f.residual_kind == Residual::kNone)
     return f.plain ? finish_bytes_as<V, false, true>(f, s) : finish_bytes_as<V, false, false>(f, s);
   f.plain ? finish_bytes_as<V, true, true>(f, s) : finish_bytes_as<V, true, false>(f, s);

@@ -12,36 +12,18 @@ constexpr ptrdiff_t limits_offset(int first, int run) {
   return limit_count(first) + ptrdiff_t{__builtin_ctz(run) - 1} * kLimitLanes;
 }
 
-// What a lane adds up, to compare with its limit.
-enum class Measure {
-  kValues,
-  kSquares,  // x * ceil(x / 4), which is at least a quarter of the square, and fits
-  kAbove,    // the centre
-  kBelow,
-};
-
-constexpr Measure unsigned_measure(int run) { return run == 1 ? Measure::kValues : Measure::kSquares; }
-
-template <Measure M>
-int measure(int x, int centre) {
-  if (M == Measure::kSquares) return x * ((x + 3) / 4);
-  return M == Measure::kValues ? x : at_least(M == Measure::kAbove ? x - centre : centre - x, 0);
-}
+// What a lane adds up, to compare with its limit: the values for a single step. For a run it is x * ceil(x /
+// 4), which is at least a quarter of the square, and fits.
+int measure(int x, int run) { return run == 1 ? x : x * ((x + 3) / 4); }
 
 // The same, for the lanes of single steps.
-template <Measure M>
-__m256i step_totals(__m256i x, __m256i centre) {
-  if (M == Measure::kSquares)
-    return _mm256_maddubs_epi16(x, _mm256_avg_epu8(_mm256_avg_epu8(x, __m256i{}), __m256i{}));
-  if (M != Measure::kValues)
-    x = M == Measure::kAbove ? _mm256_subs_epu8(x, centre) : _mm256_subs_epu8(centre, x);
-  return _mm256_maddubs_epi16(x, _mm256_set1_epi8(1));
+__m256i step_totals(__m256i x, int run) {
+  return _mm256_maddubs_epi16(
+      x, run == 1 ? _mm256_set1_epi8(1) : _mm256_avg_epu8(_mm256_avg_epu8(x, __m256i{}), __m256i{}));
 }
 
-template <Measure M>
 __m256i limits_of(const int16_t* limits, int first, int run) {
-  if (M == Measure::kSquares) return load<__m256i>(limits + limits_offset(first, run));
-  return _mm256_set1_epi16(M == Measure::kValues ? 256 : 127);
+  return run == 1 ? _mm256_set1_epi16(256) : load<__m256i>(limits + limits_offset(first, run));
 }
 
 // From totals over `run` steps to totals over twice as many. A saturated one exceeds every limit.
@@ -52,76 +34,48 @@ __m256i join_runs(__m256i totals, int run) {
 }
 
 // All ones in the lanes of each step of an unsafe run.
-template <Measure M>
-[[gnu::always_inline]] inline __m256i unsafe_lanes(__m256i x, __m256i centre, const int16_t* limits,
-                                                   int first, int run) {
-  __m256i totals = step_totals<M>(x, centre);
+[[gnu::always_inline]] inline __m256i unsafe_lanes(__m256i x, const int16_t* limits, int first, int run) {
+  __m256i totals = step_totals(x, run);
   OCTAVO_UNROLL for (int joined = 1; joined < run; joined *= 2) totals = join_runs(totals, joined);
-  return _mm256_cmpgt_epi16(totals, limits_of<M>(limits, first, run));
+  return _mm256_cmpgt_epi16(totals, limits_of(limits, first, run));
 }
 
 // Takes values out of the lane that starts at `first`, largest first, until it is safe.
-template <int Run, Measure M>
+template <int Run>
 void spill_lane(Block& block, int row, int first) {
   uint8_t* x = block.data + row * block.pitch;
-  const int centre = block.centre, lane = first % Avx2::kBytes / 2;
-  const int limit = Avx2::Words(limits_of<M>(block.limits, first - 2 * lane, Run))[lane];
+  const int lane = first % Avx2::kBytes / 2;
+  const int limit = Avx2::Words(limits_of(block.limits, first - 2 * lane, Run))[lane];
   int total = 0;
   do {
     int largest = 0;  // Size and place in one number, so that there is no branch.
     total = 0;
     OCTAVO_UNROLL for (int i = 0; i < 2 * Run; ++i) {
-      const int place = i / 2 * 4 + i % 2, size = measure<M>(x[first + place], centre);
+      const int place = i / 2 * 4 + i % 2, size = measure(x[first + place], Run);
       total += size;
       largest = at_least(largest, size * 32 + place);
     }
     const int at = first + largest % 32;
-    block.spills[block.spill_count++] = {row * kPanel, at / 4 * kStepBytes, 1U << at % 4 * 8,
-                                         static_cast<uint16_t>(x[at] - centre) * 0x10001U};
-    x[at] = centre;
+    block.spills[block.spill_count++] = spill_of(row, at, x[at]);
+    x[at] = 0;
     total -= largest / 32;
   } while (total > limit);
 }
 
-// Makes one vector of a row safe, and returns it.
-template <int Run, Measure M>
-[[gnu::always_inline]] inline __m256i guard_vector(Block& block, int row, int first, __m256i x,
-                                                   __m256i centre) {
+template <int Run>
+bool guard_runs(Block& block) {
   // The first byte of each lane of a run.
   constexpr uint32_t kLanes = Run == 1 ? 0x55555555 : Run == 2 ? 0x05050505 : Run == 4 ? 0x00050005 : 5;
-  uint32_t unsafe = _mm256_movemask_epi8(unsafe_lanes<M>(x, centre, block.limits, first, Run)) & kLanes;
-  if (unsafe == 0) [[likely]]
-    return x;
-  for (; unsafe != 0; unsafe &= unsafe - 1) spill_lane<Run, M>(block, row, first + __builtin_ctz(unsafe));
-  return load<__m256i>(block.data + row * block.pitch + first);
-}
-
-template <int Run, bool Centred>
-bool guard_runs(Block& block) {
-  const __m256i centre = _mm256_set1_epi8(static_cast<char>(block.centre));
   const int depth = block.depth;
   block.spill_count = 0;
   for (int row = 0; row < block.rows; ++row) {
-    uint8_t* data = block.data + row * block.pitch;
-    __m256i row_totals = {};
-    int first = 0;
-    for (; first < depth; first += Avx2::kBytes) {
-      auto x = load<__m256i>(data + first);
-      if constexpr (Centred) {
-        row_totals += _mm256_sad_epu8(x, __m256i{});
-        x = guard_vector<Run, Measure::kAbove>(block, row, first, x, centre);
-        x = guard_vector<Run, Measure::kBelow>(block, row, first, x, centre);
-        store(data + first, _mm256_sub_epi8(x, centre));
-      } else {
-        guard_vector<Run, unsigned_measure(Run)>(block, row, first, x, centre);
-      }
-    }
-    if (Centred) {
-      const int64_t total =
-          row_totals[0] + row_totals[1] + row_totals[2] + row_totals[3] - int64_t{first} * block.centre;
-      const auto start = splat<Avx2::Ints>(static_cast<int32_t>(-128 * total));
-      OCTAVO_UNROLL for (int i = 0; i < kPanel; i += Avx2::kLanes)
-          store(block.starts + (row * kPanel + i), start);
+    const uint8_t* data = block.data + row * block.pitch;
+    for (int first = 0; first < depth; first += Avx2::kBytes) {
+      uint32_t unsafe =
+          _mm256_movemask_epi8(unsafe_lanes(load<__m256i>(data + first), block.limits, first, Run)) & kLanes;
+      if (unsafe == 0) [[likely]]
+        continue;
+      for (; unsafe != 0; unsafe &= unsafe - 1) spill_lane<Run>(block, row, first + __builtin_ctz(unsafe));
     }
     if (block.spill_count > spill_limit(row, depth)) return false;
   }
@@ -129,26 +83,16 @@ bool guard_runs(Block& block) {
 }
 
 // Counts the unsafe lanes of a sample of the rows for each run, and returns the cheapest run, or 0 to widen.
-template <bool Centred>
 int choose_run(const Block& block) {
-  // Nanoseconds on Zen 3: a value times a panel, by run; then finding a spill, and applying it to a panel.
-  constexpr float kWidened = 0.26f, kValue[] = {0.178f, 0.146f, 0.128f, 0.120f}, kFind = 14, kApply = 1.3f;
-  constexpr int kSampleStep = 7;
-  const __m256i centre = _mm256_set1_epi8(static_cast<char>(block.centre));
+  // Nanoseconds on Zen 3: a value times a panel, by run; then finding a spill.
+  constexpr float kWidened = 0.26f, kValue[] = {kSingleStepCost, 0.146f, 0.128f, 0.120f}, kFind = 14;
   __m256i counts[4] = {};  // An unsafe lane counts once for each of its steps.
   float values = 0;
   for (int row = block.rows / 2 % kSampleStep; row < block.rows; row += kSampleStep, values += block.depth) {
     for (int first = 0; first < block.depth; first += Avx2::kBytes) {
       const auto x = load<__m256i>(block.data + row * block.pitch + first);
-      OCTAVO_UNROLL for (int i = 0; i < 4; ++i) {
-        const int run = 1 << i;
-        const __m256i unsafe = Centred ? unsafe_lanes<Measure::kAbove>(x, centre, nullptr, first, run) |
-                                             unsafe_lanes<Measure::kBelow>(x, centre, nullptr, first, run)
-                               : run == 1
-                                   ? unsafe_lanes<Measure::kValues>(x, centre, nullptr, first, run)
-                                   : unsafe_lanes<Measure::kSquares>(x, centre, block.limits, first, run);
-        counts[i] = _mm256_sub_epi16(counts[i], unsafe);
-      }
+      OCTAVO_UNROLL for (int i = 0; i < 4; ++i) counts[i] =
+          _mm256_sub_epi16(counts[i], unsafe_lanes(x, block.limits, first, 1 << i));
     }
   }
   const auto panels = static_cast<float>(block.columns) / kPanel;
@@ -157,21 +101,10 @@ int choose_run(const Block& block) {
   OCTAVO_UNROLL for (int i = 0; i < 4; ++i) {
     const __m256i count = join_runs(join_runs(join_runs(counts[i], 1), 2), 4);
     const float share = 2.0f * (_mm256_extract_epi16(count, 0) + _mm256_extract_epi16(count, 1)) / values;
-    const auto run = static_cast<float>(1 << i);
-    // The more lanes fail, the more of them lose several values.
-    const float spills = share / (2 * run) * (1 + run * share);
-    const float cost = kValue[i] * panels + spills * (kFind + kApply * panels);
+    const float cost = kValue[i] * panels + spills_per_value(share, 1 << i) * (kFind + kSpillCost * panels);
     if (cost < least && block.depth % (4 << i) == 0) least = cost, best = 1 << i;
   }
   return best;
-}
-
-template <bool Centred>
-bool guard(Block& block) {
-  constexpr bool (*kByRun[])(Block&) = {guard_runs<1, Centred>, guard_runs<2, Centred>,
-                                        guard_runs<4, Centred>, guard_runs<8, Centred>};
-  block.run = choose_run<Centred>(block);
-  return block.run != 0 && kByRun[__builtin_ctz(block.run)](block);
 }
 
 // The squared norms of half a panel's positive or negative weights, in each lane of each run, as saturating
@@ -190,7 +123,7 @@ bool guard(Block& block) {
   }
 }
 
-// The most that Measure::kSquares may add up to, beside the largest of these norms in one lane.
+// The most that measure() may add up to, beside the largest of these norms in one lane.
 int16_t limit_for(__m256i norms, int lane, int run) {
   int norm = 1;
   for (int i = lane; i < kLimitLanes; i += 2)
@@ -218,7 +151,10 @@ void find_limits(const uint8_t* weights, ptrdiff_t panel_bytes, int64_t panels, 
   }
 }
 
-bool guard_unsigned(Block& block) { return guard<false>(block); }
-bool guard_centred(Block& block) { return guard<true>(block); }
+bool guard_unsigned(Block& block) {
+  constexpr bool (*kByRun[])(Block&) = {guard_runs<1>, guard_runs<2>, guard_runs<4>, guard_runs<8>};
+  block.run = choose_run(block);
+  return block.run != 0 && kByRun[__builtin_ctz(block.run)](block);
+}
 
 }  // namespace octavo::cpu::dense

@@ -28,37 +28,63 @@ struct SingleStep {
   }
 };
 
-// The registers hold the int16 sums of a run, so the int32 sums stay in the first-level cache.
+// Adds the int16 sums of a run to the int32 sums, which stay in the first-level cache.
+template <int Rows, int Vectors>
+[[gnu::always_inline]] inline void widen_run(const Ints (&pairs)[Rows][Vectors], const int32_t* before,
+                                             int32_t* sums) {
+  OCTAVO_UNROLL for (int i = 0; i < Rows * Vectors; ++i) {
+    const int at = i / Vectors * kPanel + i % Vectors * Avx2::kLanes;
+    add_from_memory(sums + at, before + at, pairs[i / Vectors][i % Vectors], word_ones());
+  }
+}
+
+// One step of a tile. Of the orders tried, adding a row's products last to first suits Zen 3's ports best.
+template <bool Centred, int Rows, int Vectors>
+[[gnu::always_inline]] inline void add_step(Ints (&pairs)[Rows][Vectors], const uint8_t* row, ptrdiff_t pitch,
+                                            const uint8_t* weights, bool first) {
+  Ints w[Vectors];
+  OCTAVO_UNROLL for (ptrdiff_t j = 0; j < Vectors; ++j) w[j] = load<Ints>(weights + 32 * j), Avx2::pin(w[j]);
+  OCTAVO_UNROLL for (int i = 0; i < Rows; ++i) {
+    const auto x = splat<Ints>(load<int32_t>(row + i * pitch));
+    Ints products[Vectors];
+    OCTAVO_UNROLL for (int j = 0; j < Vectors; ++j) products[j] = pair_products<Centred>(x, w[j]),
+                                                    Avx2::pin(products[j]);
+    OCTAVO_UNROLL for (int j = Vectors - 1; j >= 0; --j) {
+      if (first) {
+        pairs[i][j] = products[j];
+      } else {
+        asm volatile("vpaddw %1, %0, %0" : "+x"(pairs[i][j]) : "x"(products[j]));
+      }
+    }
+  }
+}
+
 template <int Run, bool Centred>
 struct RunTiles {
   static constexpr int kRows = kTileRows, kVectors = 2, kLanes = 8, kRowStep = 4, kChunk = 0;
+  static constexpr int kUnroll = Centred ? kCentredSteps : Run;
 
   template <int Rows, int Vectors>
   static void run(const Tiles& tiles) {
     for (Tiles t = tiles; t.count > 0; --t.count, t.skip_rows(Rows)) {
       const uint8_t *row = t.rows, *weights = t.weights, *end = weights + t.steps * kStepBytes;
+      const uint8_t* run_starts = row + t.steps * kRowStep;
       const int32_t* before = t.starts;
       do {
-        __builtin_prefetch(t.ahead, 0, 2);
-        t.ahead += Run * t.ahead_per_step;
         Ints pairs[Rows][Vectors];
-        OCTAVO_UNROLL for (int step = 0; step < Run; ++step, row += 4, weights += kStepBytes) {
-          Ints w[Vectors];
-          OCTAVO_UNROLL for (ptrdiff_t j = 0; j < Vectors; ++j) w[j] = load<Ints>(weights + 32 * j),
-                                                                Avx2::pin(w[j]);
-          OCTAVO_UNROLL for (int i = 0; i < Rows; ++i) {
-            const auto x = splat<Ints>(load<int32_t>(row + i * t.pitch));
-            OCTAVO_UNROLL for (int j = 0; j < Vectors; ++j) {
-              const Ints pair = pair_products<Centred>(x, w[j]);
-              pairs[i][j] = step == 0 ? pair : Ints(_mm256_add_epi16(__m256i(pairs[i][j]), __m256i(pair)));
-              Avx2::pin(pairs[i][j]);
-            }
+        if constexpr (Centred) {
+          OCTAVO_UNROLL for (int i = 0; i < Rows * Vectors; ++i) {
+            pairs[i / Vectors][i % Vectors] = splat<Ints>(load<int32_t>(run_starts + i / Vectors * t.pitch));
           }
+          run_starts += 4;
         }
-        OCTAVO_UNROLL for (int i = 0; i < Rows * Vectors; ++i) {
-          const int at = i / Vectors * kPanel + i % Vectors * kLanes;
-          add_from_memory(t.sums + at, before + at, pairs[i / Vectors][i % Vectors], word_ones());
+        _Pragma("GCC unroll 2") for (int done = 0; done < Run; done += kUnroll) {
+          __builtin_prefetch(t.ahead, 0, 2);
+          t.ahead += kUnroll * t.ahead_per_step;
+          OCTAVO_UNROLL for (int step = 0; step < kUnroll; ++step, row += 4, weights += kStepBytes)
+              add_step<Centred>(pairs, row, t.pitch, weights, !Centred && step == 0);
         }
+        widen_run(pairs, before, t.sums);
         before = t.sums;
       } while (weights < end);
     }
@@ -113,14 +139,18 @@ void multiply_spills(const Block& block, const uint8_t* weights, int32_t* sums) 
 
 template <bool Centred>
 void multiply_guarded(const Multiplication& all) {
+  constexpr int kShortest = Centred ? kCentredSteps : 2;
   constexpr void (*kByRun[])(const Multiplication&, const int32_t*) = {
-      multiply_from<RegisterTiles<Avx2, SingleStep<Centred>, 4, 2, 2>>, multiply_from<RunTiles<2, Centred>>,
-      multiply_from<RunTiles<4, Centred>>, multiply_from<RunTiles<8, Centred>>};
+      multiply_from<RegisterTiles<Avx2, SingleStep<Centred>, 4, 2, 2>>,
+      multiply_from<RunTiles<kShortest, Centred>>, multiply_from<RunTiles<2 * kShortest, Centred>>,
+      multiply_from<RunTiles<4 * kShortest, Centred>>,
+      multiply_from<RunTiles<(Centred ? 8 : 4) * kShortest, Centred>>};
   const Block& block = *all.block;
+  const auto multiply_runs = kByRun[block.run == 1 ? 0 : __builtin_ctz(block.run / kShortest) + 1];
   Multiplication m = all;
   for (int left = all.columns; left > 0; left -= kPanel, m.weights += m.panel_bytes, m.sums += m.panel_sums) {
     m.columns = at_most(left, kPanel);
-    kByRun[__builtin_ctz(block.run)](m, Centred ? block.starts : kZeroSums);
+    multiply_runs(m, Centred ? block.starts : kZeroSums);
     multiply_spills<Centred>(block, m.weights, m.sums);
   }
 }
@@ -130,7 +160,12 @@ void multiply_guarded(const Multiplication& all) {
 const Multiplier kAvx2Guarded{
     WeightFormat::kInt8, 8, kPanel, multiply_guarded<false>, guard_unsigned, multiply<WideningTiles<false>>,
     find_limits};
-const Multiplier kAvx2Centred{WeightFormat::kInt8Plus128,   8, kPanel, multiply_guarded<true>, guard_centred,
-                              multiply<WideningTiles<true>>};
+const Multiplier kAvx2Centred{WeightFormat::kInt8Plus128,
+                              8,
+                              kPanel,
+                              multiply_guarded<true>,
+                              guard_centred,
+                              multiply<WideningTiles<true>>,
+                              find_centred_limits};
 
 }  // namespace octavo::cpu::dense
