@@ -2,12 +2,13 @@
 
 import shutil
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 
 def note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(time.strftime("%T"), text, file=sys.stderr, flush=True)
 
 
 def cached(path: Path, make: Callable[[Path], object]) -> Path:

@@ -47,8 +47,7 @@ def calibration(session: Session, subjects: list[Subject]) -> Iterator[Row]:
 
 def building(session: Session, subjects: list[Subject]) -> Iterator[Row]:
     for subject in subjects:
-        model, engine = session.scratch / "qdq.onnx", session.scratch / "timed.engine"
-        session.octavo("export", session.engine(subject, "cpu"), "-o", model)
+        model, engine = session.quantized_model(subject), session.scratch / "timed.engine"
         for device in "cpu", "cuda" if has_gpu() else "cuda:sm_90":
             caches = session.scratch / f"caches-{subject.label}-{device.replace(':', '-')}"
             caches.mkdir()

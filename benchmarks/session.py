@@ -22,6 +22,7 @@ class Session:
     precisions: list[str]
     profiles: Path | None
     failures: list[str] = field(default_factory=list)
+    calibrated: dict[str, Path] = field(default_factory=dict)  # By label, the engine that was calibrated.
 
     def on(self, device: str) -> list[object]:
         return ["--device", device, *(["--threads", self.threads] if device == "cpu" else [])]
@@ -32,12 +33,23 @@ class Session:
         if not path.exists():
             note(f"building {path.name}")
             flags = [*subject.shape_flags(batch), "--precision", precision]
-            if precision == "int8":
+            model = subject.onnx()
+            if precision == "int8" and subject.label in self.calibrated:
+                model = self.quantized_model(subject)
+            elif precision == "int8":
                 flags += subject.calibration_flags()
             cache = self.scratch / f"{device}.timings"
-            self.octavo(
-                "build", subject.onnx(), "-o", path, *flags, *self.on(device), "--timing-cache", cache
-            )
+            self.octavo("build", model, "-o", path, *flags, *self.on(device), "--timing-cache", cache)
+            if precision == "int8":
+                self.calibrated.setdefault(subject.label, path)
+        return path
+
+    def quantized_model(self, subject: Subject) -> Path:
+        """A model is calibrated once. Its other engines are built from this export."""
+        engine = self.calibrated.get(subject.label) or self.engine(subject, "cpu")
+        path = self.scratch / f"{subject.label}-qdq.onnx"
+        if not path.exists():
+            self.octavo("export", engine, "-o", path, "--device", "cpu")
         return path
 
     def bench(self, engine: Path, inputs: Path, device: str, *flags: object) -> Any:
