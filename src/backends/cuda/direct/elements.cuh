@@ -40,6 +40,31 @@ OCTAVO_INLINE void store_vector(T* address, const Vector<T, n>& vector) {
   }
 }
 
+// With `evict`, L2 gives these bytes up before others. Only accesses of 16 bytes take the hint.
+template <int n, bool evict, class T>
+OCTAVO_INLINE Vector<T, n> load_hinted(const T* address) {
+  if constexpr (evict && sizeof(T) * n == 16) {
+    Vector<T, n> vector;
+    asm volatile("ld.global.cs.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(vector.words[0]), "=r"(vector.words[1]), "=r"(vector.words[2]), "=r"(vector.words[3])
+                 : "l"(address)
+                 : "memory");
+    return vector;
+  } else {
+    return load_vector<n>(address);
+  }
+}
+
+template <bool evict, class T, int n>
+OCTAVO_INLINE void store_hinted(T* address, const Vector<T, n>& vector) {
+  if constexpr (evict && sizeof(vector) == 16) {
+    __stcs(reinterpret_cast<uint4*>(address),
+           make_uint4(vector.words[0], vector.words[1], vector.words[2], vector.words[3]));
+  } else {
+    store_vector(address, vector);
+  }
+}
+
 // Element i of `vector` must be zero before.
 template <class T, int n>
 OCTAVO_INLINE void insert(Vector<T, n>& vector, int i, const Vector<T, 1>& one) {

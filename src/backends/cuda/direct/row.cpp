@@ -17,6 +17,8 @@ Source source_for(const RowProblem& problem, const RowTactic& tactic) {
   const Layer& layer = problem.layer;
   const KeptInputs kept = kept_inputs(problem, tactic);
   const int64_t length = problem.constant_length();
+  const bool stores_codes =
+      std::ranges::any_of(layer.outputs, [](const Operand& output) { return is_8bit(output.dtype); });
   const std::string config =
       walk_config(layer, problem.steps.loads, {problem.loops, tactic.run}) +
       type_alias("Input", device_type(layer.inputs[0].dtype)) +
@@ -25,7 +27,8 @@ Source source_for(const RowProblem& problem, const RowTactic& tactic) {
       constant("kLength", length <= tactic.chunk() ? length : 0) + constant("kLanes", tactic.lanes) +
       constant("kPieces", tactic.pieces) + constant("kRows", tactic.rows) +
       constant("kAcross", tactic.across) + constant("kPersistent", kept.resident_blocks > 0) +
-      constants("kKept", kept.flags);
+      constants("kKept", kept.flags) + constant("kEvictsInput", tactic.evicts) +
+      constant("kEvictsFloats", tactic.evicts && stores_codes);
   Source source = instantiate(
       {"row", "row", "RowParams", tactic.threads(), config, problem.steps.text, kept.resident_blocks});
   source.prefers_cache = tactic.large_cache;

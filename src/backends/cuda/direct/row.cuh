@@ -124,7 +124,8 @@ class RowWorker {
 #pragma unroll
     for (int i = 0; i < kPieces; ++i)
       if (exists(start, i))
-        chunk.pieces[i] = load_vector<n>(address<T, Config::kInputAccess>(p_.input, row, position(start, i)));
+        chunk.pieces[i] = load_hinted < n,
+        kFits && Config::kEvictsInput > (address<T, Config::kInputAccess>(p_.input, row, position(start, i)));
     return chunk;
   }
 
@@ -209,8 +210,9 @@ class RowWorker {
       }
       unroll<kStores>([&]<int k>(Index<k>) {
         using Element = typename Steps::Stores::template At<k>;
-        store_vector(address<Element, Config::kStores[k]>(p_.stores[k], row_, position(start, i)),
-                     to_stored<Element, kStoredRun>(y[k], Steps::quantizer(k, p_.quantizers[k])));
+        constexpr bool kEvicts = Config::kEvictsFloats && !kIs8Bit<Element>;
+        store_hinted<kEvicts>(address<Element, Config::kStores[k]>(p_.stores[k], row_, position(start, i)),
+                              to_stored<Element, kStoredRun>(y[k], Steps::quantizer(k, p_.quantizers[k])));
       });
     }
   }

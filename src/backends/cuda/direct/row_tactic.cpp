@@ -109,8 +109,8 @@ int64_t RowProblem::constant_length() const {
 }
 
 std::string RowTactic::name() const {
-  return fmt::format("x{} {}x{} r{}{}{}", run, lanes, pieces, rows, across ? " across" : "",
-                     large_cache ? " l1" : "");
+  return fmt::format("x{} {}x{} r{}{}{}{}", run, lanes, pieces, rows, across ? " across" : "",
+                     evicts ? " evict" : "", large_cache ? " l1" : "");
 }
 
 std::vector<RowTactic> row_tactics(const RowProblem& problem, const Bindings& typical, const Chip& chip) {
@@ -122,10 +122,11 @@ std::vector<RowTactic> row_tactics(const RowProblem& problem, const Bindings& ty
     rows *= extent_of(problem.loops[loop], shape);
   // A free length may be far above the typical one, which must not leave a row to a single thread.
   if (problem.constant_length() == 0) length = std::max<int64_t>(length, 64);
-  const bool few_rows = rows <= 2 * int64_t{chip.multiprocessors};
+  const bool large = element_count(shape) * static_cast<int64_t>(size_of(input.dtype)) > chip.l2_bytes / 4;
 
   std::vector<RowTactic> tactics;
   const auto add = [&](RowTactic tactic) {
+    tactic.evicts = large && tactic.run > 1;
     tactic.large_cache = streams_much(problem.layer, typical, chip);
     if (std::ranges::count(tactics, tactic) == 0) tactics.push_back(tactic);
   };
@@ -135,20 +136,32 @@ std::vector<RowTactic> row_tactics(const RowProblem& problem, const Bindings& ty
     const bool few_blocks = rows < 32 * int64_t{chip.multiprocessors};
     add(across_rows(length, few_blocks ? 8 : 32));
     add(across_rows(length, few_blocks ? 32 : 8));
+    // Part of each sector goes to waste, but more multiprocessors have work.
+    if (rows < 4 * int64_t{chip.multiprocessors} && length > 1024) add(across_rows(length, 2));
     return tactics;
   }
   const int run = typical_run(problem, typical);
-  if (few_rows) add(along_rows(length, run, run == 1 ? 2 : 8));
-  for (const int elements : {24, 32, 8}) add(along_rows(length, run, elements));
-  if (tactics[0].large_cache && chip.overlaps_kernels()) {
-    tactics.push_back(tactics[0]);
-    tactics.back().large_cache = false;
+  // Few rows are done soonest by many threads each. Many rows are best in blocks that share their constants.
+  const RowTactic usual = along_rows(length, run, 24);
+  const RowTactic spread = along_rows(length, run, run == 1 ? 2 : 8);
+  RowTactic doubled = usual;
+  doubled.rows *= usual.threads() <= kUsualThreads ? 2 : 1;
+  const bool few_rows = rows <= 4 * int64_t{chip.multiprocessors};
+  for (const RowTactic& tactic : {few_rows ? spread : doubled, usual, along_rows(length, run, 32)})
+    add(tactic);
+  // The other setting of the cache needs no compiling, and only a whole chain shows which is better.
+  for (size_t i = 0, count = std::min<size_t>(tactics.size(), 2); chip.overlaps_kernels() && i < count; ++i) {
+    RowTactic other = tactics[i];
+    other.large_cache = !other.large_cache;
+    tactics.push_back(other);
   }
   return tactics;
 }
 
 RowTactic parse_row_tactic(const RowProblem& problem, const std::string& name) {
-  RowTactic tactic{.across = name.find(" across") != std::string::npos, .large_cache = name.ends_with(" l1")};
+  RowTactic tactic{.across = name.find(" across") != std::string::npos,
+                   .evicts = name.find(" evict") != std::string::npos,
+                   .large_cache = name.ends_with(" l1")};
   char letter = 0;
   std::istringstream(name) >> letter >> tactic.run >> tactic.lanes >> letter >> tactic.pieces >> letter >>
       tactic.rows;

@@ -29,6 +29,9 @@ struct RowTactic {
   int run = 1, lanes = 32, pieces = 1;
   int rows = 4;         // That a block works on at once.
   bool across = false;  // Neighbouring threads take neighbouring rows.
+  // L2 gives up the input first, and floats that are stored beside codes. The next layer reads the codes,
+  // while a large residual stream would be gone before its turn anyway.
+  bool evicts = false;
   bool large_cache = false;
 
   int threads() const { return lanes * rows; }

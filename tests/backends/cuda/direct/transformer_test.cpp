@@ -31,15 +31,16 @@ TEST(GpuRow, MatchesTheReference) {
 
 TEST(GpuRow, BlocksTakeManyRowsInTurn) {
   Case many{named(row_cases(gpu()), "post-norm").layer,
-            {"row x8 32x3 r4", "row x8 96x1 r1", "row x4 64x3 r2"}};
+            {"row x8 32x3 r8 evict l1", "row x8 96x1 r1", "row x4 64x3 r2"}};
   many.trial.batches = {701};
   expect_all_match({many}, 1);
 }
 
 TEST(GpuRow, TeamsOfEveryShapeAgree) {
   const std::vector<std::string> tactics{
-      "row x1 1x3 r32",         "row x1 4x2 r8",        "row x1 96x1 r2",        "row x1 512x1 r1",
-      "row x1 1x8 r128 across", "row x1 4x2 r8 across", "row x1 64x1 r4 across", "row x1 4x2 r64 across"};
+      "row x1 1x3 r32",        "row x1 4x2 r8",          "row x1 96x1 r2",
+      "row x1 512x1 r1",       "row x1 1x8 r128 across", "row x1 4x2 r8 across",
+      "row x1 64x1 r4 across", "row x1 4x2 r64 across",  "row x1 256x1 r2 across"};
   const std::vector<KernelCase> all = row_cases(gpu());
   std::vector<Case> cases;
   for (const char* name : {"running sum", "norm of an odd row", "mean over axes apart"})
