@@ -89,7 +89,8 @@ void refuse_unsupported(const std::vector<FileNode>& nodes) {
   std::map<std::string, std::vector<std::string>> missing;
   for (const FileNode& node : nodes) {
     const std::string name = operator_name(node);
-    if (!node.op && !node.function && name != "If") missing[name].push_back(node.name);
+    if (!node.op && !node.function && name != "If" && name != "SequenceAt")
+      missing[name].push_back(node.name);
   }
   if (missing.empty()) return;
   std::vector<std::string> entries;

@@ -37,7 +37,7 @@ struct FileNode {
   NamedMessages attributes;
   std::vector<std::string> inputs, outputs;
   std::vector<std::string> captured;  // What its branches read from outside.
-  // An If has neither.
+  // If and SequenceAt, which only choose among what the file has, have neither.
   const Operator* op = nullptr;
   const Message* function = nullptr;
 

@@ -40,13 +40,16 @@ void NodeReader::add_nodes(std::vector<FileNode> nodes, const Body& body,
   for (const FileNode* node : sorted_nodes(nodes)) {
     within(node->label(), [&] {
       if (node->op) return add_operator(*node, body);
-      node->function ? add_call(*node, body) : add_branch(*node, body);
+      if (node->function) return add_call(*node, body);
+      node->op_type == "If" ? add_branch(*node, body) : add_element(*node);
     });
   }
 }
 
 ValueId NodeReader::resolve(const std::string& name) {
   if (const auto found = scope_.values.find(name); found != scope_.values.end()) return found->second;
+  if (scope_.sequences.contains(name))
+    unsupported("reading the sequence " + quote(name) + " but by SequenceAt");
   if (!is_initializer(name)) invalid("nothing in the model gives " + quote(name));
   Tensor tensor =
       within("initializer " + quote(name), [&] { return decoder_.tensor(Message(initializers_.at(name))); });
@@ -120,6 +123,21 @@ void NodeReader::add_branch(const FileNode& choice, const Body& outer) {
   add_body(choice, nodes, body, output_names(graph));
 }
 
+void NodeReader::add_element(const FileNode& node) {
+  if (node.inputs.size() != 2 || node.outputs.size() != 1) invalid("it must have two inputs and one output");
+  const auto sequence = scope_.sequences.find(node.inputs[0]);
+  if (sequence == scope_.sequences.end()) invalid(quote(node.inputs[0]) + " is not a sequence");
+  const Value& position = model_.graph.value(resolve(node.inputs[1]));
+  require_scalar(position);
+  const int64_t index = required_integers(position)[0], count = std::ssize(sequence->second);
+  if (index < -count || index >= count) invalid(fmt::format("there is no tensor {} among {}", index, count));
+  pass_on(node, 0, sequence->second[index < 0 ? index + count : index]);
+}
+
+void NodeReader::pass_on(const FileNode& node, size_t output, ValueId value) {
+  Import(scope_, kOpset, make_node("Identity", node.name, {value}), {node.outputs[output]}).run();
+}
+
 void NodeReader::name_values(const FileNode& holder, const std::vector<std::string>& own, Body& body) {
   body.prefix = holder.name + "/";
   for (const std::string& name : own) body.values[name] = fresh_name(body.prefix + name, scope_.value_names);
@@ -136,11 +154,8 @@ void NodeReader::add_body(const FileNode& holder, const std::vector<std::string_
   for (size_t i = 0; i < results.size(); ++i)
     results[i] = scope_.wanted.contains(holder.outputs[i]) ? body.value_name(results[i]) : "";
   add_nodes(read_nodes(nodes, body, functions_), body, results);
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (results[i].empty()) continue;
-    Import(scope_, kOpset, make_node("Identity", holder.name, {resolve(results[i])}), {holder.outputs[i]})
-        .run();
-  }
+  for (size_t i = 0; i < results.size(); ++i)
+    if (!results[i].empty()) pass_on(holder, i, resolve(results[i]));
 }
 
 }  // namespace octavo

@@ -46,6 +46,8 @@ class NodeReader {
   void add_operator(const FileNode& node, const Body& body);
   void add_call(const FileNode& call, const Body& outer);
   void add_branch(const FileNode& choice, const Body& outer);
+  void add_element(const FileNode& node);
+  void pass_on(const FileNode& node, size_t output, ValueId value);
   void name_values(const FileNode& holder, const std::vector<std::string>& own, Body& body);
   void add_body(const FileNode& holder, const std::vector<std::string_view>& nodes, const Body& body,
                 std::vector<std::string> results);

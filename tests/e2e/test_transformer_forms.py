@@ -70,6 +70,41 @@ def expand_a_shortened_axis(add):
     add("Expand", floats(1, 1, 1), add("Where", add("Equal", sizes, ints(-1)), ints(1, 1, 1), sizes))
 
 
+def test_sequences(tmp_path):
+    add = Builder(17, TOKENS)
+    chunks = add("SplitToSequence", "x", np.array(3), axis=-1)
+    listed = add("SplitToSequence", "x", ints(1, 2, 5), axis=2)
+    columns = add("SplitToSequence", "x", axis=2, keepdims=0)
+    column = add("Unsqueeze", add("SequenceAt", columns, np.array(4)), ints(2))
+    add("Sum", add("SequenceAt", chunks, np.array(-1)), add("SequenceAt", listed, np.array(1)), column)
+    check(add, tmp_path, free_axes=(0, 1))
+
+
+NOTHING = floats(2, 0, 8)
+
+
+@pytest.mark.parametrize(
+    "builder",
+    [
+        single(17, "Concat", NOTHING, TOKENS, "x", axis=1),
+        single(17, "CumSum", NOTHING, np.array(1)),
+        single(17, "Einsum", NOTHING, "x", equation="btd,bte->bde"),
+        single(17, "Gather", TOKENS, ints(), axis=1),
+        single(17, "Gemm", floats(2, 0), floats(0, 8), BIAS),
+        single(17, "LayerNormalization", NOTHING, GAIN),
+        single(17, "Pad", NOTHING, ints(0, 1, 0, 0, 1, 0)),
+        single(18, "ReduceMax", NOTHING, ints(1)),
+        single(17, "ReduceSum", NOTHING, ints(1)),
+        single(17, "ScatterND", TOKENS, ints().reshape(0, 2), floats(0, 8)),
+        single(17, "Softmax", NOTHING, axis=1),
+        single(17, "Tile", NOTHING, ints(2, 2, 1)),
+        single(17, "Trilu", NOTHING),
+    ],
+)
+def test_empty_tensors(builder, tmp_path):
+    check(builder, tmp_path, free_axes=(0, 1))
+
+
 @pytest.mark.parametrize("build", [divide_by_the_last, pad_to_a_multiple, expand_a_shortened_axis])
 def test_shape_arithmetic(build, tmp_path):
     add = Builder(17, TOKENS)
@@ -136,8 +171,9 @@ CALL = "(float[N, M] x) => (y) { y = own.F(x) }"
         (parse(CALL, "F (a) => (b) { b = Det(a) }"), "Det (node 'F_0/Det_0')"),
         (parse(CALL, "F (a) => (b) { b = Add(a, x) }"), "nothing in the model gives"),
         (parse('(float[N, M] x) => (y) { y = Einsum <equation = "ij->k"> (x) }'), "letter that no input has"),
+        (parse("(float[N, 3] x) => (y) { y = SplitToSequence <axis = 1> (x) }"), "reading the sequence 'y'"),
     ],
-    ids=["free condition", "recursion", "unknown operator", "outer name", "equation"],
+    ids=["free condition", "recursion", "unknown operator", "outer name", "equation", "sequence"],
 )
 def test_refusals(model, said, tmp_path):
     assert said in run_reference(model, {"x": floats(2, 3)}, tmp_path / "run").refusal
