@@ -164,9 +164,6 @@ std::optional<Formula> Formulas::reduce(const Node& node, const Formula& summed)
   const Shape& whole = graph_.value(x_).shape;
   if (axis_ == kNone || graph_.value(node.input(0)).shape != whole) return {};
   if (trailing_axes_of(graph_, node) != axis_) return {};
-  // Without keepdims, a view has to bring the axes back at once.
-  const Node* reader = graph_.only_reader(node.output());
-  if (!keeps_rows(node) && (reader == nullptr || !only_reshapes(*reader) || !keeps_rows(*reader))) return {};
   const bool squares = node.is("ReduceSumSquare") || node.is("ReduceL2");
   const std::optional<Formula> mean = mean_of(squares ? summed * summed : summed);
   if (!mean || node.is("ReduceMean")) return mean;
@@ -178,14 +175,18 @@ std::optional<Formula> Formulas::evaluate(const Node& node) const {
   const std::optional<Formula> a = operand(node.input(0));
   if (!a) return {};
   if (sums_rows(node)) return reduce(node, *a);
+  // Without keepdims a mean has lost axes, and meets only its like and single numbers until they are back.
+  const int rank = graph_.value(x_).rank(), result_rank = graph_.value(node.output()).rank();
+  if (only_reshapes(node)) {
+    const bool restores = of(node.input(0)) != nullptr && graph_.value(node.input(0)).rank() == axis_;
+    return restores && keeps_rows(node) ? a : std::nullopt;
+  }
+  for (const ValueId input : node.inputs) {
+    if (of(input) != nullptr && graph_.value(input).rank() != result_rank) return {};
+    if (result_rank < rank && graph_.constant(input).size() > 1) return {};
+  }
   if (node.is("Cast") || node.is("Identity")) return a;
   if (node.is("Expand")) return keeps_rows(node) ? a : std::nullopt;
-  if (only_reshapes(node)) {
-    const NodeId source = graph_.value(node.input(0)).producer;
-    return source != kNone && node.input(0) != x_ && sums_rows(graph_.node(source)) && keeps_rows(node)
-               ? a
-               : std::nullopt;
-  }
   if (node.is("Neg")) return *a * -1;
   if (node.is("Sqrt")) return power(*a, node.input(0), 0.5);
   if (node.is("Reciprocal")) return power(*a, node.input(0), -1);

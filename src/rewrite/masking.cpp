@@ -26,9 +26,22 @@ std::optional<float> fill_of(const Graph& graph, ValueId id) {
   return all_equal(constant, first) ? std::optional(first) : std::nullopt;
 }
 
+// The step on the input of the view that writes its tensor, if that only regroups all of the matrices.
+std::optional<ScoreStep> before_regrouping(const Graph& graph, ScoreStep step) {
+  const Value& regrouped = graph.value(step.tensor);
+  if (regrouped.producer == kNone || !only_reshapes(graph.node(regrouped.producer))) return {};
+  step.tensor = graph.node(regrouped.producer).input(0);
+  const Shape& before = graph.value(step.tensor).shape;
+  if (!keeps_matrices(before, regrouped.shape) || stretches(regrouped.shape, step.shape, 2)) return {};
+  step.shape.erase(step.shape.begin(), step.shape.end() - 2);
+  step.shape.insert(step.shape.begin(), before.begin(), before.end() - 2);
+  return step;
+}
+
 // Steps that together do the work of `step`, from the node that writes its tensor. Where a step replaces, its
 // number is -infinity.
 std::vector<ScoreStep> parts_of(const Graph& graph, const ScoreStep& step) {
+  if (const std::optional<ScoreStep> before = before_regrouping(graph, step)) return {*before};
   if (graph.value(step.tensor).producer == kNone) return {};
   const Node& node = graph.node(graph.value(step.tensor).producer);
   const auto on = [&](size_t index, ScoreStep::Kind kind) {
@@ -151,17 +164,11 @@ std::string Masking::why_not() const {
 
 // The step's tensor at rank 4, with size 1 wherever it does not vary.
 ValueId Masking::add_operand(ShapedPatch& patch, const ScoreStep& step) const {
-  Shaped x = shaped(graph_, step.tensor);
-  Shape lead(step.shape.begin(), step.shape.end() - 2);
   // Where batch and heads are one axis, the mask was stretched over the heads before they were joined.
-  if (const Node* join = graph_.producer(x.id, "Reshape");
-      join != nullptr && x.shape.size() == step.shape.size()) {
-    const Shape& apart = graph_.value(join->input(0)).shape;
-    if (keeps_matrices(apart, x.shape) && !stretches(Shape(x.shape.begin(), x.shape.end() - 2), lead)) {
-      x = shaped(graph_, join->input(0));
-      lead.assign(apart.begin(), apart.end() - 2);
-    }
-  }
+  std::optional<ScoreStep> apart = before_regrouping(graph_, step);
+  if (!apart || apart->shape.size() <= step.shape.size()) apart = step;
+  Shaped x = shaped(graph_, apart->tensor);
+  const Shape lead(apart->shape.begin(), apart->shape.end() - 2);
   if (const Node* expand = graph_.producer(x.id, "Expand")) x = shaped(graph_, expand->input(0));
 
   Shape shape = at_rank(x.shape, lead.size() + 2);

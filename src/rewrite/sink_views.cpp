@@ -51,7 +51,11 @@ std::optional<Patch> sink_view(const Site& site) {
   const Graph& graph = site.graph;
   const Node& node = site.node;
   const bool rounds = rounding_of(graph, &node).has_value();
-  if (!rounds && (node.op->elementwise == nullptr || !node.op->elementwise(graph, node))) return {};
+  // Above the Reshape, a Cast of a mask that was repeated for each head can pass the Expand too.
+  const Node* joins = node.is("Cast") ? graph.producer(node.input(0), "Reshape") : nullptr;
+  const bool converts_repeats = joins != nullptr && graph.producer(joins->input(0), "Expand") != nullptr;
+  if (!rounds && !converts_repeats && (node.op->elementwise == nullptr || !node.op->elementwise(graph, node)))
+    return {};
   if (rounds && site.input(1).constant.size() != 1) return {};
   // The square in an RMSNorm stays beside the division, where it is recognized.
   if (node.is("Pow") || (node.is("Mul") && node.input(0) == node.input(1)))

@@ -4,7 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "base/arrays.h"
-#include "ops/evaluate.h"
+#include "rewritten.h"
 #include "support/graphs.h"
 
 namespace octavo::testing {
@@ -14,22 +14,6 @@ using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
-
-struct Rewritten {
-  Graph graph;
-  std::vector<std::string> operators, log;
-};
-
-Rewritten rewritten(const Graph& original, bool propagate = false) {
-  Rewritten result{original};
-  const Observer observer{.detail = [&](const std::string& line) { result.log.push_back(line); }};
-  simplify(result.graph, observer);
-  if (propagate) propagate_quantization(result.graph, observer);
-  const Batch inputs = random_inputs(original, {{"batch", 2}});
-  EXPECT_GT(sqnr_db(evaluate_graph(original, inputs), evaluate_graph(result.graph, inputs)), 110);
-  result.operators = operators_of(result.graph);
-  return result;
-}
 
 ValueId image(GraphBuilder& g) { return g.input("x", {Dim::symbol("batch"), 4, 5, 6}); }
 
@@ -165,7 +149,7 @@ TEST(Propagate, MovesQuantizeAboveWhatOnlySelects) {
   const ValueId pooled =
       g.op("MaxPool", "pool", {g.op("Neg", "neg", {image(g)})}, {{{"kernel_shape", Extents{2, 2}}}});
   const ValueId padded = g.op("Pad", "pad", {pooled, g.integers({0, 0, 1, 0, 0, 0, 2, 1})});
-  EXPECT_THAT(rewritten(g.finish({g.round(padded, 0.3f, 7)}), true).operators,
+  EXPECT_THAT(rewritten(g.finish({g.round(padded, 0.3f, 7)}), propagate_quantization).operators,
               ElementsAre("Neg", "QuantizeLinear", "MaxPool", "Pad", "DequantizeLinear"));
 }
 
@@ -175,7 +159,8 @@ TEST(Propagate, MovesDequantizeBelowConcatOnlyWithOneScale) {
     const ValueId x = image(g);
     const ValueId y = g.op("Concat", "concat", {g.round(x, 0.5f), g.round(g.op("Neg", "neg", {x}), scale)},
                            {{{"axis", int64_t{1}}}});
-    EXPECT_EQ(rewritten(g.finish({y}), true).operators.back(), scale == 0.5f ? "DequantizeLinear" : "Concat");
+    EXPECT_EQ(rewritten(g.finish({y}), propagate_quantization).operators.back(),
+              scale == 0.5f ? "DequantizeLinear" : "Concat");
   }
 }
 
@@ -188,7 +173,8 @@ TEST(Propagate, FoldsChannelScalesIntoDepthwiseWeightsIfTheZeroPointIsShared) {
         g.graph.add_constant("zeros", integer_tensor({4}, {3, 3, 3, last_zero}, DType::kInt8));
     const ValueId x = g.op("DequantizeLinear", "dq",
                            {g.op("QuantizeLinear", "q", {image(g), scales, zeros}), scales, zeros});
-    const Rewritten result = rewritten(g.finish({g.conv("conv", x, 8, 3, {{{"group", int64_t{4}}}})}), true);
+    const Rewritten result =
+        rewritten(g.finish({g.conv("conv", x, 8, 3, {{{"group", int64_t{4}}}})}), propagate_quantization);
     EXPECT_EQ(std::ranges::count(result.operators, "Mul"), last_zero == 3 ? 0 : 1);
   }
 }
@@ -197,7 +183,8 @@ TEST(Propagate, LeavesAnAverageBetweenItsRoundings) {
   GraphBuilder g;
   const ValueId pooled =
       g.op("AveragePool", "pool", {g.round(image(g))}, {{{"kernel_shape", Extents{2, 2}}}});
-  EXPECT_THAT(rewritten(g.finish({g.round(pooled)}), true).log, Not(Contains(HasSubstr("rewrite: move"))));
+  EXPECT_THAT(rewritten(g.finish({g.round(pooled)}), propagate_quantization).log,
+              Not(Contains(HasSubstr("rewrite: move"))));
 }
 
 }  // namespace
