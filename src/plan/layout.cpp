@@ -49,13 +49,16 @@ class Layout {
       layer.outputs[i] = standing_for(place.operand, layer.outputs[i]);
     }
     if (auto* map = std::get_if<Map>(&layer.main)) map->rearranges = joins_concat(draft);
-    if (layer.as<Row>() != nullptr) keep_reduced_axes(layer);
+    if (layer.as<Row>() != nullptr) {
+      store_for_caller_too(draft);
+      keep_reduced_axes(layer);
+    }
     emit(draft);
   }
 
   void finish_output(size_t index) {
     const Operand from = places_.of(graph_.outputs()[index]).operand, to = places_.output_port(index).operand;
-    if (!same_place(from, to))
+    if (!same_place(from, to) && !stored_outputs_.contains(index))
       add_reformat(from, to,
                    fmt::format("gives the output {} in the caller's type and layout", quote(to.name)));
   }
@@ -70,6 +73,22 @@ class Layout {
     Layer& layer = plan_.layers.emplace_back(
         Layer{.name = to.name + "/reformat", .why = std::move(why), .inputs = {from}, .outputs = {to}});
     layer.precision = precision_of_data(layer);
+  }
+
+  // An encoder's result is often both an output and what a product reads in FP16.
+  void store_for_caller_too(Draft& draft) {
+    Layer& layer = draft.layer;
+    std::vector<int>& stored = std::get<Row>(layer.main).stored;
+    for (size_t i = 0; i < draft.writes.size() && layer.outputs.size() < most_stores(Group::Kind::kRow);
+         ++i) {
+      const size_t index = std::ranges::find(graph_.outputs(), draft.writes[i]) - graph_.outputs().begin();
+      if (index == graph_.outputs().size() || !is_float(layer.outputs[i].dtype)) continue;
+      const Operand port = places_.output_port(index).operand;
+      if (same_place(layer.outputs[i], port)) continue;
+      layer.outputs.push_back(port);
+      if (!stored.empty()) stored.push_back(stored[i]);
+      stored_outputs_.insert(index);
+    }
   }
 
   // A Q that writes into a Concat is that Concat's work on one of its parts.
@@ -283,6 +302,7 @@ class Layout {
   const BackendTraits& traits_;
   Plan& plan_;
   std::map<int, std::vector<Conversion>> conversions_;  // By the source's storage.
+  std::set<size_t> stored_outputs_;                     // Those that a layer stores beside its own result.
 };
 
 }  // namespace

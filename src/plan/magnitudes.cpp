@@ -57,11 +57,20 @@ Channel sum(const Channel& a, const Channel& b) {
 
 Channel clipped(const Channel& x, float low, float high) {
   const float limit = std::max(std::abs(low), std::abs(high)), least = std::max({low, -high, 0.0f});
-  if (limit <= x.bound()) return box(limit, std::max(x.typical, least));
+  if (limit < x.bound()) return box(limit, std::max(x.typical, least));
   return {x.gain, x.spread + least, least + (low == 0 ? x.typical * 0.71f : x.typical)};
 }
 
-// Only `a` has a gain. `constant` is the value of b, if that is one number.
+// The divisor or the exponent, if it is one number. For Exp, the upper limit of a clipped argument.
+std::optional<float> constant_for(const Step& step, const std::vector<Step>& steps) {
+  const int value = step.arguments[step.fn == Fn::kExp ? 0 : 1];
+  if (value == 0) return {};
+  const Step& source = steps[value - 1];
+  if (step.fn == Fn::kExp) return source.fn == Fn::kClip ? std::optional(source.beta) : std::nullopt;
+  return source.kind == Step::Kind::kConstant ? std::optional(source.alpha) : std::nullopt;
+}
+
+// Only `a` has a gain.
 Channel applied(const Step& step, const Channel& a, const Channel& b, const Channel& c,
                 std::optional<float> constant) {
   switch (step.fn) {
@@ -108,8 +117,8 @@ Channel applied(const Step& step, const Channel& a, const Channel& b, const Chan
     case Fn::kCos:
       return box(1, 1);
     case Fn::kExp:
-      // Its argument has often had its maximum taken off, which sizes alone do not show.
-      return box(std::exp(a.bound()), 1);
+      // Its peaks, not its mean, are what overflows. The cap keeps a later quotient of two such finite.
+      return box(std::exp(constant.value_or(a.bound())), std::exp(std::min(3 * a.typical, 40.0f)));
     case Fn::kPow:
       if (constant && *constant > 0)
         return box(std::pow(a.bound(), *constant), std::pow(a.typical, *constant));
@@ -287,12 +296,10 @@ class Finder {
     const Step function = residual ? Step{.fn = Fn::kAdd} : step;
     if ((function.fn == Fn::kAdd || function.fn == Fn::kMul) && !has_gain(a)) std::swap(a, b);
     b = without_gain(std::move(b));
-    const Step* second = step.arguments[1] > 0 ? &draft.layer.steps[step.arguments[1] - 1] : nullptr;
-    const bool constant = second != nullptr && second->kind == Step::Kind::kConstant;
+    const std::optional<float> constant = constant_for(function, draft.layer.steps);
     Magnitude result{{}};
     for (size_t i = 0; i < std::max({a.channels.size(), b.channels.size(), c.channels.size()}); ++i)
-      result.channels.push_back(applied(function, at(a, i), at(b, i), at(c, i),
-                                        constant ? std::optional(second->alpha) : std::nullopt));
+      result.channels.push_back(applied(function, at(a, i), at(b, i), at(c, i), constant));
     return result;
   }
 

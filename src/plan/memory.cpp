@@ -33,6 +33,26 @@ int uses_of(const Layer& layer, int storage) {
                           std::ranges::count(layer.outputs, storage, &Operand::storage));
 }
 
+// The inputs that its kernel has done with, element by element or row by row, before it stores.
+std::vector<int> overwritable_inputs(const Layer& layer) {
+  const auto* row = layer.as<Row>();
+  if (row != nullptr && row->kind <= Row::Kind::kRmsNorm) return {0};
+  std::vector<int> inputs;
+  for (const Step& step : layer.steps)
+    if (step.kind == Step::Kind::kAddInput) inputs.push_back(step.input);
+  return inputs;
+}
+
+// Only the first output may lie on an input.
+void put_float_store_first(Layer& layer) {
+  auto* row = std::get_if<Row>(&layer.main);
+  const auto found =
+      std::ranges::find_if(layer.outputs, [](const Operand& output) { return is_float(output.dtype); });
+  if (row == nullptr || found == layer.outputs.end()) return;
+  if (!row->stored.empty()) std::swap(row->stored[0], row->stored[found - layer.outputs.begin()]);
+  std::iter_swap(layer.outputs.begin(), found);
+}
+
 // Best fit among the gaps, which are merged as they come back.
 class Gaps {
  public:
@@ -99,14 +119,14 @@ void overwrite_residuals(Plan& plan) {
   std::vector<int> merged(plan.storages.size());
   std::iota(merged.begin(), merged.end(), 0);
   for (int i = 0; i < static_cast<int>(plan.layers.size()); ++i) {
-    const Layer& layer = plan.layers[i];
+    Layer& layer = plan.layers[i];
     if (!needs_kernel(layer)) continue;
+    put_float_store_first(layer);
     const Operand& output = layer.outputs[0];
     if (!in_arena(output) || lifetimes[output.storage].first != i || uses_of(layer, output.storage) != 1)
       continue;
-    for (const Step& step : layer.steps) {
-      if (step.kind != Step::Kind::kAddInput) continue;
-      const Operand& input = layer.inputs[step.input];
+    for (const int index : overwritable_inputs(layer)) {
+      const Operand& input = layer.inputs[index];
       if (input.last_use && lifetimes[input.storage].last == i && in_arena(input) &&
           size_of(input.dtype) == size_of(output.dtype) && input.strides == output.strides &&
           input.offset == output.offset &&

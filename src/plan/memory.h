@@ -7,8 +7,8 @@ namespace octavo {
 
 // Sets `last_use` and `constant` of every input.
 void mark_last_uses(Plan& plan);
-// Lets a result overwrite a residual that nothing else will read: the cache lines that it writes are then
-// those that it has just fetched.
+// Lets a product overwrite its residual, and a normalization its input, if nothing else will read that: the
+// cache lines that it writes are then those that it has just fetched.
 void overwrite_residuals(Plan& plan);
 
 struct ArenaLayout {

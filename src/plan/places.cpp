@@ -73,6 +73,13 @@ void Places::gather_wishes(const std::vector<Draft>& drafts) {
       if (needs_image(*draft, i)) add_wish(draft->reads[i], {image_order(draft->layer), true});
     for (size_t i = 0; draft->layer.as<Attention>() != nullptr && i < 3; ++i)
       add_wish(draft->reads[i], {row_major(4)});
+    // A row's steps read along with it.
+    const size_t rank = draft->layer.outputs[0].shape.size();
+    const auto* row = draft->layer.as<Row>();
+    const bool along_last =
+        row != nullptr && !row->reduces() && row->axes.back() + 1 == static_cast<int>(rank);
+    for (size_t i = 1; along_last && i < draft->reads.size(); ++i)
+      add_wish(draft->reads[i], {row_major(draft->layer.inputs[i].shape.size())});
     if (draft->layer.as<Alias>() == nullptr) continue;
     const Node& node = graph_.node(draft->nodes[0]);
     const auto after = wishes_.find(node.output());

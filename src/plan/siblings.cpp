@@ -21,12 +21,19 @@ Shape strides_at_pitch(const Layer& layer, int64_t pitch) {
   return strides_for(shape, image_order(layer));
 }
 
+// In a matrix product, constants that differ become a vector over the channels.
+bool have_like_steps(const Layer& a, const Layer& b) {
+  return std::ranges::equal(a.steps, b.steps, [&](const Step& s, const Step& t) {
+    return s == t || (a.as<Product>()->matrix && s.kind == Step::Kind::kConstant && t.kind == s.kind);
+  });
+}
+
 bool can_share_a_kernel(const Layer& a, const Layer& b) {
   const Product &p = *a.as<Product>(), &q = *b.as<Product>();
   const Operand &x = a.inputs[0], &y = b.inputs[0];
-  return a.precision == b.precision && p.matrix == q.matrix && p.window == q.window && a.steps == b.steps &&
-         x.name == y.name && x.shape == y.shape && same_place(x, y) && x.zero_point == y.zero_point &&
-         a.outputs[0].dtype == b.outputs[0].dtype;
+  return a.precision == b.precision && p.matrix == q.matrix && p.window == q.window &&
+         have_like_steps(a, b) && x.name == y.name && x.shape == y.shape && same_place(x, y) &&
+         x.zero_point == y.zero_point && a.outputs[0].dtype == b.outputs[0].dtype;
 }
 
 // A sibling's storage is going to be widened, so all that is in it must be channels of the sibling's pixels.
@@ -147,28 +154,45 @@ class Finder {
   std::set<int> claimed_;
 };
 
+bool varies(const std::vector<float>& values) {
+  return std::ranges::count(values, values[0]) != std::ssize(values);
+}
+
+// Gives the layer another input, with these values along its channels.
+Step load_of_channels(Plan& plan, Layer& merged, const std::vector<float>& values) {
+  const Tensor constant = float_tensor({std::ssize(values)}, values);
+  const Shape& shape = merged.outputs[0].shape;
+  Operand vector{.name = merged.name + "/channels",
+                 .shape = shape,
+                 .strides = Shape(shape.size()),
+                 .storage = static_cast<int>(plan.storages.size())};
+  vector.strides[channel_axis(merged)] = 1;
+  plan.storages.push_back({.kind = Storage::Kind::kConstant,
+                           .bytes = static_cast<int64_t>(constant.bytes()),
+                           .constant = constant});
+  merged.inputs.push_back(vector);
+  return {.kind = Step::Kind::kLoad, .input = static_cast<int>(merged.inputs.size()) - 1};
+}
+
+void spread_constants(Plan& plan, Layer& merged, const Siblings& set) {
+  for (size_t step = 0; step < merged.steps.size(); ++step) {
+    std::vector<float> values;
+    for (const size_t i : set.layers)
+      values.insert(values.end(), plan.layers[i].as<Product>()->filters(), plan.layers[i].steps[step].alpha);
+    if (merged.steps[step].kind == Step::Kind::kConstant && varies(values))
+      merged.steps[step] = load_of_channels(plan, merged, values);
+  }
+}
+
 // Each sibling's own scale and zero point become steps with a constant for each channel, in the order of
 // quantize(), and the store only saturates.
 void round_by_channel(Plan& plan, Layer& merged, const std::vector<float>& inverse_scales,
                       const std::vector<float>& zeros) {
   Operand& output = merged.outputs[0];
-  const auto varies = [](const std::vector<float>& v) {
-    return std::ranges::count(v, v[0]) != static_cast<ptrdiff_t>(v.size());
-  };
   const auto apply = [&](Fn fn, const std::vector<float>& values) {
-    const Tensor constant = float_tensor({static_cast<int64_t>(values.size())}, values);
-    Operand vector{.name = merged.name + "/channels",
-                   .shape = output.shape,
-                   .strides = Shape(output.shape.size()),
-                   .storage = static_cast<int>(plan.storages.size())};
-    vector.strides[channel_axis(merged)] = 1;
-    plan.storages.push_back({.kind = Storage::Kind::kConstant,
-                             .bytes = static_cast<int64_t>(constant.bytes()),
-                             .constant = constant});
     const int result = static_cast<int>(merged.steps.size());
-    merged.steps.push_back({.kind = Step::Kind::kLoad, .input = static_cast<int>(merged.inputs.size())});
+    merged.steps.push_back(load_of_channels(plan, merged, values));
     merged.steps.push_back({.fn = fn, .arguments = {result, result + 1}});
-    merged.inputs.push_back(vector);
   };
   if (!varies(inverse_scales) && !varies(zeros)) return;
   if (varies(inverse_scales) || output.inverse_scale != 1) apply(Fn::kMul, inverse_scales);
@@ -211,6 +235,7 @@ Layer merged_layer(Plan& plan, const Siblings& set, std::string_view why) {
   merged.why += fmt::format("; merged with its siblings, {}", why);
   merged.outputs[0].name = join(results, " || ");
   merged.outputs[0].shape[channel_axis(merged)] = shape[0];
+  spread_constants(plan, merged, set);
   round_by_channel(plan, merged, inverse_scales, zeros);
   return merged;
 }

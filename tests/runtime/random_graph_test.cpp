@@ -6,6 +6,8 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "ops/evaluate.h"
+#include "ops/registry.h"
+#include "random_tokens.h"
 #include "rewrite/rewrite.h"
 #include "runtime/devices.h"
 #include "runtime/runner.h"
@@ -166,7 +168,8 @@ class RandomNetwork {
       case 12:
         return siblings(x);
       case 13:
-        return g_.op("ReduceMin", "on_host", {x, g_.integers({1})});
+        return g_.pick(0, 1) == 0 ? g_.op("ReduceMin", "least", {x, g_.integers({1})})
+                                  : g_.op("LRN", "on_host", {x}, {{{"size", int64_t{1}}, {"alpha", 0.0f}}});
       default:
         return convolution(x);
     }
@@ -203,10 +206,12 @@ struct Run {
   Precision float_type;
   double least_db;
   bool tuned;
+  bool tokens = false;
 };
 
 void check_network(const std::shared_ptr<Backend>& backend, uint32_t seed, const Run& run) {
-  const Graph original = RandomNetwork(seed, run.quantized).build();
+  const Graph original =
+      run.tokens ? random_token_network(seed, run.quantized) : RandomNetwork(seed, run.quantized).build();
   Graph graph = original;
   simplify(graph);
   const PlanOptions options{.float_type = run.float_type};
@@ -214,8 +219,10 @@ void check_network(const std::shared_ptr<Backend>& backend, uint32_t seed, const
   TimingCache cache;
   if (run.tuned) tune_plan(plan, backend, cache, {}, options);
   Runner runner(make_executable(backend, std::make_shared<const Plan>(std::move(plan))));
-  for (const int64_t batch : {1, 3}) {
-    const Batch inputs = random_inputs(original, {{"batch", batch}}, seed);
+  for (const auto& [batch, length] : {std::pair{1, 1}, {3, 5}, {2, 0}, {0, 4}}) {
+    if (!run.tokens && batch * length == 0) continue;
+    Batch inputs = random_inputs(original, {{"batch", batch}, {"length", length}}, seed);
+    if (run.tokens) inputs["ids"] = cast(inputs["ids"], DType::kInt64);
     EXPECT_GE(sqnr_db(evaluate_graph(original, inputs), runner.run(inputs)), run.least_db)
         << "seed " << seed << ", batch " << batch << ": " << join(operators_of(graph), " ");
   }
@@ -253,10 +260,40 @@ TEST(RandomGraphs, FloatAreCloseOnTheCpu) {
   check_networks(open_backend("cpu", 1), 100, {false, Precision::kFp32, 100, false});
 }
 
+// After a normalization a value may lie next to a tie, so here a rounding can flip.
+TEST(RandomGraphs, TokensAreCloseInGpuLayouts) {
+  check_networks(make_reference_backend(), 100, {false, Precision::kFp32, 100, true, true});
+  check_networks(make_reference_backend(), 100, {true, Precision::kFp32, 35, true, true});
+  check_networks(make_reference_backend(), 100, {false, Precision::kFp16, 40, false, true});
+}
+
+TEST(RandomGraphs, TokensAreCloseOnTheCpu) {
+  check_networks(open_backend("cpu", 1), 100, {false, Precision::kFp32, 90, false, true});
+  check_networks(open_backend("cpu", 1), 100, {true, Precision::kFp32, 35, false, true});
+}
+
+TEST(RandomGraphs, DynamicQuantizationIsExactWithNoHostLayer) {
+  GraphBuilder g;
+  const ValueId x = g.op("Mul", "gain", {g.input("x", {Dim::symbol("batch"), 5}), g.scalar(0.3f)});
+  const NodeId id =
+      g.graph.add_node(make_node("DynamicQuantizeLinear", "quantize", {x}), {"codes", "scale", "zero"});
+  const Graph graph = g.finish(std::vector(g.graph.node(id).outputs));
+  for (const auto& backend : {make_reference_backend(), open_backend("cpu", 1)}) {
+    const auto plan = std::make_shared<const Plan>(make_plan(graph, *backend, {}));
+    for (const Layer& layer : plan->layers) EXPECT_NE(kind_of(layer), "host") << layer.name;
+    Runner runner(make_executable(backend, plan));
+    for (uint32_t seed = 0; seed < 40; ++seed) {
+      const Batch inputs = random_inputs(graph, {{"batch", seed % 4}}, seed);
+      EXPECT_EQ(sqnr_db(evaluate_graph(graph, inputs), runner.run(inputs)), INFINITY) << "seed " << seed;
+    }
+  }
+}
+
 TEST(RandomGraphs, AgreeOnTheGpu) {
   if (const std::string why = why_no_gpu(0); !why.empty()) GTEST_SKIP() << "needs a GPU: " << why;
   check_networks(open_backend("cuda", 0), 60, {true, Precision::kFp32, INFINITY, false});
   check_networks(open_backend("cuda", 0), 20, {false, Precision::kFp16, 45, false});
+  check_networks(open_backend("cuda", 0), 20, {false, Precision::kFp16, 40, false, true});
 }
 
 }  // namespace

@@ -207,12 +207,6 @@ def product(form: str) -> Case:
         y = g.op("MatMul", "product", g.weight("w", g.kernel(21, 37)), x)
     else:
         y = g.op("MatMul", "product", x, g.qdq("other", g.input("other", g.normal(3, 37, 9)), zero=-20))
-        summary = (
-            "No kernel multiplies two activations: the result is right, and the plan says where it runs."
-        )
-        return pattern_case(
-            summary, g, {"y": y}, [], host_nodes={"product": "factors are computed"}, max_reformats=None
-        )
     return pattern_case("A matrix product in INT8.", g, {"y": y}, ["product"], max_reformats=None)
 
 
