@@ -34,14 +34,19 @@ class Collector {
 };
 
 // The axis that the indices run along.
-int indexed_axis(const Inference& node) {
+int indexed_axis(Inference& node) {
   const Value& data = *node.inputs[0];
   const Value& indices = *node.inputs[1];
   if (indices.dtype != DType::kInt32) require_type(indices, DType::kInt64);
   const int axis = resolve_axis(node.attributes.integer("axis", 0), data.rank());
-  if (indices.constant && data.shape[axis].is_constant()) {
-    for (const int64_t index : to_integers(indices.constant))
-      checked_position(index, data.shape[axis].value());
+  int64_t needed = 0;
+  for (const int64_t index : to_integers(indices.constant)) {
+    checked_position(index, data.shape[axis].is_constant() ? data.shape[axis].value() : kMaxExtent);
+    needed = std::max(needed, index < 0 ? -index : index + 1);
+  }
+  if (needed > 0) {
+    assume_not_negative(data.shape[axis] - needed, node.assumptions,
+                        fmt::format("axis {} of its data to have a size of at least {}", axis, needed));
   }
   return axis;
 }
