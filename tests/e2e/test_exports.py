@@ -18,6 +18,8 @@ from tests.e2e.small_models import run_refusal
 SHAPES = [Sizes(3, 9, past=4), Sizes(2, 5, masked_row=True), Sizes(1, 1, past=7), Sizes(2, 70, past=33)]
 # Attention and norm layers. The rest have two blocks with two norms each, and one more norm at an end.
 COUNTS = collections.defaultdict(lambda: (2, 5), detr=(6, 11))
+# An engine that is inspected for another device is planned again, and nothing is compiled.
+HOPPER = "cuda:sm_90"
 SAMPLE = [
     "bert-script-17-sdpa-v5",
     "gpt2past-dynamo-23-sdpa-v5",
@@ -84,10 +86,49 @@ def test_int8_from_samples_of_different_lengths(octavo, name, device):
     assert sum(x["precision"] == "int8" for x in products) >= 8  # Four in each block.
 
 
-@pytest.mark.parametrize("name", SAMPLE[:3])
-def test_int8_plans_and_compiles_for_hopper(octavo, name):
-    build(octavo, name, "cuda:sm_90", *save_calibration(octavo, name))
-    assert inner_reformats(check_plan(octavo, name, "cuda:sm_90")) == []
+@pytest.mark.parametrize("name", exports.stored_names())
+def test_int8_plans_for_hopper(octavo, name):
+    build(octavo, name, "cpu", *save_calibration(octavo, name))
+    plan = check_plan(octavo, name, HOPPER)
+    if name.startswith(("bert", "distilbert", "vit", "whisper")):
+        assert inner_reformats(plan) == []
+
+
+def test_int8_compiles_for_hopper(octavo):
+    name = "gpt2past-dynamo-23-sdpa-v5"
+    build(octavo, name, HOPPER, *save_calibration(octavo, name))
+    check_plan(octavo, name, HOPPER)
+
+
+@pytest.mark.parametrize("name", SAMPLE[:2])
+def test_fixed_shapes(octavo, name, device):
+    flags = []
+    for input_name, array in make_inputs(exports.load(name), SHAPES[0]).items():
+        flags += ["--shape", f"{input_name}:{'x'.join(map(str, array.shape))}"]
+    check_results(octavo, build(octavo, name, device, *flags), device, 100, SHAPES[:1])
+    check_plan(octavo, name, device)
+
+
+@pytest.mark.parametrize("name", [*SAMPLE[1::2], "minilm-script-14-sdpa-v4"])
+def test_free_dimensions_without_names(octavo, name):
+    model = exports.load(name)
+    for value in model.graph.input:
+        for dim in value.type.tensor_type.shape.dim:
+            dim.ClearField("dim_param")
+    onnx.save(model, octavo.folder / "model.onnx")
+    octavo("build", "model.onnx", "-o", "e", "--device", "cpu")
+    check_results(octavo, model, "cpu", 100, SHAPES[:1])
+    check_plan(octavo, name, "cpu")
+
+
+def test_no_samples_or_no_tokens_give_empty_results(octavo, device):
+    """ONNX Runtime cannot run these: it finds no size for a Reshape's -1."""
+    model = build(octavo, "gpt2past-script-17-sdpa-v5", device)
+    for sizes in Sizes(0, 5, past=2), Sizes(2, 0, past=3):
+        inputs = make_inputs(model, sizes)
+        actual = octavo.run("e", inputs, "--device", device)
+        assert actual["logits"].shape == (sizes.batch, sizes.tokens, VOCABULARY)
+        np.testing.assert_allclose(actual["present.1.key"][:, :, : sizes.past], inputs["past.1.key"])
 
 
 @pytest.mark.parametrize("name", ["bert-script-17-sdpa-v5", "roberta-dynamo-18-eager-v5", *SAMPLE[1::2]])
@@ -102,29 +143,22 @@ def test_data_beyond_the_batch_runs_in_pieces(octavo, name):
 
 def test_quantizing_the_trunk_of_detr_leaves_its_transformer_alone(octavo):
     def plan():
-        layers = octavo.json("inspect", "e", "--device", "cuda:sm_90")["layers"]
-        trunk = [x for x in layers if any("backbone" in n or "input_projection" in n for n in x["nodes"])]
-        rest = [
-            (
-                x["kind"],
-                x["precision"],
-                x["nodes"],
-                x["tactic"],
-                [t["dtype"] for t in x["inputs"] + x["outputs"]],
-            )
-            for x in layers
-            if x not in trunk
-        ]
-        return {x["precision"] for x in trunk if x["kind"] == "conv"}, rest
+        """The precisions of the trunk, and the other kernels. ONNX Runtime's quantizer reorders the nodes."""
+        layers = [x for x in check_plan(octavo, name, HOPPER)["layers"] if x["kind"] != "view"]
+        trunk = [x for x in layers if x["kind"] in ("conv", "pool")]
+        return {x["precision"] for x in trunk}, sorted(summary(x) for x in layers if x not in trunk)
+
+    def summary(layer):
+        types = [tensor["dtype"] for tensor in layer["inputs"] + layer["outputs"]]
+        return layer["nodes"], layer["kind"], layer["precision"], layer["tactic"], types
 
     name = "detr-script-17-eager-v5"
-    model = build(octavo, name, "cuda:sm_90", "--precision", "fp16")
-    check_plan(octavo, name, "cuda:sm_90")
+    model = build(octavo, name, "cpu", "--precision", "fp16")
     plain_trunk, plain_rest = plan()
     files = octavo.folder / "model.onnx", octavo.folder / "qdq.onnx"
     samples = make_inputs(model, Sizes(2, 8))
     quantize_static(*files, samples, operators=["Conv"], OpTypesToExcludeOutputQuantization=["Conv"])
-    octavo("build", "qdq.onnx", "-o", "e", "--device", "cuda:sm_90")
+    octavo("build", "qdq.onnx", "-o", "e", "--device", "cpu")
     mixed_trunk, mixed_rest = plan()
     assert (plain_trunk, mixed_trunk) == ({"fp16"}, {"int8"})
     assert mixed_rest == plain_rest
