@@ -12,13 +12,12 @@ namespace {
 // wgmma exists on this architecture alone, and not on later ones.
 constexpr int kArchitecture = 90;
 
-// These go before the tactic of an unfolded product. With the second, the unfolding kernel is Tactic::cached.
-constexpr std::string_view kUnfold = "unfold ", kUnfoldCached = "unfold-l1 ";
+// Goes before the tactic of an unfolded product.
+constexpr std::string_view kUnfold = "unfold ";
 
 // What a name says of a layer.
 struct Resolved {
   std::optional<Layer> unfolded;
-  bool cached = false;
   Tactic tactic;
 };
 
@@ -26,13 +25,12 @@ struct Resolved {
 bool unfolds(const Layer& layer) { return should_unfold(layer) && size_of(layer.inputs[0].dtype) <= 4; }
 
 Resolved resolve(const Layer& layer, const std::string& name, const Chip& chip) {
-  Resolved resolved{.cached = name.starts_with(kUnfoldCached)};
-  if ((resolved.cached || name.starts_with(kUnfold)) && unfolds(layer))
-    resolved.unfolded = unfolded_layer(layer);
+  Resolved resolved;
+  if (name.starts_with(kUnfold) && unfolds(layer)) resolved.unfolded = unfolded_layer(layer);
   const Layer& multiplied = resolved.unfolded ? *resolved.unfolded : layer;
   if (chip.architecture != kArchitecture || !is_covered(multiplied)) refuse_tactic(layer, name);
   const std::optional<Tactic> tactic =
-      find_tactic(lower(multiplied), resolved.unfolded ? name.substr(name.find(' ') + 1) : name, chip);
+      find_tactic(lower(multiplied), resolved.unfolded ? name.substr(kUnfold.size()) : name, chip);
   if (!tactic) refuse_tactic(layer, name);
   resolved.tactic = *tactic;
   return resolved;
@@ -60,21 +58,19 @@ class HopperFamily : public Family {
 
   Candidates candidates(const Layer& layer, const Bindings& typical, const Chip& chip) const override {
     if (chip.architecture != kArchitecture) return {};
-    if (!unfolds(layer)) return candidates_of(layer, "", typical, chip);
-    // A large input needs L1 to keep enough loads in flight. After a small one, the product can start early.
-    const bool large = element_count(view_of(layer.inputs[0], typical).shape) > chip.l2_bytes / 32;
-    return candidates_of(unfolded_layer(layer), large ? kUnfoldCached : kUnfold, typical, chip);
+    return unfolds(layer) ? candidates_of(unfolded_layer(layer), kUnfold, typical, chip)
+                          : candidates_of(layer, "", typical, chip);
   }
 
   std::vector<Source> sources(const Layer& layer, const std::string& name, const Chip& chip) const override {
-    const auto [unfolded, cached, tactic] = resolve(layer, name, chip);
+    const auto [unfolded, tactic] = resolve(layer, name, chip);
     if (!unfolded) return {source_of(lower(layer), tactic)};
-    return {unfolding_source(layer, cached), source_of(lower(*unfolded), tactic)};
+    return {unfolding_source(layer), source_of(lower(*unfolded), tactic)};
   }
 
   std::unique_ptr<CudaKernel> prepare(const Layer& layer, const std::string& name,
                                       std::vector<Function> functions, const Device& device) const override {
-    const auto [unfolded, cached, tactic] = resolve(layer, name, device.chip());
+    const auto [unfolded, tactic] = resolve(layer, name, device.chip());
     if (!unfolded) return make_kernel(lower(layer), tactic, std::move(functions[0]), device);
     return make_unfolding_kernel(layer, tactic, std::move(functions[0]), std::move(functions[1]), device);
   }

@@ -6,9 +6,9 @@ namespace octavo::cuda::hopper {
 namespace {
 
 // Bytes in a cycle: into one multiprocessor, out of L2, through an epilogue, and between two blocks.
-constexpr double kLinkRate = 80, kCacheRate = 7500, kEpilogueRate = 57, kExchangeRate = 16;
+constexpr double kLinkRate = 110, kCacheRate = 9500, kEpilogueRate = 35, kExchangeRate = 16;
 // Cycles.
-constexpr double kLaunch = 2000, kCopyLatency = 1200, kHandover = 210, kPairing = 700, kExchange = 820;
+constexpr double kLaunch = 2000, kCopyLatency = 1200, kHandover = 190, kPairing = 750, kExchange = 750;
 
 // Work that overlaps takes somewhat longer than its slowest part.
 double overlapped(std::initializer_list<double> parts) {
@@ -24,7 +24,7 @@ double epilogue_latency(const Lowered& problem, const Tactic& tactic, const Tili
   // One warp on a scheduler cannot issue every cycle.
   double cycles = issuing * (tactic.team_size == 1 ? 1.9 : 1) + tactic.m() * tactic.n * bytes / kEpilogueRate;
   // Many sums leave no registers in which an image could wait.
-  if (tactic.direct) cycles += 14.0 * problem.image_bytes * std::max(tactic.sums() - 64, 0);
+  if (tactic.direct) cycles += 15.0 * problem.image_bytes * std::max(tactic.sums() - 64, 0);
   if (tactic.split > 1) cycles += kExchange + (tiling.weights_at - tiling.inboxes_at) / kExchangeRate;
   return cycles;
 }
@@ -43,11 +43,13 @@ double estimate_matrix_cycles(const Lowered& problem, const Tactic& tactic, cons
   const double m = tactic.m(), n = tactic.n, bursts = tiling.bursts, depth = bursts * tactic.burst * tactic.k;
   const double blocks = double(tiling.columns) * tactic.split * schedule.walkers;
   const double inputs = m * depth, weights = tactic.resident ? 0 : n * depth;
+  const auto from_cache = [&](double weight_bytes) {
+    return (inputs / (tactic.pairing == Pairing::kInputs ? 2 : 1) +
+            weight_bytes / (tactic.pairing == Pairing::kWeights ? 2 : 1)) *
+           std::min<double>(blocks, chip.multiprocessors) / kCacheRate;
+  };
   const auto load = [&](double weight_bytes) {
-    const double from_cache = inputs / (tactic.pairing == Pairing::kInputs ? 2 : 1) +
-                              weight_bytes / (tactic.pairing == Pairing::kWeights ? 2 : 1);
-    return std::max({(inputs + weight_bytes) / kLinkRate, bursts * kHandover,
-                     from_cache * std::min<double>(blocks, chip.multiprocessors) / kCacheRate});
+    return std::max({(inputs + weight_bytes) / kLinkRate, bursts * kHandover, from_cache(weight_bytes)});
   };
   // MMAs are bound by the tensor cores or by shared memory, which copies and constants also pass through.
   const double mmas = depth / 32 * m / 64;
@@ -65,10 +67,14 @@ double estimate_matrix_cycles(const Lowered& problem, const Tactic& tactic, cons
       tactic.teams == 1
           ? overlapped({load(weights), multiply + epilogue, refill})
           : overlapped({load(weights), multiply, refill, issuing, (multiply + epilogue) / tactic.teams});
-  const double start = kLaunch + 0.8 * static_cast<double>(tiling.resident_bytes) / kLinkRate +
+  // A long run is bound by power, so traffic costs time even where it is hidden. And with an image to load, a
+  // third team only takes memory from the pipeline.
+  const double drag =
+      0.1 * from_cache(weights) + (problem.image_loads != 0 ? 250 * std::max(tactic.teams - 2, 0) : 0);
+  const double start = kLaunch + 1.15 * static_cast<double>(tiling.resident_bytes) / kLinkRate +
                        (tactic.pairing == Pairing::kNone ? 0 : kPairing) + (tactic.compact ? 110 : 0);
   return std::ceil(blocks / chip.multiprocessors) *
-         (start + first + epilogue + static_cast<double>(schedule.tiles_per_block() - 1) * steady);
+         (start + first + epilogue + static_cast<double>(schedule.tiles_per_block() - 1) * (steady + drag));
 }
 
 }  // namespace octavo::cuda::hopper

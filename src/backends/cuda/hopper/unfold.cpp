@@ -121,18 +121,16 @@ Layer unfolded_layer(const Layer& layer) {
   return unfolded;
 }
 
-Source unfolding_source(const Layer& layer, bool cached) {
-  return {"wgmma_unfold",
-          fmt::format(R"(#include "backends/cuda/hopper/kernels/unfold.cuh"
+Source unfolding_source(const Layer& layer) {
+  return {"wgmma_unfold", fmt::format(R"(#include "backends/cuda/hopper/kernels/unfold.cuh"
 namespace octavo::cuda::hopper {{
 extern "C" __global__ void __launch_bounds__({}) wgmma_unfold(const __grid_constant__ UnfoldParams p) {{
   unfold<{}, {}, {}>(p);
 }}
 }}
 )",
-                      32 * kUnfoldWarps, device_type(layer.inputs[0].dtype),
-                      device_type(multiplied_input(layer).dtype), has_channels_inner(layer)),
-          cached};
+                                      32 * kUnfoldWarps, device_type(layer.inputs[0].dtype),
+                                      device_type(multiplied_input(layer).dtype), has_channels_inner(layer))};
 }
 
 std::unique_ptr<CudaKernel> make_unfolding_kernel(const Layer& layer, const Tactic& tactic, Function unfold,

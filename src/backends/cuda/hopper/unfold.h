@@ -14,8 +14,7 @@ bool should_unfold(const Layer& layer);
 // The 1x1 convolution. Its weights have their shape, but only make_unfolding_kernel() puts them in order.
 Layer unfolded_layer(const Layer& layer);
 
-// `cached` is as in Tactic.
-Source unfolding_source(const Layer& layer, bool cached);
+Source unfolding_source(const Layer& layer);
 
 // `tactic` and `multiply` are for unfolded_layer().
 std::unique_ptr<CudaKernel> make_unfolding_kernel(const Layer& layer, const Tactic& tactic, Function unfold,

@@ -46,7 +46,8 @@ class ImagesInSlots {
       using Words = Vector<LoadType<C, kLoad>, kOwn>;
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
-        const Words own = *reinterpret_cast<const Words*>(slot<kLoad, kOwn>(set_, r, kColumn));
+        const Words own =
+            *reinterpret_cast<const Words*>(slots_ + set_ * kSetBytes + slot<kLoad, kOwn>(r, kColumn));
 #pragma unroll
         for (int i = 0; i < Words::kWords; ++i) words[kLoad][r][i] = own.words[i];
       }
@@ -72,13 +73,20 @@ class ImagesInSlots {
     }
   }
 
+  // From the start of a set.
   template <int kLoad, int kOwn>
-  OCTAVO_INLINE char* slot(int set, int row, int column) const {
-    return slots_ + set * kSetBytes + slots_before<kLoad>() +
+  static OCTAVO_INLINE int slot(int row, int column) {
+    return slots_before<kLoad>() +
            (8 * (row * C::kTileN + column) + threadIdx.x % 32 * kOwn) * int(sizeof(LoadType<C, kLoad>));
   }
 
   OCTAVO_INLINE void fetch(int tile, int set) const {
+    if (C::kImageLoads == 0) return;
+    // The shuffle hides that the lanes agree. ptxas 13.0 makes an illegal instruction of a cp.async with a
+    // cache hint if it can keep part of the address in a uniform register.
+    const u32 slots =
+        __shfl_sync(~0u, shared_address(slots_) + set * kSetBytes + threadIdx.x % 32, threadIdx.x % 32) -
+        threadIdx.x % 32;
     for_each_image<C>([&]<int kLoad>(Index<kLoad>) {
       using T = LoadType<C, kLoad>;
       const u64 policy = l2_policy(p_.loads[kLoad].last_use);
@@ -88,12 +96,12 @@ class ImagesInSlots {
         for_each_span<C>([&]<int kColumn, int kOwn>() {
           const Target from = target_of<C>(p_, row, kColumn, kOwn);
           fetch_if<kOwn * sizeof(T), kSpanOffset<C, T, kColumn>>(
-              from.valid, shared_address(slot<kLoad, kOwn>(set, r, kColumn)),
-              from.template in<T>(p_.loads[kLoad]), policy);
+              from.valid, slots + slot<kLoad, kOwn>(r, kColumn), from.template in<T>(p_.loads[kLoad]),
+              policy);
         });
       }
     });
-    if (C::kImageLoads != 0) commit_fetches();
+    commit_fetches();
   }
 
   const ProductParams& p_;

@@ -119,10 +119,11 @@ OCTAVO_INLINE void fence_for_async() { asm volatile("fence.proxy.async.shared::c
 
 // ---- The tensor copy engine (TMA). Coordinates run from the innermost dimension outwards.
 
+// The policy named evict_normal is not the default: it slows reads of lines that many blocks share.
 OCTAVO_INLINE u64 l2_policy(bool evict_first) {
   u64 first, normal;
   asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
-  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+  asm("createpolicy.fractional.L2::evict_unchanged.b64 %0;" : "=l"(normal));
   return evict_first ? first : normal;
 }
 
