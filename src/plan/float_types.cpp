@@ -19,9 +19,9 @@ constexpr float kLargestTameConstant = 1e4f;
 constexpr float kSmallestTypical = 1e-3f;
 constexpr double kLargestWholeHalf = 2048;
 
-// Whether its steps could take values that fit FP16 out of that range, or into its coarse subnormals.
-bool has_wild_step(const Graph& graph, const Draft& draft) {
-  const std::vector<Step>& steps = draft.layer.steps;
+// Whether these, its first steps, could take values that fit FP16 out of that range, or into its coarse
+// subnormals.
+bool has_wild_step(const Graph& graph, const Draft& draft, std::span<const Step> steps) {
   const auto is_constant_value = [&](int value) {
     return value > 0 && steps[value - 1].kind == Step::Kind::kConstant;
   };
@@ -113,18 +113,23 @@ struct Lineage {
   bool convolutional = false;
 };
 
-Lineage lineage_of(const Graph& graph, const Draft& draft, const std::vector<Lineage>& lineages) {
+Lineage lineage_of(const Graph& graph, const Draft& draft, size_t output,
+                   const std::vector<Lineage>& lineages) {
   const Layer& layer = draft.layer;
   const auto* row = layer.as<Row>();
+  const std::span<const Step> steps = std::span(layer.steps).first(value_stored_by(layer, output)),
+                              later = std::span(layer.steps).subspan(steps.size());
   const bool resets =
       layer.as<Attention>() != nullptr || (row != nullptr && row->kind <= Row::Kind::kSoftmax);
   // Reductions are small, and sums of many elements outgrow them.
   Lineage result{.wild = layer.as<HostCall>() != nullptr || (row != nullptr && !resets) ||
-                         has_wild_step(graph, draft) || may_overflow(layer),
+                         has_wild_step(graph, draft, steps) || may_overflow(layer),
                  .convolutional = !resets && layer.as<MatMul>() == nullptr};
   for (size_t i = 0; i < draft.reads.size(); ++i) {
     const ValueId read = draft.reads[i];
-    if (read == kNone || is_weight(graph, read)) continue;
+    if (read == kNone || is_weight(graph, read) ||
+        std::ranges::count(later, static_cast<int>(i), &Step::input) > 0)
+      continue;
     const bool indices = layer.as<Lookup>() != nullptr && i > 0 && i < draft.main_inputs;
     const bool forgotten = indices || i < multiplied_inputs(layer) || (resets && i < draft.main_inputs);
     result.wild |= !forgotten && lineages[read].wild;
@@ -140,6 +145,17 @@ bool is_safe(const Graph& graph, ValueId value, const Magnitude& magnitude, cons
   const std::optional<WholeRange> whole = whole_range(graph, value);
   return magnitude.fits_fp16() && magnitude.overall().typical >= kSmallestTypical &&
          !(whole && whole->magnitude() > kLargestWholeHalf);
+}
+
+void explain_wide_store(const Graph& graph, Draft& draft, const std::vector<DType>& types,
+                        const std::vector<Magnitude>& magnitudes) {
+  const auto is_wide = [&](ValueId id) {
+    return is_float(graph.value(id).dtype) && !graph.is_output(id) && types[id] == DType::kFloat32 &&
+           !magnitudes[id].fits_fp16();
+  };
+  if (multiplied_inputs(draft.layer) > 0 && !is_convolution(draft.layer) &&
+      std::ranges::any_of(draft.writes, is_wide))
+    draft.layer.why += "; it stores fp32, as its result may not fit fp16";
 }
 
 }  // namespace
@@ -172,9 +188,9 @@ std::vector<DType> choose_float_types(const Graph& graph, std::vector<Draft>& dr
       classes[read].pinned_fp16 |=
           any_node([](const Notes& notes) { return notes.precision == Precision::kFp16; });
     }
-    const Lineage lineage = lineage_of(graph, draft, lineages);
-    for (const ValueId write : draft.writes) {
-      lineages[write] = lineage;
+    for (size_t i = 0; i < draft.writes.size(); ++i) {
+      const ValueId write = draft.writes[i];
+      const Lineage lineage = lineages[write] = lineage_of(graph, draft, i, lineages);
       classes[write].fp32 |= pinned || !is_safe(graph, write, magnitudes[write], lineage);
       // Another slice of it may be multiplied in FP16, and is then converted.
       classes[write].pinned_fp32 |=
@@ -194,6 +210,8 @@ std::vector<DType> choose_float_types(const Graph& graph, std::vector<Draft>& dr
         !wants.pinned_fp32 && (wants.fp16_product || ((prefer_fp16 || wants.pinned_fp16) && !wants.fp32));
     types[value] = half ? DType::kFloat16 : DType::kFloat32;
   }
+  if (prefer_fp16)
+    for (Draft& draft : drafts) explain_wide_store(graph, draft, types, magnitudes);
   return types;
 }
 

@@ -24,8 +24,7 @@ std::string why_of(const Layer& layer, const Notes& notes) {
                        name_of(*notes.precision), name_of(input.dtype));
   if (!notes.why.empty()) return notes.why;
   if (layer.as<Row>() != nullptr)
-    return fmt::format("it computes in fp32, and its input {} is {}", quote(input.name),
-                       name_of(input.dtype));
+    return fmt::format("it reads {}, and computes in fp32", name_of(input.dtype));
   return fmt::format("its input {} is {}", quote(input.name), name_of(input.dtype));
 }
 

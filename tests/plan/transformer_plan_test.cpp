@@ -86,8 +86,9 @@ TEST_F(TransformerPlan, RoundedQueriesKeysAndValuesAreStoredByOneProduct) {
 TEST_F(TransformerPlan, ANormStoresItsResultWithAndWithoutPositions) {
   const ValueId y = g.norm("norm", tokens());
   const ValueId placed = add(y, g.input("positions", {1, length, kWidth}));
-  EXPECT_THAT(plan_for({y, add(attention(placed, y), y)}),
-              ElementsAre("norm", "gemm", "gemm", "attention", "gemm"));
+  ASSERT_THAT(plan_for({y, g.norm("next", add(attention(placed, y), y))}),
+              ElementsAre("norm", "gemm", "gemm", "attention", "gemm", "norm"));
+  EXPECT_THAT(stores(0), ElementsAre(DType::kFloat16, DType::kFloat16, DType::kFloat32));
 }
 
 TEST_F(TransformerPlan, AClassTokenAndPositionsAreOnePass) {
@@ -156,6 +157,7 @@ TEST_F(TransformerPlan, AResidualStreamIsFp16UntilItsBoundIsNot) {
   ASSERT_THAT(plan_for({g.norm("c", third)}), ElementsAre("gather", "norm", "gemm", "norm", "gemm", "norm"));
   EXPECT_THAT(stores(2), ElementsAre(DType::kFloat16));
   EXPECT_THAT(stores(4), ElementsAre(DType::kFloat32));
+  EXPECT_THAT(plan.layers[4].why, HasSubstr("may not fit fp16"));
 }
 
 TEST_F(TransformerPlan, AProductOfTheCallersInputHasNoBound) {

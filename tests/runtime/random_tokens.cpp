@@ -131,7 +131,7 @@ class RandomTokens {
 
   ValueId head(ValueId x) {
     const int kind = g_.pick(0, 3);
-    if (kind == 0) return g_.op("Gather", "channel", {x, g_.integer(-2)}, {{{"axis", int64_t{2}}}});
+    if (kind == 0) return g_.op("Gather", "channels", {x, g_.integers({-2, 0, 3})}, {{{"axis", int64_t{2}}}});
     if (kind > 1) return x;
     x = g_.op("ReduceSum", "pool", {x, g_.integers({1})}, {{{"keepdims", int64_t{0}}}});
     return g_.linear("head", g_.op("Mul", "gain", {x, g_.floats({width_}, 0.125f, 2)}), 8);
