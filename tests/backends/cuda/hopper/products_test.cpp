@@ -7,7 +7,9 @@
 namespace octavo::testing {
 namespace {
 
+using ::testing::Contains;
 using ::testing::Each;
+using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::StartsWith;
 
@@ -51,7 +53,8 @@ INSTANTIATE_TEST_SUITE_P(, HopperProduct, ::testing::Range<size_t>(0, product_ca
 TEST(HopperProducts, CompileWithoutAGpu) {
   if (!cuda::why_no_nvrtc().empty()) GTEST_SKIP() << cuda::why_no_nvrtc();
   const std::set<std::string> names = {"Residual",       "Silu",     "IntegerSums", "OverlappingPhases",
-                                       "VectorAndImage", "HalfGelu", "Stem7"};
+                                       "VectorAndImage", "HalfGelu", "Stem7",       "SplitDepth",
+                                       "GeluAndGain",    "Patches14"};
   std::vector<Layer> layers;
   layers.reserve(names.size());
   std::vector<Choice> choices;
@@ -61,13 +64,37 @@ TEST(HopperProducts, CompileWithoutAGpu) {
     choices.push_back({&layer, tactics_of(layer, given.typical_batch).at(0)});
   }
   const Binaries binaries = hopper().compile(choices);
-  EXPECT_EQ(binaries.size(), names.size());
+  EXPECT_EQ(binaries.size(), names.size() + 1);  // An unfolded product has two kernels.
   for (const auto& [key, cubin] : binaries) EXPECT_THAT(cubin, StartsWith("\177ELF"));
+}
+
+// Otherwise a change to a cost model could leave a feature untested.
+TEST(HopperProducts, CasesReachTheTacticsThatTheyAreFor) {
+  const std::map<std::string, std::string> features = {
+      {"WideResidual", "128x192x128 t2w1b1"}, {"ResidentResidual", " direct"}, {"SplitDepth", " split4"},
+      {"SplitDepthOfManyTiles", " split"},    {"SplitHalves", " split2"},      {"SplitTaps", " split"},
+      {"VectorsInPatches", " patch "},        {"Patches16", " unfold "},       {"Patches14", " unfold "},
+      {"PatchesOfBytes", " unfold "},         {"LongStride", " unfold "}};
+  for (const auto& [name, feature] : features) {
+    const auto given = std::ranges::find(product_cases(), name, &ProductCase::name);
+    ASSERT_NE(given, product_cases().end()) << name;
+    EXPECT_THAT(tactics_of(given->make(hopper()), given->typical_batch), Contains(HasSubstr(feature)))
+        << name;
+  }
+}
+
+TEST(HopperProducts, ReadAPatchEmbeddingsInputAsTheCallerGivesIt) {
+  for (const int size : {4, 8, 14, 16, 32}) {
+    const Window2D window{.size = {size, size}, .stride = {size, size}};
+    const ProductSpec spec{.height = 224, .width = 224, .channels = 3, .window = window};
+    EXPECT_TRUE(hopper().packs_input(make_product(spec, hopper()))) << size;
+  }
 }
 
 TEST(HopperProducts, RefuseATacticThatDoesNotFitTheLayer) {
   const Layer layer = make_product({.height = 8, .width = 8}, hopper());
-  for (const char* tactic : {"wgmma patch 64x16x32 t1w1b1", "wgmma gemm 64x16x32 t9w1b1", "wgmma "}) {
+  for (const char* tactic : {"wgmma patch 64x16x32 t1w1b1", "wgmma gemm 64x16x32 t9w1b1", "wgmma ",
+                             "wgmma unfold gemm 64x16x32 t1w1b1", "wgmma gemm 64x16x32 t1w1b1 split2"}) {
     const Choice choice{&layer, tactic};
     EXPECT_THROW(hopper().compile({&choice, 1}), Error) << tactic;
   }
