@@ -1,5 +1,6 @@
 #include "backends/cuda/attention/family.h"
 
+#include "backends/cuda/attention/choice.h"
 #include "backends/cuda/attention/kernels/params.h"
 #include "backends/cuda/attention/source.h"
 #include "backends/cuda/direct/common.h"
@@ -47,18 +48,21 @@ class AttentionKernel : public CudaKernel {
                       .threads = tactic_.threads(),
                       .shared_bytes = shared_bytes(problem_, tactic_, params.keys)};
     if (tactic_.engine == Engine::kSimt) geometry.grid[1] = divide_up(problem_.width, kSimtColumns);
-    if (tactic_.engine != Engine::kWgmma) return stream.launch(function_, geometry, params);
+    if (!tactic_.copied) return stream.launch(function_, geometry, params);
 
-    WgmmaParams with_maps{.common = params};
-    map_rows(with_maps.q, call.inputs[0], tactic_.rows);
+    const bool persistent = tactic_.engine == Engine::kWgmma;
+    MappedParams mapped{params};
+    map_rows(mapped.q_map, call.inputs[0], persistent ? tactic_.rows : tactic_.queries());
     if (params.keys > 0) {
-      map_rows(with_maps.k, call.inputs[1], tactic_.keys),
-          map_rows(with_maps.k_tail, call.inputs[1], kTailKeys);
-      map_rows(with_maps.v, call.inputs[2], tactic_.keys),
-          map_rows(with_maps.v_tail, call.inputs[2], kTailKeys);
+      map_rows(mapped.k_map, call.inputs[1], tactic_.chunk());
+      map_rows(mapped.v_map, call.inputs[2], tactic_.chunk());
     }
-    geometry.grid[0] = std::min<int64_t>(params.items, stream.chip().multiprocessors);
-    stream.launch(function_, geometry, with_maps);
+    if (params.keys > 0 && persistent) {
+      map_rows(mapped.k_tail_map, call.inputs[1], kTailKeys);
+      map_rows(mapped.v_tail_map, call.inputs[2], kTailKeys);
+    }
+    if (persistent) geometry.grid[0] = std::min<int64_t>(params.items, stream.chip().multiprocessors);
+    stream.launch(function_, geometry, mapped);
   }
 
  private:

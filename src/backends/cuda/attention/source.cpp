@@ -64,16 +64,17 @@ std::string layer_members(const Problem& problem) {
 
 Source source_of(const Problem& problem, const Tactic& tactic) {
   std::string config = layer_members(problem);
-  const char *kernel = "simt", *type = "Simt", *params = "Params";
+  const char *kernel = "simt", *type = "Simt<Config>";
   if (tactic.engine == Engine::kWgmma) {
-    kernel = "wgmma", type = "Wgmma", params = "WgmmaParams";
+    kernel = "wgmma", type = "Wgmma<Config>";
     config += constant("kTeams", tactic.ways) + constant("kTeamSize", tactic.members) +
               constant("kKeys", tactic.keys) + constant("kStages", tactic.stages) +
               constant("kRegisters", claimed_registers(problem, tactic)) +
               constant("kSharedBytes", shared_bytes(problem, tactic)) + score_function(tactic.keys) +
               score_function(kTailKeys) + accumulate_function(static_cast<int>(round_up(problem.width, 16)));
   } else if (tactic.engine == Engine::kMma) {
-    kernel = "mma", type = "Mma";
+    kernel = "mma",
+    type = tactic.copied ? "Mma<Config, CopiedStream<Config>>" : "Mma<Config, FetchedStream<Config>>";
     config += constant("kWarps", tactic.members) + constant("kTiles", tactic.rows / 16) +
               constant("kSplits", tactic.ways) + constant("kKeys", tactic.keys);
   }
@@ -82,10 +83,11 @@ Source source_of(const Problem& problem, const Tactic& tactic) {
 namespace octavo::cuda::attention {{
 struct Config {{
 {}}};
-extern "C" __global__ void __launch_bounds__({}, 1) {}(const __grid_constant__ {} p) {{ {}<Config>::run(p); }}
+extern "C" __global__ void __launch_bounds__({}, 1) {}(const __grid_constant__ {} p) {{ {}::run(p); }}
 }}
 )",
-                             kernel, config, tactic.threads(), entry, params, type)};
+                             kernel, config, tactic.threads(), entry,
+                             tactic.copied ? "MappedParams" : "Params", type)};
 }
 
 }  // namespace octavo::cuda::attention

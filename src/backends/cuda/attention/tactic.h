@@ -1,4 +1,4 @@
-// The attention kernels' tactics: which fit a layer, what they take of a multiprocessor, and which to try.
+// The attention kernels' tactics: which fit a layer, and what they take of a multiprocessor.
 #pragma once
 
 #include "backends/cuda/chip.h"
@@ -26,12 +26,20 @@ struct Tactic {
   int ways = 1;
   int keys = 0;  // In one step of the softmax.
   int stages = 0;
+  bool copied = false;  // Tiles come by the copy engine.
 
   int queries() const { return members * rows; }
+  int chunk() const { return engine == Engine::kMma ? ways * keys : keys; }
   int threads() const;
   std::string name() const;
   bool operator==(const Tactic&) const = default;
 };
+
+Tactic wgmma_tactic(int teams, int team_size, int keys, int stages);
+Tactic mma_tactic(int warps, int rows, int splits, int keys, bool copied);
+Tactic simt_tactic();
+
+bool is_valid(const Problem& problem, const Tactic& tactic, const Chip& chip);
 
 // Enough for this many keys.
 int shared_bytes(const Problem& problem, const Tactic& tactic, int64_t keys = INT32_MAX);
@@ -40,7 +48,5 @@ int claimed_registers(const Problem& problem, const Tactic& tactic);
 
 // Empty unless the tactic is valid for the problem.
 std::optional<Tactic> find_tactic(const Problem& problem, const std::string& name, const Chip& chip);
-// The best guess first. Never empty.
-std::vector<Tactic> promising_tactics(const Problem& problem, const Bindings& typical, const Chip& chip);
 
 }  // namespace octavo::cuda::attention

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "backends/cuda/backend.h"
+#include "backends/cuda/device.h"
 #include "backends/cuda/nvrtc.h"
 #include "support/attention_cases.h"
 
@@ -42,6 +43,36 @@ std::vector<std::string> tactics_of(const KernelCase& given, int architecture) {
   return chip(architecture).candidates(given.layer, given.trial.typical).tactics;
 }
 
+// The GPU that is present. Beside a layer's own candidates it lists what older chips and other sizes would
+// get.
+class GpuWithMoreTactics : public Backend {
+ public:
+  const BackendTraits& traits() const override { return gpu_->traits(); }
+  bool packs_input(const Layer& layer) const override { return gpu_->packs_input(layer); }
+  Binaries compile(std::span<const Choice> choices) override { return gpu_->compile(choices); }
+  std::unique_ptr<Kernel> prepare(const Layer& layer, const std::string& tactic) override {
+    return gpu_->prepare(layer, tactic);
+  }
+  std::shared_ptr<void> allocate(size_t bytes) override { return gpu_->allocate(bytes); }
+  std::unique_ptr<Queue> make_queue() override { return gpu_->make_queue(); }
+
+  Candidates candidates(const Layer& layer, const Bindings& typical) const override {
+    std::set<std::string> tactics;
+    const auto add = [&](const Backend& backend, const Bindings& sizes) {
+      for (const std::string& tactic : backend.candidates(layer, sizes).tactics) tactics.insert(tactic);
+    };
+    add(*gpu_, typical);
+    add(*gpu_, {{"batch", 1}, {"queries", 20}, {"keys", 20}});
+    add(*gpu_, {{"batch", 1000}, {"queries", 384}, {"keys", 384}});
+    for (const int older : {75, 86})
+      if (older < cuda::query_chip(0).architecture) add(chip(older), typical);
+    return {{tactics.begin(), tactics.end()}};
+  }
+
+ private:
+  const std::shared_ptr<Backend> gpu_ = make_cuda_backend(0);
+};
+
 class GpuAttention : public ::testing::TestWithParam<size_t> {
  protected:
   const KernelCase& given_ = cases()[GetParam()];
@@ -49,7 +80,8 @@ class GpuAttention : public ::testing::TestWithParam<size_t> {
 
 TEST_P(GpuAttention, MatchesTheReference) {
   if (const std::string why = why_no_gpu(0); !why.empty()) GTEST_SKIP() << "needs a GPU: " << why;
-  expect_matches_reference(*make_cuda_backend(0), given_.layer, given_.trial);
+  GpuWithMoreTactics gpu;
+  expect_matches_reference(gpu, given_.layer, given_.trial);
 }
 
 INSTANTIATE_TEST_SUITE_P(, GpuAttention, ::testing::Range<size_t>(0, cases().size()),
@@ -102,15 +134,12 @@ TEST(AttentionTactics, UseTensorCoresForFp16) {
 }
 
 TEST(AttentionTactics, AreRefusedWhereTheyDoNotFit) {
-  const std::tuple<const char*, int, const char*> misfits[] = {{"Plain", 80, "wgmma 64x64 t1w1s2"},
-                                                               {"Plain", 90, "wgmma 64x64 t2w3s2"},
-                                                               {"Plain", 90, "wgmma 64x64 t0w1s2"},
-                                                               {"Plain", 90, "wgmma 64x256 t1w1s8"},
-                                                               {"Plain", 90, "mma 16x32 q1k4 "},
-                                                               {"Plain", 75, "mma 16x32 q1k4"},
-                                                               {"Rounded", 90, "mma 16x32 q1k4"},
-                                                               {"Fp32", 90, "mma 16x32 q4k1"},
-                                                               {"Plain", 90, ""}};
+  const std::tuple<const char*, int, const char*> misfits[] = {
+      {"Plain", 80, "wgmma 64x64 t1w1s2"}, {"Plain", 90, "wgmma 64x64 t2w3s2"},
+      {"Plain", 90, "wgmma 64x64 t0w1s2"}, {"Plain", 90, "wgmma 64x256 t1w1s8"},
+      {"Plain", 90, "mma 16x32 q1k4 "},    {"Plain", 75, "mma 16x32 q1k4"},
+      {"Plain", 80, "mma 16x32 q1k4 tma"}, {"Rounded", 90, "mma 16x32 q1k4"},
+      {"Fp32", 90, "mma 16x32 q4k1"},      {"Plain", 90, ""}};
   for (const auto& [name, architecture, tactic] : misfits) {
     const Choice choice{&case_named(name).layer, std::string("attention ") + tactic};
     EXPECT_THROW(chip(architecture).compile({&choice, 1}), Error) << tactic;
@@ -121,7 +150,7 @@ TEST(AttentionKernels, CompileWithoutAGpu) {
   if (!cuda::why_no_nvrtc().empty()) GTEST_SKIP() << cuda::why_no_nvrtc();
   const std::tuple<const char*, int, const char*> samples[] = {{"Padding", 90, "wgmma 64x64 t2w2s4"},
                                                                {"RoundedCausal", 90, "wgmma 64x32 t1w1s2"},
-                                                               {"Head13", 80, "mma 16x32 q1k4"},
+                                                               {"Head13", 90, "mma 16x32 q1k4 tma"},
                                                                {"RoundedPadding", 80, "mma 32x16 q4k1"},
                                                                {"Fp32Padding", 75, "simt"}};
   for (const auto& [name, architecture, tactic] : samples) {

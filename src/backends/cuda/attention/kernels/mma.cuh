@@ -1,75 +1,39 @@
-// Attention with mma.sync and cp.async, for sm_80 and later.
+// Attention with mma.sync, for sm_80 and later.
 //
-// A block takes one item, and streams its keys and values through a ring. Its warps divide the queries, and
-// may also split each chunk of keys and merge their results at the end. That spreads a small problem, whose
-// time is that of one warp's chain of work, over many more warps than wgmma's 64 rows allow.
+// A block takes one item. Its warps divide the queries, and may also split each chunk of keys and merge their
+// results at the end. That spreads a small problem, whose time is that of one warp's chain of work, over many
+// more warps than wgmma's 64 rows allow.
 #pragma once
 
-#include "backends/cuda/attention/kernels/softmax.cuh"
 #include "backends/cuda/attention/kernels/store.cuh"
+#include "backends/cuda/attention/kernels/stream.cuh"
+#include "backends/cuda/direct/mma.cuh"
 
 namespace octavo::cuda::attention {
 
-extern __shared__ __align__(128) char mma_memory[];
-
-OCTAVO_INLINE void mma_16x8(float* sums, const u32* a, u32 low, u32 high) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-      "{%0,%1,%2,%3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(low), "r"(high));
+OCTAVO_INLINE void load_transposed_matrices(u32 (&words)[4], const void* line) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(hopper::shared_address(line))
+               : "memory");
 }
 
-// Rows of a head in shared memory. A pitch of an odd number of 16 bytes keeps ldmatrix free of conflicts.
-template <int kElements>
-struct PaddedRows {
-  static constexpr int kPieces = padded(kElements) / 8, kPitch = 16 * (kPieces + 1);
-  u32 address;
+template <class T>
+OCTAVO_INLINE auto& four_at(T* first) {
+  return *reinterpret_cast<T(*)[4]>(first);
+}
 
-  // Starts copying kRows rows, and writes zeros past the end of each, and in place of rows from `rows` on.
-  template <int kRows, int kThreads>
-  OCTAVO_INLINE void fetch(const char* from, s64 pitch, int rows, u64 policy) const {
-    constexpr int kAtOnce = kThreads / kPieces;
-    const int piece = threadIdx.x % kPieces, first = threadIdx.x / kPieces;
-    const int bytes = 2 * kElements == 16 * kPieces ? 16 : max(0, min(2 * kElements - 16 * piece, 16));
-    if (kThreads % kPieces != 0 && first >= kAtOnce) return;
-    from += first * pitch + 16 * piece;
-#pragma unroll
-    for (int row = 0; row < kRows; row += kAtOnce, from += kAtOnce * pitch) {
-      if (row + kAtOnce > kRows && row + first >= kRows) break;
-      asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(
-                       address + (first + row) * kPitch + 16 * piece),
-                   "l"(from), "r"(row < rows - first ? bytes : 0), "l"(policy)
-                   : "memory");
-    }
-  }
-
-  // 16 rows by 16 elements, as four matrices of 8 by 8: the upper and lower left, then the right.
-  template <bool kTransposed = false>
-  OCTAVO_INLINE void load(int row, int element, u32* words) const {
-    const u32 lane = threadIdx.x % 32,
-              from = address + (row + lane % 16) * kPitch + 2 * element + lane / 16 * 16;
-    if constexpr (kTransposed) {
-      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-                   : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                   : "r"(from)
-                   : "memory");
-    } else {
-      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                   : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                   : "r"(from)
-                   : "memory");
-    }
-  }
-};
-
-template <class Config>
+template <class Config, class Source>
 class Mma {
  public:
-  static OCTAVO_INLINE void run(const Params& p) {
+  template <class Arguments>
+  static OCTAVO_INLINE void run(const Arguments& p) {
     let_next_kernel_start();
-    Mma block(p);
+    prefetch_params(p);
+    Source source(p);
+    Mma block(p, source.item);
     wait_for_previous_kernel();
-    block.attend();
+    if (source.chunks > 0) block.attend(source);
     if constexpr (kSplits > 1) {
       block.merge_and_store();
     } else {
@@ -83,89 +47,45 @@ class Mma {
  private:
   // A warp has kTiles times 16 queries, and kKeys of each chunk.
   static constexpr int kTiles = Config::kTiles, kSplits = Config::kSplits, kKeys = Config::kKeys;
-  static constexpr int kStages = kMmaStages, kThreads = 32 * Config::kWarps * kSplits,
-                       kChunk = kSplits * kKeys;
-  static constexpr int kQueries = 16 * kTiles * Config::kWarps;
   static constexpr int kDepth = padded(Config::kDepth), kWidth = padded(Config::kWidth);
   static_assert(kSplits == 1 || (kTiles == 1 && !Config::kRounded));
-  using Keys = PaddedRows<Config::kDepth>;
-  using Values = PaddedRows<Config::kWidth>;
+  using Keys = typename Source::Keys;
+  using Values = typename Source::Values;
 
-  OCTAVO_INLINE explicit Mma(const Params& p)
+  OCTAVO_INLINE Mma(const Params& p, const Item& item)
       : p_(p),
-        item_(item_at<Config>(p, blockIdx.x, kQueries)),
-        warp_(__shfl_sync(~0u, threadIdx.x / 32, 0)),
-        first_query_(item_.first_query + warp_ / kSplits * 16 * kTiles),
-        keys_(keys_seen<Config>(p, item_.first_query + kQueries - 1)),
-        chunks_((keys_ + kChunk - 1) / kChunk) {
-    u64 first, normal;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
-    policy_ = p.evict ? first : normal;
-  }
+        item_(item),
+        warp_(hopper::warp_index()),
+        first_query_(item.first_query + warp_ / kSplits * 16 * kTiles) {}
 
-  // The queries come first, then the stages. The host leaves out a stage that no step will use.
-  static OCTAVO_INLINE Keys queries() { return {u32(__cvta_generic_to_shared(mma_memory))}; }
-  static OCTAVO_INLINE Keys keys_of(u32 step) {
-    return {queries().address + kQueries * Keys::kPitch +
-            step % kStages * kChunk * (Keys::kPitch + Values::kPitch)};
-  }
-  static OCTAVO_INLINE Values values_of(u32 step) { return {keys_of(step).address + kChunk * Keys::kPitch}; }
-
-  OCTAVO_INLINE int pass_of(int step) const { return Config::kRounded && step >= chunks_; }
-  OCTAVO_INLINE int key_of(int step) const { return (step - pass_of(step) * chunks_) * kChunk; }
-
-  template <class Tile>
-  OCTAVO_INLINE void fetch(const Tile& tile, const Rows& rows, int step, bool wanted = true) const {
-    const int key = key_of(step);
-    if (wanted && key < keys_)
-      tile.template fetch<kChunk, kThreads>(row_of(rows, item_.sequence, item_.group, key), rows.row,
-                                            keys_ - key, policy_);
-    asm volatile("cp.async.commit_group;" ::: "memory");
-  }
-  OCTAVO_INLINE void fetch_keys(int step) const { fetch(keys_of(step), p_.k, step); }
-  OCTAVO_INLINE void fetch_values(int step) const {
-    fetch(values_of(step), p_.v, step, reads_values<Config>(pass_of(step)));
-  }
-
-  // Keys and values arrive in turn. Once all warps have the one, they are done with the other's last tile.
-  static OCTAVO_INLINE void wait_for_next_tile() {
-    asm volatile("cp.async.wait_group %0;" ::"n"(2 * kStages - 2) : "memory");
-    __syncthreads();
-  }
-
-  OCTAVO_INLINE void attend() {
-    if (keys_ == 0) return;
-    queries().template fetch<kQueries, kThreads>(row_of(p_.q, item_.sequence, item_.head, item_.first_query),
-                                                 p_.q.row, p_.queries - item_.first_query, policy_);
-    static_assert(kStages == 2);
-    fetch_keys(0), fetch_values(0), fetch_keys(1);
+  OCTAVO_INLINE void attend(Source& source) {
+    source.start();
     const int own_keys =
         first_query_ < p_.queries ? keys_seen<Config>(p_, first_query_ + 16 * kTiles - 1) : 0;
     const int first_row = warp_ % kSplits * kKeys;
     u32 q[kTiles][kDepth / 4];
 #pragma unroll 1
-    for (int step = 0; step < kPasses<Config> * chunks_; ++step) {
-      const int pass = pass_of(step), key = key_of(step) + first_row;
+    for (int step = 0; step < source.steps(); ++step) {
+      const int pass = source.pass_of(step), key = source.key_of(step) + first_row;
       float mask[kTiles][kKeys / 2];
       u32 weights[kTiles][kKeys / 4];
 #pragma unroll
       for (int t = 0; t < kTiles; ++t) {
         load_mask<Config>(p_, item_, first_query_ + 16 * t, key, mask[t]);
-        if (Config::kRounded && step == chunks_) softmax_[t].begin_rounding(p_);
+        if (Config::kRounded && step == source.chunks) softmax_[t].begin_rounding(p_);
       }
-      wait_for_next_tile();
-      fetch_values(step + kStages - 1);
+      const Keys& keys = source.keys(step);
       if (step == 0) {
 #pragma unroll
         for (int i = 0; i < kTiles * kDepth / 16; ++i)
-          queries().load(first_query_ - item_.first_query + i % kTiles * 16, i / kTiles * 16,
-                         q[i % kTiles] + i / kTiles * 4);
+          load_matrices(four_at(q[i % kTiles] + i / kTiles * 4),
+                        Source::shared().queries.line_of(first_query_ - item_.first_query + i % kTiles * 16,
+                                                         i / kTiles * 16));
       }
-      if (key < own_keys) weigh(q, keys_of(step), first_row, key, pass, mask, weights);
-      wait_for_next_tile();
-      fetch_keys(step + kStages);
-      if (key < own_keys && reads_values<Config>(pass)) accumulate(weights, values_of(step), first_row);
+      if (key < own_keys) weigh(q, keys, first_row, key, pass, mask, weights);
+      const Values& values = source.values(step);
+      if (key < own_keys && reads_values<Config>(pass)) accumulate(weights, values, first_row);
+      source.release(step);
     }
   }
 
@@ -178,11 +98,11 @@ class Mma {
 #pragma unroll
       for (int row = 0; row < kKeys; row += 16) {
         u32 b[4];
-        keys.load(first_row + row, d, b);
+        load_matrices(b, keys.template line_of<true>(first_row + row, d));
 #pragma unroll
         for (int t = 0; t < kTiles; ++t) {
-          mma_16x8(scores[t] + row / 2, q[t] + d / 4, b[0], b[2]);
-          mma_16x8(scores[t] + row / 2 + 4, q[t] + d / 4, b[1], b[3]);
+          mma<f16, f16>(four_at(scores[t] + row / 2), four_at(q[t] + d / 4), b[0], b[1]);
+          mma<f16, f16>(four_at(scores[t] + row / 2 + 4), four_at(q[t] + d / 4), b[2], b[3]);
         }
       }
     }
@@ -201,11 +121,12 @@ class Mma {
 #pragma unroll
       for (int column = 0; column < kWidth; column += 16) {
         u32 b[4];
-        values.template load<true>(first_row + row, column, b);
+        load_transposed_matrices(b, values.line_of(first_row + row, column));
 #pragma unroll
         for (int t = 0; t < kTiles; ++t) {
-          mma_16x8(softmax_[t].output + column / 2, weights[t] + row / 4, b[0], b[1]);
-          mma_16x8(softmax_[t].output + column / 2 + 4, weights[t] + row / 4, b[2], b[3]);
+          mma<f16, f16>(four_at(softmax_[t].output + column / 2), four_at(weights[t] + row / 4), b[0], b[1]);
+          mma<f16, f16>(four_at(softmax_[t].output + column / 2 + 4), four_at(weights[t] + row / 4), b[2],
+                        b[3]);
         }
       }
     }
@@ -214,7 +135,8 @@ class Mma {
   // Each warp publishes its state, and then takes 16 columns at a time from all that share its queries.
   OCTAVO_INLINE void merge_and_store() {
     using Published = float4[kWidth / 8 + 1][32];
-    Published* const states = reinterpret_cast<Published*>(mma_memory) + warp_ / kSplits * kSplits;
+    Published* const states =
+        reinterpret_cast<Published*>(&Source::shared().queries) + warp_ / kSplits * kSplits;
     const int lane = threadIdx.x % 32, split = warp_ % kSplits;
     const auto& own = softmax_[0];
     __syncthreads();
@@ -258,8 +180,7 @@ class Mma {
   const Params& p_;
   const Item item_;
   const u32 warp_;
-  const int first_query_, keys_, chunks_;
-  u64 policy_;
+  const int first_query_;
   Softmax<Config, kWidth> softmax_[kTiles];
 };
 

@@ -12,7 +12,7 @@ constexpr int kNoMask = 0, kKeyMask = 1, kGeneralMask = 2;
 constexpr int kTailKeys = 16;
 constexpr int kMmaStages = 2;
 
-// The FP16 elements in a row of one of the swizzled panels into which the wgmma kernel cuts a head.
+// The FP16 elements in a row of one of the swizzled panels into which the tensor-core kernels cut a head.
 constexpr int panel_of(int elements) { return (elements + 31) / 32 % 2 == 0 ? 64 : 32; }
 
 // The simt kernel's block takes this many queries, keys at a time, and at most this much of the width.
@@ -41,9 +41,9 @@ struct Params {
   bool mask_pairs;  // The mask can be read as aligned pairs of keys.
 };
 
-struct WgmmaParams {
-  hopper::TensorMap q, k, v, k_tail, v_tail;
-  Params common;
+// For the kernels that use the copy engine. Only wgmma has the maps of the short step.
+struct MappedParams : Params {
+  hopper::TensorMap q_map, k_map, v_map, k_tail_map, v_tail_map;
 };
 
 }  // namespace octavo::cuda::attention

@@ -21,9 +21,14 @@ OCTAVO_INLINE float sum_over_row(float x) {
   return x + __shfl_xor_sync(~0u, x, 2);
 }
 
+OCTAVO_INLINE float fast_inverse(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 // What turns a row's weighted values into its result. An empty row gives 0 times infinity, which is NaN.
 OCTAVO_INLINE float normalizer(const Params& p, float sum) {
-  return sum == 0 && p.zero_empty_rows ? 0 : __fdividef(1, sum);
+  return sum == 0 && p.zero_empty_rows ? 0 : fast_inverse(sum);
 }
 
 template <class Config>

@@ -5,55 +5,28 @@
 // Nothing overlaps within a warpgroup: the others fill its gaps.
 #pragma once
 
+#include "backends/cuda/attention/kernels/panels.cuh"
 #include "backends/cuda/attention/kernels/softmax.cuh"
 #include "backends/cuda/attention/kernels/store.cuh"
-#include "backends/cuda/hopper/kernels/ptx.cuh"
 
 namespace octavo::cuda::attention {
-
-// Rows of a head in shared memory, as panels that lie side by side. The copy engine writes zeros for whatever
-// is past the end of a row or of the sequence.
-template <int kRows, int kElements>
-struct alignas(1024) Panels {
-  static constexpr int kPanel = panel_of(kElements), kCount = (kElements + kPanel - 1) / kPanel;
-  static constexpr int kRowBytes = 2 * kPanel, kPanelBytes = kRows * kRowBytes;
-  char bytes[kCount][kPanelBytes];
-
-  static constexpr int bytes_in(int rows) { return kCount * rows * kRowBytes; }
-  static constexpr int offset_of(int element) {
-    return element / kPanel * kPanelBytes + element % kPanel * 2;
-  }
-
-  OCTAVO_INLINE u64 descriptor() const {
-    return hopper::describe_operand<kRowBytes>(hopper::shared_address(bytes));
-  }
-
-  // An axis that broadcasts has one position in the map.
-  OCTAVO_INLINE void load(hopper::Barrier& done, const hopper::TensorMap& map, const Rows& rows, u64 policy,
-                          int sequence, int head, int row) {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i)
-      hopper::copy_patch({hopper::shared_address(bytes[i]), done}, &map, policy, i * kPanel, row,
-                         rows.head != 0 ? head : 0, rows.sequence != 0 ? sequence : 0);
-  }
-};
 
 template <class Config>
 class Wgmma {
  public:
-  static OCTAVO_INLINE void run(const WgmmaParams& params) {
+  static OCTAVO_INLINE void run(const MappedParams& p) {
     Team* const teams = reinterpret_cast<Team*>(hopper::shared_memory);
-    const Params& p = params.common;
     const int warp = hopper::warp_index();
     let_next_kernel_start();
     if (warp < kTeams && hopper::elect()) teams[warp].init();
     if (warp == 2 && p.keys > 0 && hopper::elect())
-      hopper::prefetch_map(params.q), hopper::prefetch_map(params.k), hopper::prefetch_map(params.v);
+      hopper::prefetch_map(p.q_map), hopper::prefetch_map(p.k_map), hopper::prefetch_map(p.v_map);
+    prefetch_params(p);
     __syncthreads();
 
     if (warp < 4) {
       if constexpr (Config::kRegisters > 0) hopper::shrink_registers<32>();
-      if (warp < kTeams && hopper::elect()) load_tiles(params, teams[warp], warp);
+      if (warp < kTeams && hopper::elect()) load_tiles(p, teams[warp], warp);
       if (kHasKeyMask && warp >= 2 && warp - 2 < kTeams) load_masks(p, teams[warp - 2], warp - 2);
     } else {
       if constexpr (Config::kRegisters > 0) hopper::grow_registers<Config::kRegisters>();
@@ -106,14 +79,14 @@ class Wgmma {
   }
 
   // The warps that a short last tile leaves idle skip the softmax. Warp w of every warpgroup has the same
-  // scheduler, so the tile starts early by a varying amount, and the schedulers take turns to rest.
+  // scheduler, so the tile starts early by a varying amount, and the schedulers take turns to rest. It is
+  // earliest in the first round, as the copy engine is slow to fill rows past the end.
   static OCTAVO_INLINE int start_of_tile(const Params& p, int first_query, u32 round) {
     const int idle_warps = max(first_query + 64 - p.queries, 0) / 16;
-    return first_query - 16 * min(int(round % 4), idle_warps);
+    return first_query - 16 * max(idle_warps - int(round % 4), 0);
   }
 
-  static OCTAVO_INLINE void load_tiles(const WgmmaParams& params, Team& shared, int team) {
-    const Params& p = params.common;
+  static OCTAVO_INLINE void load_tiles(const MappedParams& p, Team& shared, int team) {
     const u64 policy = hopper::l2_policy(p.evict);
     hopper::Cursor at;
     for_each_item(p, team, [&](const Item& item, u32 round, int keys) {
@@ -124,7 +97,7 @@ class Wgmma {
 #pragma unroll
       for (int i = 0; i < kTeamSize; ++i)
         if (i < tiles)
-          shared.queries[round % 2][i].load(queries_full, params.q, p.q, policy, item.sequence, item.head,
+          shared.queries[round % 2][i].copy(queries_full, p.q_map, p.q, policy, item.sequence, item.head,
                                             start_of_tile(p, item.first_query + 64 * i, round));
 #pragma unroll 1
       for (int pass = 0; pass < kPasses<Config>; ++pass) {
@@ -136,11 +109,11 @@ class Wgmma {
                           &values_full = shared.values_full[at.stage];
           shared.empty[at.stage].wait(at.parity ^ 1);
           keys_full.arrive_expecting(KeyTile::bytes_in(rows));
-          shared.keys[at.stage].load(keys_full, tail ? params.k_tail : params.k, p.k, policy, item.sequence,
+          shared.keys[at.stage].copy(keys_full, tail ? p.k_tail_map : p.k_map, p.k, policy, item.sequence,
                                      item.group, key);
           values_full.arrive_expecting(reads_values<Config>(pass) ? ValueTile::bytes_in(rows) : 0);
           if (reads_values<Config>(pass))
-            shared.values[at.stage].load(values_full, tail ? params.v_tail : params.v, p.v, policy,
+            shared.values[at.stage].copy(values_full, tail ? p.v_tail_map : p.v_map, p.v, policy,
                                          item.sequence, item.group, key);
         }
       }

@@ -38,6 +38,15 @@ OCTAVO_INLINE Item item_at(const Params& p, u32 index, int tile_queries) {
   return {int(sequence), int(head), int(divide(head, p.heads_per_group)), int(tile) * tile_queries};
 }
 
+// Brings the arguments into the constant cache while the previous kernel runs. The compiler loads each where
+// it is used, and those misses would lengthen a short kernel. The harmless nap keeps the loads alive.
+OCTAVO_INLINE void prefetch_params(const Params& p) {
+  u32 mixed = 0;
+#pragma unroll
+  for (int i = 0; i < sizeof(Params) / 4; i += 16) mixed ^= reinterpret_cast<const u32*>(&p)[i];
+  asm volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0x9e3779b9; @p nanosleep.u32 0; }" ::"r"(mixed));
+}
+
 OCTAVO_INLINE char* row_of(const Rows& rows, int sequence, int head, int row) {
   return rows.data + sequence * rows.sequence + head * rows.head + row * rows.row;
 }

@@ -1,0 +1,66 @@
+// Rows of a head in shared memory, as the tensor cores want them: swizzled panels that lie side by side.
+// Whatever is past the end of a row or of the sequence becomes 0, so no NaN from there reaches a product.
+#pragma once
+
+#include "backends/cuda/attention/kernels/work.cuh"
+#include "backends/cuda/hopper/kernels/ptx.cuh"
+
+namespace octavo::cuda::attention {
+
+template <int kRows, int kElements>
+struct alignas(1024) Panels {
+  static constexpr int kPanel = panel_of(kElements), kCount = (kElements + kPanel - 1) / kPanel;
+  static constexpr int kRowBytes = 2 * kPanel, kPanelBytes = kRows * kRowBytes;
+  char bytes[kCount * kPanelBytes];
+
+  static constexpr int bytes_in(int rows) { return kCount * rows * kRowBytes; }
+  // Of an element in row 0.
+  static constexpr u32 offset_of(u32 element) {
+    return element / kPanel * kPanelBytes + element % kPanel * 2;
+  }
+  static constexpr u32 swizzle_of(u32 row) { return row * kRowBytes / 128 % (kRowBytes / 16) * 16; }
+
+  OCTAVO_INLINE u64 descriptor() const {
+    return hopper::describe_operand<kRowBytes>(hopper::shared_address(bytes));
+  }
+
+  // By the copy engine, for one thread. An axis that broadcasts has one position in the map.
+  OCTAVO_INLINE void copy(hopper::Barrier& done, const hopper::TensorMap& map, const Rows& rows, u64 policy,
+                          int sequence, int head, int row) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      hopper::copy_patch({hopper::shared_address(bytes + i * kPanelBytes), done}, &map, policy, i * kPanel,
+                         row, rows.head != 0 ? head : 0, rows.sequence != 0 ? sequence : 0);
+  }
+
+  // By cp.async, for the whole block. Only `rows` rows exist. There is no cache hint: ptxas 13.0 turns one
+  // into an illegal instruction wherever it adds a uniform register to the shared address.
+  template <int kThreads>
+  OCTAVO_INLINE void fetch(const char* from, s64 pitch, int rows) {
+    constexpr int kPieces = padded(kElements) / 8, kAtOnce = kThreads / kPieces;
+    const int piece = threadIdx.x % kPieces, first = threadIdx.x / kPieces;
+    const int size = kElements == 8 * kPieces ? 16 : max(0, min(2 * kElements - 16 * piece, 16));
+    if (kThreads % kPieces != 0 && first >= kAtOnce) return;
+    from += first * pitch + 16 * piece;
+#pragma unroll
+    for (int done = 0; done < kRows; done += kAtOnce, from += kAtOnce * pitch) {
+      const int row = first + done;
+      if (done + kAtOnce > kRows && row >= kRows) break;
+      const u32 to = row * kRowBytes + (offset_of(8 * piece) ^ swizzle_of(kAtOnce % 8 == 0 ? first : row));
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(hopper::shared_address(bytes) + to),
+                   "l"(from), "r"(done < rows - first ? size : 0)
+                   : "memory");
+    }
+  }
+
+  // What this lane gives ldmatrix for a square of 16. Its quarters come down the columns, or along the rows.
+  template <bool kAlongRows = false>
+  OCTAVO_INLINE const char* line_of(int row, int element) const {
+    const u32 lane = threadIdx.x % 32, lower = kAlongRows ? lane / 16 : lane / 8 % 2,
+              right = kAlongRows ? lane / 8 % 2 : lane / 16;
+    const u32 within = (8 * lower + lane % 8) * kRowBytes + (16 * right ^ swizzle_of(lane % 8));
+    return bytes + row * kRowBytes + element / kPanel * kPanelBytes + (within ^ element % kPanel * 2);
+  }
+};
+
+}  // namespace octavo::cuda::attention
