@@ -122,7 +122,8 @@ int claimed_registers(const Problem& problem, const Tactic& tactic) {
 
 std::optional<Tactic> find_tactic(const Problem& problem, const std::string& name, const Chip& chip) {
   Tactic tactic = simt_tactic();
-  // NOLINTBEGIN(cert-err34-c): the widths bound the numbers, and the name must come out the same again.
+  // The widths bound the numbers, and the name must come out the same again.
+  // NOLINTBEGIN(bugprone-unchecked-string-to-number-conversion)
   if (std::sscanf(name.c_str(), "wgmma %3dx%3d t%2dw%2ds%2d", &tactic.rows, &tactic.keys, &tactic.ways,
                   &tactic.members, &tactic.stages) == 5) {
     tactic.engine = Engine::kWgmma, tactic.copied = true;
@@ -130,7 +131,7 @@ std::optional<Tactic> find_tactic(const Problem& problem, const std::string& nam
                          &tactic.ways) == 4) {
     tactic = mma_tactic(tactic.members, tactic.rows, tactic.ways, tactic.keys, name.ends_with(" tma"));
   }
-  // NOLINTEND(cert-err34-c)
+  // NOLINTEND(bugprone-unchecked-string-to-number-conversion)
   if (tactic.name() != name || !is_valid(problem, tactic, chip)) return {};
   return tactic;
 }
