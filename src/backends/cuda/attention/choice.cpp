@@ -77,8 +77,10 @@ std::vector<Tactic> promising_tactics(const Problem& problem, const Bindings& ty
       tactics.push_back(tactic);
   };
   const std::vector<Tactic> wgmma = copied ? wgmma_tactics(problem, sizes, chip) : std::vector<Tactic>{};
-  // With a query or a few, as in decoding, all but one warp of a warpgroup would be idle.
-  if (sizes.queries > 16) std::ranges::for_each(wgmma, add);
+  // Splitting the keys wins where there are very few queries, as in decoding, or many keys and idle SMs.
+  const bool idle = sizes.heads * divide_up(sizes.queries, 16) <= chip.multiprocessors;
+  if (sizes.queries > 16 && !(idle && sizes.keys > kMostSplits * kSplitKeys))
+    std::ranges::for_each(wgmma, add);
   const int splits = static_cast<int>(std::min<int64_t>(divide_up(sizes.keys, kSplitKeys), kMostSplits));
   for (const int ways : {splits, std::min(splits, kMostSplits / 2)}) {
     const Tactic split = mma_tactic(1, 16, ways, kSplitKeys, copied);
