@@ -91,8 +91,9 @@ Dim heads_of(const Graph& graph, const Match& match) {
     const Dim all = product(Shape(shape.begin() + 1, shape.end() - 2)), &last = shape[shape.size() - 3];
     return all.is_constant() ? all : last.is_constant() ? last : 1;
   }
-  for (const ValueId operand :
-       {match.nodes[0]->input(0), match.nodes[0]->input(1), match.nodes.back()->input(1)}) {
+  for (ValueId operand : {match.nodes[0]->input(0), match.nodes[0]->input(1), match.nodes.back()->input(1)}) {
+    for (const std::string_view op_name : {"DequantizeLinear", "QuantizeLinear"})
+      if (const Node* rounds = graph.producer(operand, op_name)) operand = rounds->input(0);
     const std::vector<const Node*> views = views_before(graph, operand);
     const auto chain = views.empty() ? std::nullopt : ViewChain::of(graph, views[0]->input(0), views);
     if (!chain || chain->axes().size() != 3 || chain->axes()[0].empty()) continue;

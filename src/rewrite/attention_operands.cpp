@@ -68,6 +68,11 @@ std::optional<Patch> share_repeated_heads(const Site& site) {
                          patch.add_node(with_input(with_input(site.node, 1, k->id), 2, v->id)));
 }
 
+// The arithmetic that Masking adds, which has no origins, then joins the layer that makes the model's mask.
+std::optional<Patch> raise_mask(const Site& site) {
+  return site.node.notes.origins.empty() && site.node.is("Where") ? sink_view(site) : std::nullopt;
+}
+
 // Left where it is, a scale would be a step of one product and not of its siblings, or a layer of its own.
 std::optional<Patch> absorb_scale(const Site& site) {
   const Graph& graph = site.graph;

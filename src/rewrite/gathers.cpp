@@ -25,6 +25,7 @@ std::optional<Patch> slice_table(const Site& site, ShapedPatch& patch, Shaped ta
     const Dim start =
         count == 1 && (-1 - picks[i].first).never_negative() ? picks[i].first + length : picks[i].first;
     if (!step.is_constant() || step.value() < 1 || !start.never_negative()) return {};
+    if (step != 1 && !count.is_constant()) return {};
     const Dim end = start + (count - 1) * step + 1, room = length - end;
     if (!room.never_negative() && (count == 1 || step != 1 || room.is_constant())) return {};
     within_bounds = within_bounds && room.never_negative();

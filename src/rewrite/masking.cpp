@@ -12,6 +12,8 @@ using enum ScoreStep::Kind;
 
 // Beside any real score, one at or below kHides gets no weight. In FP32, kSwallows plus a score is kSwallows.
 constexpr float kHides = -1e4f, kSwallows = -1e20f;
+// Swallows scores, and stays finite under a later scale.
+constexpr float kStandIn = -1e30f;
 
 bool replaces(const ScoreStep& step) { return step.kind == kKeepIf || step.kind == kFillIf; }
 
@@ -143,7 +145,7 @@ std::optional<std::vector<ScoreStep>> Masking::without_triangle(const ScoreStep&
   return {};
 }
 
-// A fill that does not swallow scores is added as the lowest float, which does. That is the same only if
+// A fill that does not swallow scores is added as kStandIn, which does. That is the same only if
 // every hidden key gets this one fill.
 std::string Masking::why_not() const {
   for (size_t i = 0; i < steps_.size(); ++i) {
@@ -206,7 +208,7 @@ ValueId Masking::add_mask(ShapedPatch& patch) const {
     ValueId operand = add_operand(patch, step);
     if (replaces(step)) {
       const ValueId kept = mask != kNone ? mask : number(0);
-      const ValueId fill = number(step.number <= kSwallows ? step.number : -FLT_MAX);
+      const ValueId fill = number(step.number <= kSwallows ? step.number : kStandIn);
       mask = patch.add("Where", step.kind == kKeepIf ? std::vector{operand, kept, fill}
                                                      : std::vector{operand, fill, kept});
     } else {

@@ -55,6 +55,7 @@ void fuse_for_kernels(Graph& graph, const Observer& observer) {
                              {"recognize RMSNorm", recognize_rms_norm},
                              {"recognize attention", recognize_attention},
                              {"share repeated heads", share_repeated_heads},
+                             {"move a mask above its views", raise_mask},
                              {"take a scale into attention", absorb_scale},
                              {"untangle the views around attention", untangle_views}};
   apply_rules(graph, kRules, observer);

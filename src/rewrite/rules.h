@@ -33,6 +33,7 @@ std::optional<Patch> recognize_attention(const Site& site);
 // attention_operands.cpp
 std::optional<Patch> untangle_views(const Site& site);
 std::optional<Patch> share_repeated_heads(const Site& site);
+std::optional<Patch> raise_mask(const Site& site);
 std::optional<Patch> absorb_scale(const Site& site);
 
 // shaped_patch.cpp

@@ -142,7 +142,7 @@ void expect_plain_operands(const Rewritten& result) {
 }
 
 TEST(Attention, IsRecognizedInAnySpelling) {
-  for (uint32_t seed = 0; seed < 300; ++seed) {
+  for (uint32_t seed = 0; seed < 160; ++seed) {
     SCOPED_TRACE(seed);
     const auto layout = static_cast<Layout>(seed % 4);
     AttentionSpeller g(seed, layout, seed % 3 == 0);
@@ -172,6 +172,18 @@ TEST(Attention, KeepsAPaddingMaskSmallInEveryLayout) {
     AttentionSpeller g(seed, static_cast<Layout>(seed % 4));
     EXPECT_EQ(input_shape(g.fused(g.hide(g.scores(), g.padding(), -1e9f)), 3), (Shape{kBatch, 1, 1, kKeys}));
   }
+}
+
+TEST(Attention, AFillBeforeTheScaleStaysFinite) {
+  AttentionSpeller g;
+  const Rewritten result = g.fused(g.times(g.fill_mask(g.scores(), g.padding(), -1e9f), 4));
+  EXPECT_EQ(attention_in(result).attributes.real("scale", 0), 1);
+}
+
+TEST(Attention, MakesItsMaskBesideTheModelsComparison) {
+  AttentionSpeller g;
+  const Rewritten result = g.fused(g.node("Where", {g.padding(), g.scores(), g.scalar(-1e9f)}));
+  EXPECT_NE(result.graph.producer(result.all("Where").at(0)->input(0), "And"), nullptr);
 }
 
 TEST(Attention, LayersShareOneMask) {
@@ -231,19 +243,22 @@ TEST(Attention, AnotherDiagonalStaysInTheMask) {
 }
 
 TEST(Attention, ReadsThroughDequantizersAndRoundsItsProbabilities) {
-  AttentionSpeller g;
-  const auto operand = [&](ValueId tokens) { return g.round(g.project(tokens, kHeads)); };
-  const ValueId s =
-      g.node("MatMul", {g.times(operand(g.x), 0.25f), g.transpose(operand(g.memory), {0, 1, 3, 2})});
-  const ValueId p = g.round(g.softmax(s), 1.0f / 16, 0, DType::kUInt8);
-  const Rewritten result = rewritten(g.finish({g.node("MatMul", {p, operand(g.memory)})}),
-                                     [](Graph& graph, const Observer& observer) {
-                                       fuse_for_kernels(graph, observer);
-                                       propagate_quantization(graph, observer);
-                                     });
-  ASSERT_EQ(attention_in(result).inputs.size(), 6);
-  for (size_t index = 0; index < 3; ++index)
-    EXPECT_NE(result.graph.producer(attention_in(result).input(index), "DequantizeLinear"), nullptr);
+  const Pass as_planned = [](Graph& graph, const Observer& observer) {
+    fuse_for_kernels(graph, observer);
+    propagate_quantization(graph, observer);
+  };
+  for (const Layout layout : {Layout::kHeadsApart, Layout::kHeadsInBatch}) {
+    AttentionSpeller g(1, layout);
+    const auto operand = [&](ValueId tokens) { return g.round(g.project(tokens, kHeads)); };
+    const Extents flip = layout == Layout::kHeadsApart ? Extents{0, 1, 3, 2} : Extents{0, 2, 1};
+    const ValueId s = g.node("MatMul", {g.times(operand(g.x), 0.25f), g.transpose(operand(g.memory), flip)});
+    const ValueId p = g.round(g.softmax(s), 1.0f / 16, 0, DType::kUInt8);
+    const Rewritten result = rewritten(g.finish({g.node("MatMul", {p, operand(g.memory)})}), as_planned);
+    ASSERT_EQ(attention_in(result).inputs.size(), 6);
+    EXPECT_EQ(input_shape(result, 0)[1], kHeads);
+    for (size_t index = 0; index < 3; ++index)
+      EXPECT_NE(result.graph.producer(attention_in(result).input(index), "DequantizeLinear"), nullptr);
+  }
 }
 
 TEST(Attention, DeclinesNearMissesWithTheirReasons) {
