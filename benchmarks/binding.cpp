@@ -49,6 +49,12 @@ Addresses allocate(const std::vector<TensorInfo>& ports, const Shapes& shapes, B
   return addresses;
 }
 
+double milliseconds_of(const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+}
+
 void measure(const char* path, const char* device) {
   const Engine engine = load(path, {.device = device});
   const std::shared_ptr<Backend> backend = open_backend(device, 0);
@@ -59,7 +65,7 @@ void measure(const char* path, const char* device) {
 
   std::mt19937 random(1);
   std::set<Shapes> seen;
-  std::vector<double> times;
+  std::vector<double> times, launches;
   for (int draw = 0; draw < kDraws; ++draw) {
     const Shapes shapes = draw_shapes(engine, random);
     if (!seen.insert(shapes).second) continue;
@@ -67,18 +73,17 @@ void measure(const char* path, const char* device) {
     const Addresses inputs = allocate(engine.inputs(), shapes, *backend, *queue, owners),
                     outputs =
                         allocate(engine.outputs(), engine.output_shapes(shapes), *backend, *queue, owners);
-    const auto start = std::chrono::steady_clock::now();
-    context.bind(shapes, inputs, outputs);
+    times.push_back(milliseconds_of([&] { context.bind(shapes, inputs, outputs); }));
     // A GPU's first launch uploads the graph, and returns without waiting. A CPU's does the whole inference.
-    if (!backend->traits().host_memory) context.launch();
-    times.push_back(
-        std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+    launches.push_back(backend->traits().host_memory ? 0 : milliseconds_of([&] { context.launch(); }));
     context.wait();
   }
   std::ranges::sort(times);
-  fmt::print(R"({{"shapes": {}, "median_ms": {}, "p95_ms": {}, "most_ms": {}}})"
+  std::ranges::sort(launches);
+  const size_t count = times.size();
+  fmt::print(R"({{"shapes": {}, "median_ms": {}, "p95_ms": {}, "most_ms": {}, "first_launch_ms": {}}})"
              "\n",
-             times.size(), times[times.size() / 2], times[times.size() * 95 / 100], times.back());
+             count, times[count / 2], times[count * 95 / 100], times.back(), launches[count / 2]);
 }
 
 }  // namespace

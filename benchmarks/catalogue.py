@@ -15,6 +15,7 @@ class Model:
     hub_name: str = ""  # Of an ImageNet classifier of timm's, unless it is a transformer.
     trained: bool = False
     transformer: bool = False
+    has_trunk: bool = False  # Convolutions lead into its transformer.
     reads: Literal["pictures", "sentences"] = "pictures"
     pixels: Literal["imagenet", "centred"] = "imagenet"  # How pictures are normalized.
     scored: str = "logits"  # The output whose accuracy is measured.
@@ -43,5 +44,14 @@ MODELS = [
     Model(
         "vit", 224, (64, 1), "google/vit-base-patch16-224", trained=True, transformer=True, pixels="centred"
     ),
-    Model("detr", 224, (1,), "facebook/detr-resnet-50", trained=True, transformer=True, scored="pred_boxes"),
+    Model(
+        "detr",
+        224,
+        (1,),
+        "facebook/detr-resnet-50",
+        trained=True,
+        transformer=True,
+        has_trunk=True,
+        scored="pred_boxes",
+    ),
 ]

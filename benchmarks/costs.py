@@ -78,4 +78,4 @@ def binding(session: Session, subjects: list[Subject]) -> Iterator[Row]:
             "Median, ms": f"{times['median_ms']:.2f}",
             "95th percentile, ms": f"{times['p95_ms']:.2f}",
             "Slowest, ms": f"{times['most_ms']:.2f}",
-        }
+        } | ({"Enqueuing its first launch, ms": f"{times['first_launch_ms']:.2f}"} if has_gpu() else {})

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from benchmarks.caching import note
 from benchmarks.catalogue import Model
+from benchmarks.peer_models import trunk_by_onnxruntime
 from benchmarks.session import Session
 from benchmarks.workspace import Subject
 from scripts.harness.program import ProgramError
@@ -27,11 +28,27 @@ def _octavo_row(session: Session, subject: Subject, batch: int) -> Row:
     return row
 
 
+def _trunk_row(session: Session, subject: Subject, batch: int) -> Row:
+    engine = session.scratch / "trunk.engine"
+    flags = [
+        *subject.shape_flags(batch),
+        "--device",
+        "cuda",
+        "--timing-cache",
+        session.scratch / "cuda.timings",
+    ]
+    session.octavo("build", trunk_by_onnxruntime(subject), "-o", engine, *flags)
+    ms = session.bench(engine, subject.batch_file(batch), "cuda")["median_ms"]
+    return {"INT8 trunk alone, ms": f"{ms:.3f}"}
+
+
 def measure(session: Session, subjects: list[Subject]) -> Iterator[Row]:
     rows: dict[tuple[Model, int], Row] = {}
     for subject in subjects:
         for batch in subject.model.gpu_batches:
             rows[subject.model, batch] = _octavo_row(session, subject, batch)
+            if subject.model.has_trunk:
+                rows[subject.model, batch] |= _trunk_row(session, subject, batch)
             yield rows[subject.model, batch]
     if session.peers and (jobs := [job for job in rows if not job[0].file]):
         from benchmarks.torch_peer import time_all

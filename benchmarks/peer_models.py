@@ -56,6 +56,22 @@ def by_onnxruntime(subject: Subject, method: str = "MinMax", form: str = "QDQ") 
     return cached(subject.file(f"ort-{form}-{method}.onnx".lower()), quantize)
 
 
+def trunk_by_onnxruntime(subject: Subject) -> Path:
+    """With Q/DQ on the inputs and weights of the convolutions, and on nothing else."""
+
+    def quantize(path: Path) -> None:
+        with contextlib.redirect_stdout(sys.stderr):
+            quantize_static(
+                _prepared(subject),
+                path,
+                subject.batch(2),
+                operators=["Conv"],
+                OpTypesToExcludeOutputQuantization=["Conv"],
+            )
+
+    return cached(subject.file("ort-trunk.onnx"), quantize)
+
+
 def dynamically_by_onnxruntime(subject: Subject, fused: bool) -> Path:
     """With ranges found at run time, and if `fused` after its optimizer for transformers."""
 
