@@ -90,7 +90,7 @@ def make_inputs(model: onnx.ModelProto, sizes: Sizes, seed: int = 0) -> Arrays:
         "token_type_ids": random.integers(0, 2, real.shape),
         "pixel_mask": kept(height)[:, :, None] & kept(width)[:, None, :],
     }
-    inputs = {}
+    inputs: Arrays = {}
     for value in model.graph.input:
         if value.name in whole_numbers:
             inputs[value.name] = whole_numbers[value.name].astype(np.int64)

@@ -8,22 +8,6 @@
 namespace octavo {
 namespace {
 
-// From [batch, tokens, heads * depth] to [batch, heads, tokens, depth].
-ValueId split_heads(Import& node, ValueId x, int64_t heads) {
-  require_rank(node.value(x), 3, 3);
-  if (heads < 1 || heads > kMaxExtent) invalid(fmt::format("it has {} heads", heads));
-  const ValueId count = node.integers("heads", {heads});
-  const ValueId depth = node.step("Div", {size_along(node, x, 2), count});
-  return permute(node, reshape_to(node, x, {size_along(node, x, 0), size_along(node, x, 1), count, depth}),
-                 {0, 2, 1, 3});
-}
-
-ValueId join_heads(Import& node, ValueId x) {
-  const ValueId width = node.step("Mul", {size_along(node, x, 1), size_along(node, x, 3)});
-  return reshape_to(node, permute(node, x, {0, 2, 1, 3}),
-                    {size_along(node, x, 0), size_along(node, x, 2), width});
-}
-
 // Repeats each head of keys or values for all the heads of `queries` that share it.
 ValueId repeat_heads(Import& node, ValueId x, ValueId queries) {
   if (node.value(x).shape[1] == node.value(queries).shape[1]) return x;
@@ -186,7 +170,8 @@ void finish_vendor(Import& node, const VendorInputs& inputs) {
     if (mask.rank() == 1) {
       scores.keep_first(inputs.mask, hidden);
     } else {
-      const ValueId seen = node.step("Greater", {inputs.mask, node.scalar(0, inputs.mask)});
+      const ValueId flags = node.before_narrowing(inputs.mask);
+      const ValueId seen = node.step("Greater", {flags, node.scalar(0, flags)});
       scores.keep_where(unsqueeze(node, seen, mask.rank() == 2 ? Extents{1, 2} : Extents{1}), hidden);
     }
   }
@@ -194,11 +179,6 @@ void finish_vendor(Import& node, const VendorInputs& inputs) {
   if (node.take_integer("unidirectional", 0) != 0) scores.keep_window(inputs.offset, -1, 0);
   const ValueId weights = node.step("Softmax", {scores.value}, {{{"axis", int64_t{-1}}}});
   node.finish("Identity", {join_heads(node, scores.weigh(weights, inputs.values))}, node.attributes);
-}
-
-ValueId columns_of(Import& node, ValueId x, int64_t first, int64_t count) {
-  return node.step("Slice", {x, node.integers("starts", {first}), node.integers("ends", {first + count}),
-                             node.integers("axes", {-1})});
 }
 
 // It projects its input by one matrix, whose columns are those of Q, K and V in turn.

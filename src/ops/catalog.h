@@ -48,6 +48,7 @@ void define_reductions(Catalog& catalog);
 void define_remainder(Catalog& catalog);
 void define_reshapes(Catalog& catalog);
 void define_resize(Catalog& catalog);
+void define_rotary(Catalog& catalog);
 void define_running_sum(Catalog& catalog);
 void define_slices(Catalog& catalog);
 void define_softmax(Catalog& catalog);

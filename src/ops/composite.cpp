@@ -104,15 +104,8 @@ void import_gelu(Import& node) {
   finish(node, "Gelu", {x});
 }
 
-// Conv, then an optional addend, then an activation.
-void import_fused_conv(Import& node) {
-  const std::string activation = node.take_text("activation", "Identity");
-  std::vector<float> parameters;
-  if (node.attributes.has("activation_params")) parameters = node.attributes.reals("activation_params");
-  node.attributes.values.erase("activation_params");
-  ValueId y = node.main_step("Conv", {node.input(0), node.input(1), node.optional_input(2)}, node.attributes);
-  if (node.has_input(3)) y = node.step("Add", {y, node.input(3)});
-
+void finish_activation(Import& node, ValueId y, const std::string& activation,
+                       const std::vector<float>& parameters) {
   if (activation == "Clip" && parameters.size() == 2) {
     node.finish(activation, {y, number(node, parameters[0]), number(node, parameters[1])});
   } else if (activation == "HardSigmoid" && parameters.size() == 2) {
@@ -125,6 +118,25 @@ void import_fused_conv(Import& node) {
   } else {
     unsupported(fmt::format("the activation {} with {} parameters", quote(activation), parameters.size()));
   }
+}
+
+// Conv, then an optional addend, then an activation.
+void import_fused_conv(Import& node) {
+  const std::string activation = node.take_text("activation", "Identity");
+  std::vector<float> parameters;
+  if (node.attributes.has("activation_params")) parameters = node.attributes.reals("activation_params");
+  node.attributes.values.erase("activation_params");
+  ValueId y = node.main_step("Conv", {node.input(0), node.input(1), node.optional_input(2)}, node.attributes);
+  if (node.has_input(3)) y = node.step("Add", {y, node.input(3)});
+  finish_activation(node, y, activation, parameters);
+}
+
+void import_fused_gemm(Import& node) {
+  const std::string activation = node.take_text("activation", "Identity");
+  std::vector<float> parameters;
+  for (const char* name : {"activation_alpha", "activation_beta"})
+    if (node.attributes.has(name)) parameters.push_back(node.take_real(name, 0));
+  finish_activation(node, node.main_step("Gemm", node.inputs, node.attributes), activation, parameters);
 }
 
 }  // namespace
@@ -145,6 +157,7 @@ void define_composites(Catalog& catalog) {
                                     spelled_out("com.microsoft.BiasGelu", 2, import_gelu<false>),
                                     spelled_out("com.microsoft.FastGelu", 2, import_gelu<true>),
                                     spelled_out("com.microsoft.FusedConv", 4, import_fused_conv),
+                                    spelled_out("com.microsoft.FusedGemm", 3, import_fused_gemm),
                                     spelled_out("com.microsoft.Gelu", 1, import_gelu<false>),
                                     spelled_out("com.microsoft.QuickGelu", 1, import_quick_gelu),
                                 });

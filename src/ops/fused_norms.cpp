@@ -51,6 +51,7 @@ void import_skip_rms(Import& node) {
 
 // The embeddings of words, positions and segments. Output 1 counts each sample's tokens, and 2 is the sum.
 void import_embedding(Import& node) {
+  for (ValueId& input : node.inputs) input = node.before_narrowing(input);
   const ValueId ids = node.input(0);
   require_rank(node.value(ids), 2, 2);
   const ValueId positions =
@@ -61,8 +62,11 @@ void import_embedding(Import& node) {
   if (node.has_input(1)) sum = node.step("Add", {sum, node.step("Gather", {node.input(4), node.input(1)})});
   node.take_integer("mask_index_type", 1);
   finish_layer(node, sum, node.input(5), node.input(6));
-  if (node.wants(1) && node.has_input(7))
-    node.finish("ReduceSum", {node.input(7), node.integers("axes", {1})}, {{{"keepdims", int64_t{0}}}}, 1);
+  if (node.wants(1) && node.has_input(7)) {
+    const ValueId seen = node.step("Equal", {node.input(7), node.scalar(1, node.input(7))});
+    node.finish("ReduceSum", {node.cast_to(seen, DType::kInt32), node.integers("axes", {1})},
+                {{{"keepdims", int64_t{0}}}}, 1);
+  }
   if (node.wants(2)) node.finish("Identity", {sum}, {}, 2);
 }
 

@@ -149,6 +149,13 @@ ValueId Import::scalar(float number, ValueId like) {
   return constant("constant", cast(float_tensor({}, {number}), scope_.graph.value(like).dtype));
 }
 
+ValueId Import::before_narrowing(ValueId id) const {
+  const Node* cast = scope_.graph.producer(id, "Cast");
+  const bool narrows =
+      cast && value(id).dtype == DType::kInt32 && value(cast->input(0)).dtype == DType::kInt64;
+  return narrows ? cast->input(0) : id;
+}
+
 ValueId Import::cast_to(ValueId id, DType dtype) {
   return value(id).dtype == dtype ? id : step("Cast", {id}, {{{"to", static_cast<int64_t>(dtype)}}});
 }

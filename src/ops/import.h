@@ -53,6 +53,8 @@ class Import {
   ValueId integers(const std::string& role, const Extents& values);
   // A scalar with the type of `like`.
   ValueId scalar(float number, ValueId like);
+  // What `id` was before a Cast from INT64 to INT32, or else `id`. Indices and masks mean the same in both.
+  ValueId before_narrowing(ValueId id) const;
   // `id` itself if it has that type.
   ValueId cast_to(ValueId id, DType dtype);
 

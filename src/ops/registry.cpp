@@ -16,8 +16,8 @@ Definitions collect_definitions() {
                        define_expansions,     define_fused_norms, define_gather,       define_matrix_products,
                        define_normalizations, define_pad,         define_pools,        define_qlinear,
                        define_quantizers,     define_reductions,  define_remainder,    define_reshapes,
-                       define_resize,         define_running_sum, define_slices,       define_softmax,
-                       define_transposes,     define_unary}) {
+                       define_resize,         define_rotary,      define_running_sum,  define_slices,
+                       define_softmax,        define_transposes,  define_unary}) {
     define(catalog);
   }
   Definitions by_name;

@@ -14,5 +14,10 @@ ValueId permute(Import& node, ValueId tensor, const Extents& order);
 ValueId unsqueeze(Import& node, ValueId tensor, const Extents& axes);
 // The vector 0, 1, ... as long as that axis.
 ValueId positions_along(Import& node, ValueId tensor, int axis);
+// Along the last axis.
+ValueId columns_of(Import& node, ValueId x, int64_t first, int64_t count, int64_t step = 1);
+// From [batch, tokens, heads * depth] to [batch, heads, tokens, depth], and back.
+ValueId split_heads(Import& node, ValueId x, int64_t heads);
+ValueId join_heads(Import& node, ValueId x);
 
 }  // namespace octavo

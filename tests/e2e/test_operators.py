@@ -22,8 +22,8 @@ MODULES = """
     matmul matmulinteger max maxpool mean min mish mod mul neg not_ or_ pad pow prelu qlinearconv
     qlinearmatmul quantizelinear rangeop reciprocal reduce_log_sum reduce_log_sum_exp reducel1 reducel2
     reducemax reducemean reducemin reduceprod reducesum reducesumsquare relu reshape resize rmsnormalization
-    round scatternd selu shape sigmoid sin size slice softmax softplus softsign spacetodepth split sqrt
-    squeeze sub sum swish tanh thresholdedrelu tile transpose trilu unsqueeze upsample where xor
+    rotaryembedding round scatternd selu shape sigmoid sin size slice softmax softplus softsign spacetodepth
+    split sqrt squeeze sub sum swish tanh thresholdedrelu tile transpose trilu unsqueeze upsample where xor
 """
 
 # The only refusals that pass. The manual names each.

@@ -23,6 +23,7 @@ FORMS = [
     single(17, MICROSOFT + "SkipSimplifiedLayerNormalization", TOKENS, floats(5, 8), GAIN, BIAS, epsilon=0.1),
     single(17, MICROSOFT + "EmbedLayerNormalization", IDS, IDS % 2, *EMBEDDINGS, PADDING, outputs=3),
     single(17, MICROSOFT + "EmbedLayerNormalization", IDS, IDS % 2, *EMBEDDINGS, PADDING, 9 - IDS, outputs=2),
+    single(17, MICROSOFT + "FusedGemm", TOKENS[0], *PACKED, activation="LeakyRelu", activation_alpha=0.3),
     single(17, MICROSOFT + "FusedMatMul", TOKENS, MEMORY, transB=1, alpha=0.5),
     single(17, MICROSOFT + "FusedMatMul", TOKENS, floats(5, 2, 3), transBatchA=1, transA=1),
     single(17, MICROSOFT + "Attention", TOKENS, *PACKED, num_heads=2, unidirectional=1),
