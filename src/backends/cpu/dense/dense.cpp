@@ -50,11 +50,15 @@ bool is_valid(const Tactic& tactic, const Product& product) {
 }
 
 // Multiplications in a nanosecond. The further the zero point is from 0, the louder the raw codes are, and
-// the more evenly the centred ones fall on both sides.
+// the more evenly the centred ones fall on both sides. Long centred runs pay only where many filters share
+// them.
 double guarded_rate(const Multiplier& multiplier, const Layer& layer) {
   const bool known = layer.as<Product>()->zero_point_input == kNone;
   const double zero = known ? std::min<int>(flipped_zero(multiplied_input(layer)), 128) : 64;
-  return multiplier.format == WeightFormat::kInt8Plus128 ? 65 + 0.3 * zero : 120 - 0.5 * zero;
+  if (multiplier.format != WeightFormat::kInt8Plus128) return 120 - 0.5 * zero;
+  const Product& product = *layer.as<Product>();
+  const bool long_runs = product.group_channels() % 32 == 0 && product.filters() / product.groups >= 256;
+  return long_runs ? std::min(75 + 2 * zero, 118.0) : 65 + 0.3 * zero;
 }
 
 // Rough nanoseconds for one filter, from rates measured on Zen 3 and Emerald Rapids.

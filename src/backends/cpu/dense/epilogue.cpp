@@ -137,8 +137,7 @@ Finish Epilogue::bind(const Call& call) const {
   }
   if (gains_ != kNone) {
     bound.gains = static_cast<const float*>(call.inputs[gains_].data);
-    bound.by_steps = !std::all_of(bound.gains, bound.gains + product_.filters(),
-                                  [&](float gain) { return fabsf(gain) <= largest_gain_; });
+    bound.by_steps = !gains_within(call.inputs[gains_], product_.filters(), largest_gain_);
   }
   return bound;
 }

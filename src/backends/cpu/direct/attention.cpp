@@ -10,7 +10,7 @@ namespace octavo::cpu {
 namespace {
 
 // Whole vectors, and whole tiles of RowLoops::multiply.
-constexpr int64_t kQueryBlock = 48, kKeyBlock = 120;
+constexpr int64_t kQueryBlock = 48, kKeyBlock = 144;
 
 struct Matrix {
   const float* data;

@@ -4,6 +4,7 @@
 #include "backends/cpu/direct/depthwise_loops.h"
 #include "backends/cpu/direct/evaluator.h"
 #include "backends/cpu/direct/families.h"
+#include "backends/cpu/direct/steps.h"
 #include "backends/cpu/memory.h"
 
 namespace octavo::cpu {
@@ -32,14 +33,26 @@ std::vector<Tactic> all_tactics(const Layer& layer, Isa highest) {
   return tactics;
 }
 
-// Whether every result, in steps of the output, is sure to be a number that fits INT32.
-bool results_are_tame(const Product& product, float inverse_scale) {
+// By what factor the results could grow, and in steps of the output still be numbers that fit INT32.
+float headroom(const Product& product, float inverse_scale) {
   const double largest_sum = 255.0 * 255 * product.window.size[0] * product.window.size[1];
+  double most = 1;
   for (int k = 0; k < product.filters(); ++k) {
-    if (!((largest_sum * std::abs(product.scale[k]) + std::abs(product.bias[k])) * inverse_scale < 1e9))
-      return false;
+    const double largest =
+        (largest_sum * std::abs(product.scale[k]) + std::abs(product.bias[k])) * inverse_scale;
+    if (!(largest < 1e9)) return 0;
+    most = std::max(most, largest);
   }
-  return inverse_scale > 0;
+  return inverse_scale > 0 ? static_cast<float>(1e9 / most) : 0;
+}
+
+// The input that holds the gains, if the steps are HardSwish and those, and give codes.
+int fusable_gains(const Layer& layer) {
+  const std::optional<GainedStep> found = gained_step(layer);
+  if (!found || !is_8bit(layer.outputs[0].dtype)) return kNone;
+  const Step& step = *found->step;
+  return step.kind == Step::Kind::kApply && step.fn == Fn::kHardSwish && step.arguments[0] == 0 ? found->gains
+                                                                                                : kNone;
 }
 
 // The steps and store, if the loops can do them.
@@ -49,15 +62,16 @@ std::optional<PanelOutput> fused_finish(const Layer& layer, bool codes) {
   if (layer.outputs.size() > 1) return {};
   const Program program = translate_steps(layer);
   PanelOutput result{.finish = Finish::kFloats, .encoding = program.encodings[0]};
-  for (const Operation& operation : program.operations) {
+  result.hard_swish = fusable_gains(layer) != kNone;
+  if (!result.hard_swish && !program.operations.empty()) {
+    const Operation& operation = program.operations[0];
     result.hard_swish = operation.kind == Operation::Kind::kApply && operation.fn == Fn::kHardSwish &&
                         operation.arguments[0].kind == Source::Kind::kMain &&
                         program.operations.size() == 1 && program.results[0].kind == Source::Kind::kSlot;
     if (!result.hard_swish) return {};
   }
   if (output.dtype == DType::kFloat32) return result;
-  if (!codes || !is_8bit(output.dtype) || !results_are_tame(*layer.as<Product>(), output.inverse_scale))
-    return {};
+  if (!codes || !is_8bit(output.dtype) || headroom(*layer.as<Product>(), output.inverse_scale) < 1) return {};
   const auto offset = static_cast<float>(output.zero_point + (output.dtype == DType::kInt8 ? 128 : 0));
   result.finish = Finish::kCodes;
   result.encoding.low = rintf(result.encoding.low) + offset;
@@ -80,12 +94,13 @@ class DepthwiseKernel : public CpuKernel {
         entry_bytes_(4 * panel_),
         divides_channels_(tactic.divides_channels) {
     check(codes_ || layer.inputs[0].dtype == DType::kFloat32, "a float product reads another type");
-    if (const auto fused = fused_finish(layer, codes_)) {
-      finish_ = *fused;
-    } else {
-      finish_ = {.finish = Finish::kFloats, .encoding = {DType::kFloat32, 1, 0, -INFINITY, INFINITY}};
-      evaluator_.emplace(layer, tactic.isa);
-    }
+    const int64_t run = codes_ ? loops_.run : loops_.lanes;
+    for (int64_t c = 0; c < panel_; ++c)
+      lanes_[c] = c / run % 2 * loops_.lanes + c / (2 * run) * run + c % run;
+    fused_ = fused_finish(layer, codes_);
+    gains_ = fused_ ? fusable_gains(layer) : kNone;
+    if (gains_ != kNone) largest_gain_ = headroom(product_, layer.outputs[0].inverse_scale);
+    if (!fused_ || gains_ != kNone) evaluator_.emplace(layer, tactic.isa);
   }
 
   void run(const Call& call, Worker& worker) const override {
@@ -100,7 +115,9 @@ class DepthwiseKernel : public CpuKernel {
     if (channels.empty() || share.empty()) return;
 
     job.block = block_size({std::min(share.size(), out.height), out.width});
-    const int64_t area = evaluator_ ? job.block.rows * job.block.columns : 0;
+    job.by_steps =
+        !fused_ || (gains_ != kNone && !gains_within(call.inputs[gains_], product_.filters(), largest_gain_));
+    const int64_t area = job.by_steps ? job.block.rows * job.block.columns : 0;
     const int64_t own_bytes = round_up(area * (entry_bytes_ + int64_t{sizeof(int32_t)}), 256);
     job.results = reinterpret_cast<char*>(worker.scratch(own_bytes + scratch_bytes(job)));
     job.pixels = reinterpret_cast<int32_t*>(job.results + area * entry_bytes_);
@@ -124,6 +141,7 @@ class DepthwiseKernel : public CpuKernel {
     int zero;
     Extent block;
     char* scratch;  // The method's own.
+    bool by_steps;  // The evaluator finishes the results.
     // For the evaluator: a block's results, and its pixels counted from the first.
     char* results;
     int32_t* pixels;
@@ -145,10 +163,9 @@ class DepthwiseKernel : public CpuKernel {
     const int64_t bytes = divide_up(product_.channels(), panel_) * constant_bytes_;
     constants_ = allocate_memory(bytes);
     std::memset(constants_.get(), 0, bytes);
-    const int64_t run = codes_ ? loops_.run : loops_.lanes;
     for (int64_t k = 0, tap = 0; k < product_.channels(); ++k) {
-      const int64_t c = k % panel_, lane = c / run % 2 * loops_.lanes + c / (2 * run) * run + c % run;
-      char* first = static_cast<char*>(constants_.get()) + k / panel_ * constant_bytes_ + 4 * lane;
+      char* first =
+          static_cast<char*>(constants_.get()) + k / panel_ * constant_bytes_ + 4 * lanes_[k % panel_];
       const auto put = [&](int64_t entry, auto value, int64_t half = 0) {
         std::memcpy(first + entry * entry_bytes_ + 2 * half, &value, sizeof(value));
       };
@@ -164,7 +181,7 @@ class DepthwiseKernel : public CpuKernel {
         }
       }
       put(kWeightSumEntry, sum);
-      if (finish_.finish == Finish::kSums) continue;
+      if (fused_ && fused_->finish == Finish::kSums) continue;
       put(kScaleEntry, codes_ ? product_.scale[k] : 1.0f);
       put(kBiasEntry, product_.bias[k]);
     }
@@ -201,7 +218,10 @@ class DepthwiseKernel : public CpuKernel {
         .dilation = window_.dilation[1],
         .zero = job.zero,
         .constants = static_cast<char*>(constants_.get()) + channels.begin / panel_ * constant_bytes_};
-    PanelOutput output = finish_;
+    constexpr PanelOutput kToFloats{.finish = Finish::kFloats,
+                                    .encoding = {DType::kFloat32, 1, 0, -INFINITY, INFINITY}};
+    PanelOutput output = job.by_steps ? kToFloats : *fused_;
+    alignas(64) float gains[2 * kMaxLanes] = {};
     output.extent = block.extent;
     const auto convolve_into = [&](char* data, int64_t pixel_bytes, int64_t width) {
       output.data = data;
@@ -210,16 +230,21 @@ class DepthwiseKernel : public CpuKernel {
       convolve(job, input, output);
     };
     const int64_t first_pixel = (image * out.height + block.row) * out.width + block.column;
-    const int32_t* pixels = evaluator_ ? list_pixels(job, block.extent) : nullptr;
+    const int32_t* pixels = job.by_steps ? list_pixels(job, block.extent) : nullptr;
 
     for (int64_t c = channels.begin; c < channels.end; c += panel_, input.constants += constant_bytes_) {
       input.image = address_of(view, image * in.height * in.width * in.pitch + c);
       output.channels = std::min(panel_, channels.end - c);
-      if (evaluator_) {
+      if (job.by_steps) {
         convolve_into(job.results, output.channels * int64_t{sizeof(float)}, block.extent.columns);
         evaluator_->run(job.call, ImageBlock(1, {block.size(), output.channels}, first_pixel, c, pixels), {},
                         dense_plane(job.results, output.channels));
         continue;
+      }
+      if (gains_ != kNone) {
+        const float* from = static_cast<const float*>(job.call.inputs[gains_].data) + c;
+        for (int64_t i = 0; i < output.channels; ++i) gains[lanes_[i]] = from[i];
+        output.gains = reinterpret_cast<const char*>(gains);
       }
       for (const View& to : job.call.outputs) {
         const int64_t pitch = image_of(layer_, to).pitch;
@@ -239,7 +264,10 @@ class DepthwiseKernel : public CpuKernel {
   }
 
   bool divides_channels_;
-  PanelOutput finish_{};
+  std::array<uint8_t, 2 * kMaxLanes> lanes_{};  // The place of each of a panel's channels in an entry.
+  int gains_ = kNone;
+  float largest_gain_ = 0;
+  std::optional<PanelOutput> fused_;
   std::optional<Evaluator> evaluator_;  // For steps that the loops cannot do.
   std::shared_ptr<void> constants_;
   int64_t constant_bytes_ = 0;  // Of one panel.

@@ -37,6 +37,7 @@ enum class Finish {
 struct PanelOutput {
   Finish finish;
   bool hard_swish;
+  const char* gains;  // An entry of factors that follow HardSwish, or null.
   Encoding encoding;  // For codes, `low` and `high` are the lowest and highest code, counted from 0.
   Extent extent;      // In pixels.
   int64_t channels;

@@ -19,6 +19,11 @@ std::optional<GainedStep> gained_step(const Layer& layer) {
   return GainedStep{&steps[1 - load], steps[load].input};
 }
 
+bool gains_within(const View& gains, int count, float largest) {
+  const auto* first = static_cast<const float*>(gains.data);
+  return std::all_of(first, first + count, [=](float gain) { return fabsf(gain) <= largest; });
+}
+
 struct Steps::State {
   Evaluator evaluator;
   int channel_axis;

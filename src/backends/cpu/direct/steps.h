@@ -28,6 +28,8 @@ struct GainedStep {
   int gains = kNone;  // An input of dense FP32.
 };
 std::optional<GainedStep> gained_step(const Layer& layer);
+// Gains are known only at the call, and a single pass takes just those that are numbers up to some size.
+bool gains_within(const View& gains, int count, float largest);
 
 class Steps {
  public:

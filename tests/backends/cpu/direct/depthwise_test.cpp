@@ -55,6 +55,27 @@ TEST_P(CpuDepthwise, FinishesWithAnySteps) {
   }
 }
 
+// Gains that are huge or not numbers must leave the single pass.
+TEST_P(CpuDepthwise, HardSwishAndAGainForEachChannel) {
+  for (uint32_t seed = 0; seed < 30; ++seed) {
+    Dice dice(seed);
+    ProductSpec spec = random_spec(dice, dice.codes());
+    spec.outputs = {dice.codes()}, spec.folded = false;
+    Layer layer = make_product(spec, backend());
+    const int activated = add_apply(layer, Fn::kHardSwish, {0});
+    add_apply(layer, Fn::kMul, {activated, add_load(layer, make_channel_vector(layer))});
+    layer.inputs.back().external = true;
+    const Extents shape = view_of(layer.outputs[0], {{"batch", 1}}).shape;
+    std::vector<float> gains;
+    for (int c = 0; c < spec.channels; ++c) {
+      const float gain = c == 1 ? dice.among({-2.0f, 0.0f, 1e12f, NAN}) : 0.1f * static_cast<float>(c % 23);
+      gains.insert(gains.end(), shape[2] * shape[3], gain);
+    }
+    const int input = static_cast<int>(layer.inputs.size()) - 1;
+    expect_right(layer, {.batches = {1}, .given = {{input, float_tensor(shape, gains)}}, .seed = seed});
+  }
+}
+
 TEST_P(CpuDepthwise, ImagesOfManyBlocks) {
   for (uint32_t seed = 0; seed < 16; ++seed) {
     Dice dice(seed);

@@ -122,6 +122,9 @@ static void finish_bytes(const Finish& f, const Sums& s) {
   f.plain ? finish_bytes_as<V, true, true>(f, s) : finish_bytes_as<V, true, false>(f, s);
 }
 
+// A row's few lines are too short a stream for the processor to fetch the next row's by itself.
+constexpr int kRowsAhead = 4;
+
 // Stores value(sums, pixel, column) for each vector of each row. Elements have 32 bits.
 template <class V, class Value>
 [[gnu::always_inline]] static inline void store_rows(const Finish& f, const Sums& s, Value value) {
@@ -133,6 +136,7 @@ template <class V, class Value>
     int32_t* to = static_cast<int32_t*>(f.output) + pixel * f.output_pitch + s.first_column;
     OCTAVO_UNROLL for (int column = 0; column < kMaxColumns; column += V::kLanes) {
       if (column >= whole) break;
+      if (column % kPanel == 0) __builtin_prefetch(to + kRowsAhead * f.output_pitch + column, 1);
       store(to + column, value(sums + sums_offset(column), pixel, column));
     }
     if (rest > 0) V::store_first(to + whole, Bytes(value(sums + sums_offset(whole), pixel, whole)), rest);
@@ -163,6 +167,8 @@ static void finish_floats_as(const Finish& finish, const Sums& sums) {
         } else {
           y += load<Floats>(from);
         }
+        if (Kind == Residual::kFloats && column % kPanel == 0)
+          __builtin_prefetch(static_cast<const float*>(f.residual) + at + kRowsAhead * f.residual_pitch);
         if constexpr (Kind != Residual::kNone) {
           const Floats r = Kind == Residual::kFloats
                                ? load<Floats>(static_cast<const float*>(f.residual) + at)

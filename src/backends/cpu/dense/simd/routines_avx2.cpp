@@ -23,7 +23,7 @@ const InputRoutines kAvx2Input = input_routines<Avx2>();
 const Finishers kAvx2Finishers = finishers<Avx2>();
 // A chunk of 256 steps is half of the first-level cache.
 const Multiplier kAvx2Floats{WeightFormat::kFloat, 1, kPanel,
-                             multiply<RegisterTiles<Avx2, FloatStep, kTileRows, 2, 1, 256>>};
+                             multiply<RegisterTiles<Avx2, FloatStep, kTileRows, 2, 4, 256>>};
 const Multiplier kAvx2Words{WeightFormat::kInt16, 4, kPanel,
                             multiply<RegisterTiles<Avx2, WordStep, kTileRows, 2, 2>>};
 

@@ -50,21 +50,27 @@ struct RegisterTiles {
         OCTAVO_UNROLL for (ptrdiff_t i = 0; i < Rows; ++i) sums[i][j] = load<Ints>(starts + i * kPanel);
       }
       const uint8_t *row = t.rows, *weights = t.weights, *end = weights + t.steps * kStepBytes;
-      do {
+      const auto add_step = [&]() __attribute__((always_inline)) {
+        Ints w[Vectors];
+        OCTAVO_UNROLL for (int j = 0; j < Vectors; ++j) {
+          w[j] = load<Ints>(weights + 4 * sums_offset(j * kLanes, 0) + j * kLanes / kPanel * t.panel_bytes);
+          V::pin(w[j]);
+        }
+        OCTAVO_UNROLL for (int i = 0; i < Rows; ++i) {
+          const Ints x = splat<Ints>(load<int32_t>(row + i * t.pitch));
+          OCTAVO_UNROLL for (int j = 0; j < Vectors; ++j) Step::add(sums[i][j], x, w[j]);
+        }
+        row += 4, weights += kStepBytes;
+      };
+      // Integer depths are padded to whole pairs of steps.
+      if constexpr (Unroll > 2) {
+        while ((end - weights) % (Unroll * kStepBytes) != 0) add_step();
+      }
+      while (weights < end) {
         __builtin_prefetch(t.ahead, 0, 2);
         t.ahead += Unroll * t.ahead_per_step;
-        OCTAVO_UNROLL for (int step = 0; step < Unroll; ++step, row += 4, weights += kStepBytes) {
-          Ints w[Vectors];
-          OCTAVO_UNROLL for (int j = 0; j < Vectors; ++j) {
-            w[j] = load<Ints>(weights + 4 * sums_offset(j * kLanes, 0) + j * kLanes / kPanel * t.panel_bytes);
-            V::pin(w[j]);
-          }
-          OCTAVO_UNROLL for (int i = 0; i < Rows; ++i) {
-            const Ints x = splat<Ints>(load<int32_t>(row + i * t.pitch));
-            OCTAVO_UNROLL for (int j = 0; j < Vectors; ++j) Step::add(sums[i][j], x, w[j]);
-          }
-        }
-      } while (weights < end);
+        OCTAVO_UNROLL for (int step = 0; step < Unroll; ++step) add_step();
+      }
       OCTAVO_UNROLL for (int j = 0; j < Vectors; ++j) {
         int32_t* to = t.sums + sums_offset(j * kLanes, t.panel_sums);
         OCTAVO_UNROLL for (ptrdiff_t i = 0; i < Rows; ++i) store(to + i * kPanel, sums[i][j]);

@@ -39,6 +39,7 @@ class ResultWriter {
         codes_(kFinish == Finish::kCodes ? code_writer(output.encoding) : CodeWriter(0, 0, 0, 0)),
         channels_(output.channels),
         pixel_bytes_(output.pixel_bytes),
+        gains_(output.gains),
         hard_swish_(output.hard_swish),
         plain_(!output.hard_swish && output.encoding.inverse_scale == 1) {}
 
@@ -51,6 +52,11 @@ class ResultWriter {
       if (!plain_) {
         if (hard_swish_) {
           OCTAVO_UNROLL for (Floats& value : y) value = hard_swish(value);
+        }
+        if (gains_ != nullptr) {
+          const Entry gains = load_entry(gains_, 0);
+          OCTAVO_UNROLL for (int i = 0; i < 4; ++i) y[i] =
+              y[i] * as_floats(i % 2 == 0 ? gains.low : gains.high);
         }
         OCTAVO_UNROLL for (Floats& value : y) value = value * inverse_scale_;
       }
@@ -92,6 +98,7 @@ class ResultWriter {
   Floats low_, high_, inverse_scale_;
   CodeWriter codes_;
   int64_t channels_, pixel_bytes_;
+  const char* gains_;
   bool hard_swish_, plain_;
 };
 
