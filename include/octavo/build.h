@@ -12,6 +12,21 @@ struct PrecisionRule {
   Precision precision = Precision::kFp32;
 };
 
+// One run on calibration data that was kept out of calibration. Tensors have the model's types and layouts.
+struct JudgedSample {
+  int64_t index = 0;  // Its place in the data, from 0; of its first sample, if the model needs whole batches.
+  Batch inputs;
+  Batch expected;  // The FP32 model's outputs.
+  Batch outputs;   // Those of the engine on trial.
+};
+
+// The user's own measure of an engine. Higher is better, and a NaN misses any target.
+struct Metric {
+  // Called on the thread that builds, many times, always for the same samples. What it throws leaves build().
+  std::function<double(const std::vector<JudgedSample>&)> score;
+  double target = 0;
+};
+
 // docs/commands.md explains each of these under the name of its flag.
 struct BuildOptions : LoadOptions {
   // By default INT8 if there is calibration data, a ranges file or a quantized model, and otherwise FP32.
@@ -32,6 +47,10 @@ struct BuildOptions : LoadOptions {
 
   std::filesystem::path timing_cache;
   std::optional<size_t> workspace_bytes;
+
+  // Either of these moves layers to float until it is met. Both need `calibration`.
+  std::optional<double> min_sqnr;
+  std::optional<Metric> metric;
 };
 
 Engine build(const std::filesystem::path& model, const BuildOptions& options = {});

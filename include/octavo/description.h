@@ -46,6 +46,29 @@ struct LayerInfo {
   int64_t multiply_adds = 0;  // At the shapes that the engine is tuned for.
 };
 
+// How close the outputs came to the FP32 model's on the first calibration samples.
+struct Accuracy {
+  int64_t samples = 0;
+  std::map<std::string, double> sqnr_db;  // By output, from -200 (not finite) to 200 (no error).
+};
+
+struct MovedLayer {
+  std::string name;
+  std::vector<std::string> nodes;
+  double alone_db = 0;             // The worst output's SQNR with only this layer in INT8.
+  std::optional<double> added_ms;  // Its time in float, less its time in INT8.
+};
+
+// What a search for mixed precision did. Times are empty if the device was absent.
+struct PrecisionSearch {
+  bool own_metric = false;  // If not, the scores are the worst output's SQNR in dB.
+  double target = 0, score_before = 0, score_after = 0;
+  int64_t samples = 0;  // Those that were kept out of calibration, and scored.
+  double int8_mac_share_before = 0;
+  std::optional<double> ms_before, ms_after;  // Of one inference, before kernels were tuned.
+  std::vector<MovedLayer> moved;              // To float. The most harmful comes first.
+};
+
 struct Description {
   std::string device;     // "cpu" or "cuda:sm_90"
   std::string built_for;  // The same, of the device that the engine was built for.
@@ -55,6 +78,9 @@ struct Description {
   std::vector<TensorInfo> inputs, outputs;
   std::vector<LayerInfo> layers;
   std::vector<std::string> folded;  // The model's nodes that are in no layer.
+  // As measured when the engine was built, if they were.
+  std::optional<Accuracy> accuracy;
+  std::optional<PrecisionSearch> search;
 };
 
 }  // namespace octavo
