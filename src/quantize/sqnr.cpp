@@ -1,0 +1,67 @@
+#include "quantize/sqnr.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/arrays.h"
+
+namespace octavo {
+
+void Sqnr::add(const Tensor& expected, const Tensor& actual) {
+  check(expected.size() == actual.size(), "tensors of different sizes were compared");
+  const Tensor expected_floats = cast(expected, DType::kFloat32),
+               actual_floats = cast(actual, DType::kFloat32);
+  const std::span<const float> wanted = expected_floats.values<float>(), got = actual_floats.values<float>();
+  double squares = 0, errors = 0;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (!std::isfinite(wanted[i])) continue;
+    const double value = wanted[i], error = got[i] - value;
+    squares += value * value;
+    errors += error * error;
+  }
+  signal += squares;
+  noise += errors;
+}
+
+double Sqnr::db() const {
+  if (!std::isfinite(noise)) return -kExactDb;
+  return noise == 0 ? kExactDb : std::clamp(10 * std::log10(signal / noise), -kExactDb, kExactDb);
+}
+
+void add_sqnrs(Sqnrs& sums, const Batch& expected, const Batch& actual) {
+  for (const auto& [name, tensor] : expected) sums[name].add(tensor, actual.at(name));
+}
+
+double worst_db(const Sqnrs& sums) {
+  double worst = kExactDb;
+  for (const auto& [name, sum] : sums) worst = std::min(worst, sum.db());
+  return worst;
+}
+
+std::shared_ptr<const Executable> make_untuned(Graph graph, const std::shared_ptr<Backend>& backend,
+                                               const PlanOptions& options) {
+  return make_executable(backend, std::make_shared<Plan>(make_plan(std::move(graph), *backend, options)));
+}
+
+std::vector<Example> make_examples(Graph model, std::vector<Batch> batches,
+                                   const std::shared_ptr<Backend>& backend) {
+  for (const NodeId id : model.order()) model.notes(id) = {};  // A constraint may ask for FP16.
+  Runner runner(make_untuned(std::move(model), backend));
+  std::vector<Example> examples;
+  examples.reserve(batches.size());
+  for (Batch& inputs : batches) {
+    Batch outputs = runner.run(inputs);
+    examples.push_back({std::move(inputs), std::move(outputs)});
+  }
+  return examples;
+}
+
+Sqnrs measure_sqnr(Graph graph, std::span<const Example> examples, const std::shared_ptr<Backend>& backend,
+                   const PlanOptions& options) {
+  Runner runner(make_untuned(std::move(graph), backend, options));
+  Sqnrs sums;
+  for (const Example& example : examples) add_sqnrs(sums, example.outputs, runner.run(example.inputs));
+  return sums;
+}
+
+}  // namespace octavo

@@ -1,0 +1,47 @@
+// How far one graph's outputs are from another's, as a signal-to-noise ratio.
+#pragma once
+
+#include <span>
+
+#include "runtime/runner.h"
+
+namespace octavo {
+
+// The ratio of no error at all. Its negative is that of a result that is not finite.
+constexpr double kExactDb = 200;
+
+// Sums of squares over all elements of any number of samples.
+struct Sqnr {
+  double signal = 0, noise = 0;
+
+  // The two have one size and any types. Where `expected` is not finite, nothing counts.
+  void add(const Tensor& expected, const Tensor& actual);
+  double db() const;
+};
+
+// By output.
+using Sqnrs = std::map<std::string, Sqnr>;
+
+// For each tensor of `expected`.
+void add_sqnrs(Sqnrs& sums, const Batch& expected, const Batch& actual);
+// kExactDb if there are none.
+double worst_db(const Sqnrs& sums);
+
+// For a simplified graph, with first tactics. `backend` is runnable.
+std::shared_ptr<const Executable> make_untuned(Graph graph, const std::shared_ptr<Backend>& backend,
+                                               const PlanOptions& options = {});
+
+// Inputs for one run of a model, and the outputs that they should give.
+struct Example {
+  Batch inputs, outputs;
+};
+
+// What the simplified float `model` makes of each batch.
+std::vector<Example> make_examples(Graph model, std::vector<Batch> batches,
+                                   const std::shared_ptr<Backend>& backend);
+
+// Of the simplified graph's outputs, against the examples'.
+Sqnrs measure_sqnr(Graph graph, std::span<const Example> examples, const std::shared_ptr<Backend>& backend,
+                   const PlanOptions& options = {});
+
+}  // namespace octavo
