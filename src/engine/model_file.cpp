@@ -1,6 +1,6 @@
 #include "engine/model_file.h"
 
-#include "base/check.h"
+#include "base/arrays.h"
 #include "base/text.h"
 
 namespace octavo {
@@ -30,6 +30,19 @@ void protect_sources(const Paths& sources, const std::filesystem::path& destinat
                          quote(destination.string())),
              "choose another name");
   }
+}
+
+std::map<std::string, std::string> hash_weights(const Graph& graph) {
+  constexpr size_t kDigits = 12;
+  std::map<std::string, std::string> hashes;
+  for (ValueId id = 0; id < graph.value_count(); ++id) {
+    const Tensor values = graph.constant(id);
+    // Integer sizes may follow from --shape, and so may scalars.
+    if (values.size() < 2 || !(is_float(values.dtype()) || is_8bit(values.dtype()))) continue;
+    hashes[graph.value(id).name] =
+        content_hash({static_cast<const char*>(values.data()), values.bytes()}).substr(0, kDigits);
+  }
+  return hashes;
 }
 
 }  // namespace octavo

@@ -13,4 +13,7 @@ Model read_model_file(const std::filesystem::path& path, const ReadOptions& opti
 // Refuses a destination that is one of `sources`. `what` names it in the message.
 void protect_sources(const Paths& sources, const std::filesystem::path& destination, std::string_view what);
 
+// A short hash of each float constant of a graph as it was read, by name.
+std::map<std::string, std::string> hash_weights(const Graph& graph);
+
 }  // namespace octavo
