@@ -50,15 +50,16 @@ bool is_valid(const Tactic& tactic, const Product& product) {
 }
 
 // Multiplications in a nanosecond. The further the zero point is from 0, the louder the raw codes are, and
-// the more evenly the centred ones fall on both sides. Long centred runs pay only where many filters share
-// them.
+// the more evenly the centred ones fall on both sides. What a wide matrix reads after a norm or a GELU keeps
+// close to its zero point, wherever that is, and allows long centred runs.
 double guarded_rate(const Multiplier& multiplier, const Layer& layer) {
-  const bool known = layer.as<Product>()->zero_point_input == kNone;
+  const Product& product = *layer.as<Product>();
+  const bool known = product.zero_point_input == kNone;
   const double zero = known ? std::min<int>(flipped_zero(multiplied_input(layer)), 128) : 64;
   if (multiplier.format != WeightFormat::kInt8Plus128) return 120 - 0.5 * zero;
-  const Product& product = *layer.as<Product>();
-  const bool long_runs = product.group_channels() % 32 == 0 && product.filters() / product.groups >= 256;
-  return long_runs ? std::min(75 + 2 * zero, 118.0) : 65 + 0.3 * zero;
+  const bool long_runs =
+      product.matrix && zero > 0 && product.channels() % 32 == 0 && product.filters() >= 256;
+  return long_runs ? 122 : 65 + 0.3 * zero;
 }
 
 // Rough nanoseconds for one filter, from rates measured on Zen 3 and Emerald Rapids.
