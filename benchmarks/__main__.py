@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks import accuracy, checks, costs, cpu, gpu
+from benchmarks import accuracy, checks, costs, cpu, gpu, outputs
 from benchmarks.caching import note
 from benchmarks.catalogue import MODELS, Model
 from benchmarks.data_sets import DataSet, Pictures, Sentences
@@ -25,6 +25,7 @@ SECTIONS: dict[str, tuple[str, Callable[[Session, list[Subject]], Iterator[Row]]
     "gpu": ("GPU latency, inputs resident on the device", gpu.measure),
     "cpu": ("CPU latency at batch 1", cpu.measure),
     "accuracy": ("Accuracy on the samples that did not calibrate", accuracy.measure),
+    "outputs": ("The worst output's SQNR on unseen samples", outputs.measure),
     "calibration": ("Calibrating on real data, on the CPU", costs.calibration),
     "build": ("Building from the Q/DQ model, and loading", costs.building),
     "binding": ("Binding a shape that the context has not seen", costs.binding),
@@ -43,11 +44,11 @@ def known_model(text: str) -> Model:
 
 
 def users_model(text: str) -> Model:
-    file, *data = (Path(part).resolve() for part in text.split("=", 1))
+    file, *data = (Path(part).resolve() for part in text.split("=", 2))
     for path in file, *data:
         if not path.is_file():
             raise argparse.ArgumentTypeError(f"{path} is not a file")
-    return Model(file.stem, file=file, data=data[0] if data else None)
+    return Model(file.stem, file=file, data=data[0] if data else None, unseen=data[1] if data[1:] else None)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -67,7 +68,7 @@ def parse_arguments() -> argparse.Namespace:
         nargs="+",
         type=users_model,
         default=[],
-        metavar="FILE[=SAMPLES.npz]",
+        metavar="FILE[=SAMPLES.npz[=UNSEEN.npz]]",
         help="more models, run at batch 1; without samples they get normal noise",
     )
     add(
@@ -75,6 +76,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--sentences", type=Path, metavar="FOLDER", help="for the trained text models: calib.tsv and dev.tsv")
     add("--score-every", type=int, default=1, metavar="N", help="score only one sample in N")
+    add("--min-sqnr", type=float, metavar="DB", help="in the outputs section, also build with this target")
     add("--random-weights", action="store_true", help="download nothing, and calibrate on made-up samples")
     add("--no-peers", action="store_true", help="measure Octavo alone")
     add("--precisions", nargs="+", choices=["int8", "fp16", "fp32"], default=["int8", "fp16"])
@@ -135,6 +137,7 @@ def main() -> int:
             peers=not options.no_peers,
             precisions=options.precisions,
             profiles=options.profiles,
+            min_sqnr=options.min_sqnr,
         )
         for name in options.sections or [name for name in SECTIONS if name != "gpu" or has_gpu()]:
             title, measure = SECTIONS[name]

@@ -21,6 +21,7 @@ class Session:
     peers: bool
     precisions: list[str]
     profiles: Path | None
+    min_sqnr: float | None
     failures: list[str] = field(default_factory=list)
     calibrated: dict[str, Path] = field(default_factory=dict)  # By label, the engine that was calibrated.
 

@@ -45,7 +45,7 @@ class Subject:
 
     def file(self, name: str) -> Path:
         """In a folder for this model and data alone, so a changed file is not taken for the old one."""
-        given = [path for path in (self.model.file, self.model.data) if path]
+        given = [path for path in (self.model.file, self.model.data, self.model.unseen) if path]
         variant = "-".join(f"{zlib.crc32(path.read_bytes()):08x}" for path in given)
         folder = self.work / self.label / (self.data.work.name if self.data else variant)
         folder.mkdir(parents=True, exist_ok=True)

@@ -52,12 +52,15 @@ def test_the_cpp_example_classifies(program, tmp_path):
 
 def test_the_benchmark_measures_a_users_model(program, tmp_path):
     save_arrays(tmp_path / "samples.npz", {"input": generate(16, seed=5)[0]})
-    flags = ["--models", "--onnx", f"{MODEL}={tmp_path}/samples.npz", "--work", tmp_path, "--rounds", 1]
+    save_arrays(tmp_path / "unseen.npz", {"input": generate(8, seed=6)[0]})
+    model = f"{MODEL}={tmp_path}/samples.npz={tmp_path}/unseen.npz"
+    flags = ["--models", "--onnx", model, "--work", tmp_path, "--rounds", 1]
     flags += ["--threads", 1]
-    sections = ["--sections", "cpu", "plan", "bits", "layers"]
+    sections = ["--sections", "cpu", "plan", "bits", "layers", "outputs"]
     printed = output_of(sys.executable, "-m", "benchmarks", *flags, *sections, program=program)
-    cpu, plan, bits, layers = (table_rows(section)[0] for section in printed.split("\n## ")[1:])
+    cpu, plan, bits, layers, outputs = (table_rows(section)[0] for section in printed.split("\n## ")[1:])
     assert float(cpu["Faster peer / Octavo"]) > 0
     assert plan["Convolutions in INT8"] == "7 of 7"
     assert set(bits.values()) == {"digits", "same"}
     assert layers["Largest difference, steps"] in ("0", "1")
+    assert float(outputs["Worst output, dB"]) > 25
