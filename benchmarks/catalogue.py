@@ -36,8 +36,7 @@ RESNET50 = Model("resnet50", 224, (128, 8, 1), "resnet50.a1_in1k", trained=True)
 MODELS = [
     RESNET50,
     Model("resnet18", 224, (128, 1), "resnet18.a1_in1k", trained=True),
-    Model("mobilenetv2", 224, (128, 1), "mobilenetv2_100.ra_in1k", trained=True),
-    Model("efficientnetb0", 224, (128, 1), "efficientnet_b0.ra_in1k", trained=True),
+    Model("mobilenetv2", 224, (128, 1), "mobilenetv2_100"),
     Model("unet", 256, (32, 1)),
     Model("detector", 640, (32, 1)),
     _text_model("bert", "google-bert/bert-base-uncased", (128, 8, 1), "last_hidden_state"),
