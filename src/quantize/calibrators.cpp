@@ -31,9 +31,8 @@ double percentile_amax(const Distribution& seen, double percentile) {
   return seen.range.amax();
 }
 
-// The amax of least squared error, where an error by clipping counts `clip_weight` times. Rounding is taken
-// as uniform noise, but for the values that round to zero.
-double least_error_amax(const Distribution& seen, Freedom freedom, double clip_weight) {
+// Rounding is taken as uniform noise, but for the values that round to zero.
+double least_error_amax(const Distribution& seen, Freedom freedom) {
   constexpr int kPerOctave = 16, kOctaves = 5;
   double best = seen.range.amax(), least = INFINITY;
   for (int i = 0; i <= kPerOctave * kOctaves; ++i) {
@@ -45,7 +44,6 @@ double least_error_amax(const Distribution& seen, Freedom freedom, double clip_w
       clipping += point.count * excess * excess;
       rounding += point.count * (2 * size < step ? size * size : noise);
     }
-    clipping *= clip_weight;
     if (clipping >= least) break;  // It only grows from here.
     if (clipping + rounding < least) {
       least = clipping + rounding;
@@ -111,18 +109,64 @@ double entropy_amax(const Distribution& seen, Freedom freedom) {
   return static_cast<double>(best) * width;
 }
 
+using Points = std::vector<Distribution::Point>;
+
+// The limit beyond which the values, times `sign`, have this much excess in all. Newton's steps reach it from
+// below, and leave ever fewer points.
+double limit_with_excess(const Points& points, float sign, double excess, double start) {
+  Points beyond;
+  for (const auto& [value, count] : points)
+    if (sign * value >= start) beyond.push_back({sign * value, count});
+  double limit = start;
+  for (size_t before = 0; !beyond.empty() && beyond.size() != before;) {
+    double sum = 0, total = 0;
+    for (const auto& [value, count] : beyond) {
+      sum += count * value;
+      total += count;
+    }
+    limit = std::max(limit, (sum - excess) / total);
+    before = beyond.size();
+    std::erase_if(beyond, [&](const auto& point) { return point.value < limit; });
+  }
+  return limit;
+}
+
+// What the values beyond one end of the range may exceed it by in all, if the range is `span` wide.
+double affordable_excess(const Points& points, double span) {
+  // Clipping errs to one side and only where a feature is strong, so it harms more than its square says.
+  constexpr double kClipWeight = 4;
+  const double step = span / 255;
+  double rounded = 0;
+  for (const auto& [value, count] : points) rounded += 2 * std::abs(value) > step ? count : 0;
+  return rounded * step / (12 * 255 * kClipWeight);
+}
+
+Range automatic_range(const Distribution& seen, Freedom freedom) {
+  Range range = balanced_range(seen.points).joined({});
+  if (!range_fault(range).empty()) return seen.range;
+  if (freedom == Freedom::kUnsigned && seen.range.low < 0) freedom = Freedom::kNone;
+  if (grid_for(range, freedom).dtype == DType::kInt8) {
+    // Both ends move together.
+    Points sizes = seen.points;
+    for (auto& point : sizes) point.value = std::abs(point.value);
+    const double amax = limit_with_excess(sizes, 1, 2 * affordable_excess(sizes, 2 * range.amax()), 0);
+    range = clipped(seen.range, amax);
+  }
+  // An activation's bound, such as the 6 of Relu6, is kept exactly.
+  constexpr double kNearly = 0.99;
+  return {range.low < kNearly * seen.range.low ? seen.range.low : range.low,
+          range.high > kNearly * seen.range.high ? seen.range.high : range.high};
+}
+
 double choose_amax(const Distribution& seen, const Calibrator& calibrator, Freedom freedom) {
   switch (calibrator.kind) {
-    case Calibrator::Kind::kAuto:
-      // Clipping errs to one side and only where a feature is strong, so it harms more than its square says.
-      return least_error_amax(seen, freedom, 2);
     case Calibrator::Kind::kMse:
-      return least_error_amax(seen, freedom, 1);
+      return least_error_amax(seen, freedom);
     case Calibrator::Kind::kEntropy:
       return entropy_amax(seen, freedom);
     case Calibrator::Kind::kPercentile:
       return percentile_amax(seen, calibrator.percentile);
-    case Calibrator::Kind::kMinMax:
+    default:
       break;
   }
   return seen.range.amax();
@@ -153,8 +197,26 @@ Histogram make_histogram(const Calibrator& calibrator, int channels) {
   return {1, kFineBits, 32};
 }
 
+Range balanced_range(const Points& points) {
+  Range range{INFINITY, -INFINITY};
+  double sum = 0, total = 0;
+  for (const auto& [value, count] : points) {
+    range = range.joined({value, value});
+    sum += count * value;
+    total += count;
+  }
+  for (int round = 0; round < 2; ++round) {
+    const double excess = affordable_excess(points, range.high - range.low);
+    range = {-limit_with_excess(points, -1, excess, -sum / total),
+             limit_with_excess(points, 1, excess, sum / total)};
+  }
+  return range;
+}
+
 Range choose_range(const Distribution& seen, const Calibrator& calibrator, Freedom freedom) {
-  const Range chosen = clipped(seen.range, choose_amax(seen, calibrator, freedom));
+  const Range chosen = calibrator.kind == Calibrator::Kind::kAuto
+                           ? automatic_range(seen, freedom)
+                           : clipped(seen.range, choose_amax(seen, calibrator, freedom));
   return range_fault(chosen).empty() ? chosen : seen.range;
 }
 

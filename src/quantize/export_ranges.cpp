@@ -26,6 +26,12 @@ const std::string& users_name(const Graph& graph, ValueId id) {
   return made ? value.aliases.back() : value.name;
 }
 
+// What `auto` has smoothed stands for the model's tensor, which its range covers.
+std::string tensor_name(const Graph& graph, ValueId id) {
+  const std::string& name = users_name(graph, id);
+  return name.ends_with(kSmoothedMark) ? name.substr(0, name.size() - kSmoothedMark.size()) : name;
+}
+
 // A node that a rewrite made goes by the name of the user's node whose work it does.
 const std::string& users_name(const Node& node) {
   const std::vector<std::string>& origins = node.notes.origins;
@@ -49,7 +55,7 @@ RangesFile activation_ranges(const Graph& graph, const Observer& observer) {
     const Node& node = graph.node(id);
     const std::optional<Rounding> grid = node.is("QuantizeLinear") ? rounding_of(graph, &node) : std::nullopt;
     if (!grid) continue;
-    std::string name = users_name(graph, before_pairs(graph, node.input(0)));
+    std::string name = tensor_name(graph, before_pairs(graph, node.input(0)));
     std::vector<std::string> readers;
     for (const NodeId reader : graph.value(node.output()).readers) {
       const Node& next = graph.node(reader);
@@ -87,7 +93,8 @@ bool ranges_suffice(Graph graph, const RangesFile& file) {
       [&](ValueId id) { return std::string(given.tensors.contains(id) ? "" : "missing"); },
       [](NodeId) { return std::string(); }};
   for (const Read& read : place_roundings(graph, rounding_groups(graph), obstacles).reads) {
-    const bool found = actual.erase({users_name(graph, read.value), users_name(graph.node(read.reader))}) > 0;
+    const bool found =
+        actual.erase({tensor_name(graph, read.value), users_name(graph.node(read.reader))}) > 0;
     if (!found && !read.copies) return false;
   }
   return actual.empty();

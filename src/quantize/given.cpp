@@ -231,6 +231,9 @@ GivenRanges match_ranges(const Graph& graph, const Graph& as_read, const RangesF
       continue;
     }
     const ValueId before = as_read.find_value(name), now = graph.find_value(name);
+    // An exported model that has lost its Q/DQ nodes still smooths the tensor before it would round it.
+    if (const ValueId smoothed = graph.find_value(name + std::string(kSmoothedMark)); smoothed != kNone)
+      given.tensors.emplace(smoothed, given_range(entry.range, symmetric));
     if (before == kNone && now == kNone) unmatched.push_back(name);
     if (const Tensor values = as_read.constant(before)) {
       matcher.match_constant(name, entry, before, values);

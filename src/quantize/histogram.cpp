@@ -60,9 +60,8 @@ void Histogram::add(std::span<const float> values) {
 
 Range Histogram::range() const { return {-from_bits(below_), from_bits(above_)}; }
 
-// Calls visit(channel, centre, outer edge, count) for each bin that is not empty.
-template <class Visit>
-void Histogram::for_each_bin(Visit visit) const {
+std::vector<Histogram::Bin> Histogram::bins() const {
+  std::vector<Bin> result;
   const uint64_t* count = counts_.data();
   for (int bin = 0; bin < bins_; ++bin) {
     const uint32_t start = static_cast<uint32_t>(floor_ + bin) << shift_;
@@ -71,34 +70,21 @@ void Histogram::for_each_bin(Visit visit) const {
       const auto bounded = [&](uint32_t bits) {
         return bin == 0 ? 0 : from_bits(std::min(bits, extreme) | sign);
       };
-      const float centre = bounded(start + (1U << (shift_ - 1))), edge = bounded(start + (1U << shift_));
+      const float inner = bounded(start), centre = bounded(start + (1U << (shift_ - 1))),
+                  outer = bounded(start + (1U << shift_));
       for (int channel = 0; channel < channels_; ++channel, ++count)
-        if (*count != 0) visit(channel, centre, edge, static_cast<double>(*count));
+        if (*count != 0) result.push_back({channel, inner, centre, outer, static_cast<double>(*count)});
     }
   }
+  return result;
 }
 
-std::vector<ChannelSummary> Histogram::summaries() const {
-  std::vector<ChannelSummary> summaries(channels_);
-  double total = 0;
-  for_each_bin([&](int channel, float centre, float edge, double count) {
-    ChannelSummary& summary = summaries[channel];
-    summary.mean += centre * count;
-    summary.peak = std::max<double>(summary.peak, std::abs(edge));
-    if (centre != 0) summary.nonzeros += count;
-    if (channel == 0) total += count;
-  });
-  for (ChannelSummary& summary : summaries) summary.mean /= std::max(total, 1.0);
-  return summaries;
-}
-
-Distribution Histogram::distribution(std::span<const float> factors) const {
+Distribution Histogram::distribution() const {
   Distribution result;
-  for_each_bin([&](int channel, float centre, float edge, double count) {
-    const float factor = factors.empty() ? 1 : factors[channel];
-    result.range = result.range.joined({edge * factor, edge * factor});
-    result.points.push_back({centre * factor, count});
-  });
+  for (const Bin& bin : bins()) {
+    result.range = result.range.joined({bin.outer, bin.outer});
+    result.points.push_back({bin.centre, bin.count});
+  }
   return result;
 }
 

@@ -21,14 +21,14 @@ struct Distribution {
   std::vector<Point> points;
 };
 
-struct ChannelSummary {
-  double mean = 0;
-  double peak = 0;  // An upper bound on the magnitudes, within one bin.
-  double nonzeros = 0;
-};
-
 class Histogram {
  public:
+  struct Bin {
+    int channel;
+    float inner, centre, outer;
+    double count;
+  };
+
   // Each octave has 2^`mantissa_bits` bins.
   Histogram(int channels, int mantissa_bits, int octaves);
 
@@ -38,14 +38,13 @@ class Histogram {
   int channels() const { return channels_; }
   // The exact extremes, widened to include zero. Not finite if a value was not.
   Range range() const;
-  std::vector<ChannelSummary> summaries() const;
-  // Of all channels together, each multiplied by its factor. No factors stand for ones.
-  Distribution distribution(std::span<const float> factors = {}) const;
+  // Those that are not empty.
+  std::vector<Bin> bins() const;
+  // Of all channels together.
+  Distribution distribution() const;
 
  private:
   void raise_floor(int floor);
-  template <class Visit>
-  void for_each_bin(Visit visit) const;
 
   int channels_, shift_, bins_;
   int floor_ = 0;                   // The key of bin 0, which also takes all lower keys.

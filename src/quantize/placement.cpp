@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "graph/operator.h"
+#include "quantize/filters.h"
 #include "quantize/grid.h"
 
 namespace octavo {
@@ -72,7 +73,10 @@ class Placer {
   }
 
   bool can_pass_int8(const Group& group) const {
-    if (group.kind == Group::Kind::kProduct || group.kind == Group::Kind::kHost) return false;
+    using Kind = Group::Kind;
+    if (group.kind != Kind::kPool && group.kind != Kind::kResample && group.kind != Kind::kMap &&
+        group.kind != Kind::kView)
+      return false;
     return std::ranges::all_of(group.nodes, [&](NodeId id) {
       const Node& node = graph_.node(id);
       return role_of(graph_, node) != QuantRole::kFloat && !constrained_to_float(node);
@@ -197,8 +201,6 @@ Placement place_roundings(const Graph& graph, const std::vector<Group>& groups, 
 bool constrained_to_float(const Node& node) {
   return node.notes.precision && *node.notes.precision != Precision::kInt8;
 }
-
-bool is_convolution(const Node& node) { return node.is("Conv") || node.is("ConvTranspose"); }
 
 std::map<ValueId, NodeId> kept_unrounded(const Graph& graph, const std::vector<Group>& groups) {
   std::map<ValueId, NodeId> unrounded;

@@ -36,7 +36,6 @@ Placement place_roundings(const Graph& graph, const std::vector<Group>& groups, 
                           const CodedPorts& ports = {});
 
 bool constrained_to_float(const Node& node);
-bool is_convolution(const Node& node);
 
 // The results of layers that have an output constraint, and their copies, each with the constrained node.
 std::map<ValueId, NodeId> kept_unrounded(const Graph& graph, const std::vector<Group>& groups);

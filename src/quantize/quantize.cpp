@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "plan/node_kinds.h"
+#include "quantize/aids.h"
 #include "quantize/given.h"
 #include "quantize/remove.h"
 #include "quantize/weights.h"
@@ -40,6 +41,7 @@ class Quantizer {
       });
     }
     unrounded_ = remove_constrained(graph_, observer_);
+    if (automatic()) give_biases();
     groups_ = rounding_groups(graph_);
     for (const auto& [name, dtype] : options_.io_types)
       if (const ValueId id = graph_.find_value(name); id != kNone && is_8bit(dtype)) rules_.ports[id] = dtype;
@@ -48,36 +50,67 @@ class Quantizer {
   // Observes what would be rounded if every range turned out usable.
   void calibrate(const std::shared_ptr<Backend>& backend) {
     std::set<ValueId> wanted;
-    for (const Read& read : place().reads)
+    const Placement placement = place();
+    for (const Read& read : placement.reads)
       if (!read.copies && !given_.tensors.contains(read.value)) wanted.insert(read.value);
     if (wanted.empty()) return;
-    observations_ =
-        observe(graph_, wanted, possible_zeros(graph_), rules_.calibrator, options_, backend, observer_);
+    calibration_ = observe(graph_, wanted, possible_zeros(graph_),
+                           automatic() ? placement.int8_products : std::vector<NodeId>{}, rules_.calibrator,
+                           options_, backend, observer_);
     ZeroInputs zeros = find_zero_inputs(graph_, observations_, observer_);
     rules_.unsure_of_sign = std::move(zeros.downstream);
     zero_parts_ = std::move(zeros.holders);
     std::erase_if(observations_, [&](const auto& entry) { return !wanted.contains(entry.first); });
   }
 
-  void round() {
-    const Placement placement = place();
-    explain(placement);
-    const ChannelFactors factors =
-        automatic() ? equalize_channels(graph_, observations_, fixed(placement)) : ChannelFactors{};
-    Grids grids = calibrated_grids(graph_, placement.reads, observations_, factors, rules_);
+  Rescalings round() {
+    Placement placement = place();
+    std::optional<Aids> aids;
+    if (automatic())
+      aids.emplace(graph_, groups_, placement, calibration_, rules_, fixed(placement), observer_);
+    const auto values_of = [&](ValueId id) {
+      return aids ? aids->expected(id) : observations_.at(id).histogram.distribution();
+    };
+    Grids grids = calibrated_grids(graph_, placement.reads, observations_, values_of, rules_);
     for (const auto& [id, range] : given_.tensors)
       if (range.fault.empty())
         grids[id] = rules_.ports.contains(id) ? with_type(range.grid, rules_.ports[id]) : range.grid;
+    if (aids) aids->spare_hopeless(placement, grids);
+    explain(placement);
     std::vector<WeightJob> jobs;
-    for (const NodeId id : placement.int8_products)
-      if (graph_.constant(graph_.node(id).input(1))) jobs.push_back(weight_job(id, factors));
+    for (const NodeId id : placement.int8_products) {
+      if (!graph_.constant(graph_.node(id).input(1))) continue;
+      if (const auto given = given_.weights.find(id); given != given_.weights.end()) {
+        jobs.push_back({id, given->second});
+      } else {
+        jobs.push_back({id, {}, aids ? aids->seen_input(id, grids) : std::nullopt});
+      }
+    }
+    Rescalings rescalings = aids ? aids->equalize(placement.reads, grids) : Rescalings{};
+    if (options_.unrounded != nullptr) *options_.unrounded = graph_;
     const std::vector<Read> reads = settle_copies(graph_, placement.reads, grids);
     insert_roundings(graph_, reads, grids);
     quantize_weights(graph_, jobs, options_.threads);
+    return rescalings;
   }
 
  private:
-  bool automatic() const { return rules_.calibrator.kind == Calibrator::Kind::kAuto; }
+  bool automatic() const {
+    return options_.data != nullptr && rules_.calibrator.kind == Calibrator::Kind::kAuto;
+  }
+
+  // Shifts and corrections need a place. This replaces nodes, so what the user has given something for is
+  // left.
+  void give_biases() {
+    for (const NodeId id : graph_.order()) {
+      const Node& node = graph_.node(id);
+      if (has_float_filters(graph_, node) && !constrained_to_float(node) && !given_.weights.contains(id) &&
+          !given_.tensors.contains(node.input(0)) && !given_.tensors.contains(node.output()) &&
+          !listed_.contains(node.output()) && !unrounded_.contains(node.output()) &&
+          graph_.producer(node.input(0), "DequantizeLinear") == nullptr)
+        give_bias(graph_, id);
+    }
+  }
 
   std::string tensor_obstacle(ValueId id) const {
     const auto say = [&](std::string_view source, const std::string& fault) {
@@ -147,24 +180,10 @@ class Quantizer {
   std::set<ValueId> fixed(const Placement& placement) const {
     std::set<ValueId> ids = rules_.unsure_of_sign;
     for (const auto& entry : given_.tensors) ids.insert(entry.first);
+    for (const auto& entry : rules_.ports) ids.insert(entry.first);
     for (const auto& entry : given_.weights) ids.insert(graph_.node(entry.first).input(1));
     for (const auto& entry : placement.why_float) ids.insert(graph_.node(entry.first).input(1));
     return ids;
-  }
-
-  WeightJob weight_job(NodeId id, const ChannelFactors& factors) const {
-    if (const auto given = given_.weights.find(id); given != given_.weights.end()) return {id, given->second};
-    const Node& node = graph_.node(id);
-    const ValueId input = node.input(0);
-    const auto seen = observations_.find(input);
-    if (!automatic() || seen == observations_.end()) return {id};
-    WeightJob job{.product = id, .balance_taps = true};
-    if (seen->second.channel_axis != (is_convolution(node) ? 1 : graph_.value(input).rank() - 1)) return job;
-    for (const ChannelSummary& channel : seen->second.histogram.summaries()) {
-      const float factor = factors.contains(input) ? factors.at(input)[job.input_means.size()] : 1;
-      job.input_means.push_back(channel.mean * factor);
-    }
-    return job;
   }
 
   Graph& graph_;
@@ -176,24 +195,26 @@ class Quantizer {
   std::map<ValueId, std::string> unrounded_;  // By constraints on Q and DQ nodes, with the reasons.
   std::map<ValueId, ValueId> zero_parts_;     // As ZeroInputs::holders.
   std::vector<Group> groups_;
-  Observations observations_;
+  Calibration calibration_;
+  Observations& observations_ = calibration_.tensors;
 };
 
 }  // namespace
 
 void check_calibrator(const std::string& calibrator) { parse_calibrator(calibrator); }
 
-void quantize_graph(Graph& graph, const QuantizeOptions& options, const std::shared_ptr<Backend>& backend,
-                    const Observer& observer) {
+Rescalings quantize_graph(Graph& graph, const QuantizeOptions& options,
+                          const std::shared_ptr<Backend>& backend, const Observer& observer) {
   if (options.data == nullptr && options.ranges.empty()) {
     if (!has_quantized_nodes(graph))
       refuse("INT8 needs ranges, and the model has no quantized nodes", "give --calib DATA or --ranges FILE");
-    return remove_quantization(graph, false, observer);
+    remove_quantization(graph, false, observer);
+    return {};
   }
   Quantizer quantizer(graph, options, observer);
   quantizer.take_ranges();
   if (options.data != nullptr) quantizer.calibrate(backend);
-  quantizer.round();
+  return quantizer.round();
 }
 
 }  // namespace octavo

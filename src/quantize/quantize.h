@@ -5,6 +5,7 @@
 
 #include "octavo/data.h"
 #include "plan/plan.h"
+#include "quantize/rescaling.h"
 
 namespace octavo {
 
@@ -21,6 +22,8 @@ struct QuantizeOptions {
   // May be null. The model before simplify(), so that `ranges` can name weights and tensors that it folded.
   const Graph* as_read = nullptr;
   int threads = 0;  // 0 for all.
+  // May be null. Gets the graph as it is just before any rounding is added; its ids hold in the result.
+  Graph* unrounded = nullptr;
 };
 
 // Refuses anything but auto, minmax, entropy, percentile:P and mse.
@@ -28,9 +31,10 @@ void check_calibrator(const std::string& calibrator);
 
 // `graph` has been simplified. Calibration runs in FP32 on `backend`, which is runnable. Honours the
 // constraints in the nodes' notes, and writes there the reason for each product's precision. What is already
-// quantized keeps its scales. `backend` may be null if there is no data.
-void quantize_graph(Graph& graph, const QuantizeOptions& options, const std::shared_ptr<Backend>& backend,
-                    const Observer& observer = {});
+// quantized keeps its scales. `backend` may be null if there is no data. Returns the tensors that now differ
+// from the model's.
+Rescalings quantize_graph(Graph& graph, const QuantizeOptions& options,
+                          const std::shared_ptr<Backend>& backend, const Observer& observer = {});
 
 // Takes the Q/DQ nodes from the inputs and weights of nodes that are constrained to float, and from the
 // results of those with an output constraint. With `everything`, takes them all.

@@ -83,6 +83,7 @@ class Unrounder {
   ValueId with_activation(const Node& quantize, ValueId source, DType dtype) {
     const std::optional<Rounding> grid = rounding_of(graph_, &quantize);
     if (!restoring_.wanted || !grid || graph_.is_input(quantize.input(0))) return source;
+    if (quantize.notes.origins.empty()) return source;  // Calibration added it, and dropped nothing.
     const Range bounds = activation_bounds(*grid);
     if (std::isinf(bounds.low)) return source;
     const Range proved = proved_bounds(graph_, quantize.input(0));

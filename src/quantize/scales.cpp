@@ -3,69 +3,73 @@
 #include <algorithm>
 
 #include "base/parallel.h"
-#include "ops/geometry.h"
 #include "quantize/bounds.h"
 #include "quantize/disjoint_sets.h"
+#include "quantize/filters.h"
 
 namespace octavo {
 namespace {
 
-// Kernels pad with code 0, so a zero point would cost them a correction at the borders.
-bool pads(const Graph& graph, const Node& node) {
-  if (!node.is("Conv")) return node.is("ConvTranspose");
-  const std::optional<Window> window = window_of(graph, node);
-  const auto any = [](const Extents& pads) { return std::ranges::count(pads, 0) < std::ssize(pads); };
-  return !window || any(window->pad_before) || any(window->pad_after);
+// Dense kernels pad with code 0, so a zero point would cost them a correction at the borders. Depthwise ones
+// pad with any code.
+bool minds_zero_point(const Graph& graph, const Node& node) {
+  if (!pads(graph, node)) return false;
+  const Shape& weights = graph.value(node.input(1)).shape;
+  const int64_t groups = node.attributes.integer("group", 1);
+  return !(node.is("Conv") && groups > 1 && weights[0] == groups && weights[1] == 1);
+}
+
+DisjointSets tie_copies(const Graph& graph, const std::vector<Read>& reads) {
+  DisjointSets tied(graph.value_count());
+  for (const Read& read : reads)
+    if (read.copies)
+      for (const ValueId output : graph.node(read.reader).outputs) tied.join(read.value, output);
+  return tied;
 }
 
 }  // namespace
 
-Grids calibrated_grids(const Graph& graph, const std::vector<Read>& reads, const Observations& observations,
-                       const ChannelFactors& factors, const GridRules& rules) {
-  DisjointSets tied(graph.value_count());
-  std::set<ValueId> unique;
+Freedoms freedoms_of(const Graph& graph, const std::vector<Read>& reads, const Observations& observations,
+                     const GridRules& rules) {
+  DisjointSets tied = tie_copies(graph, reads);
+  Freedoms freedoms;
+  std::set<int> padded, may_be_negative;
   for (const Read& read : reads) {
-    if (!read.copies && observations.contains(read.value)) unique.insert(read.value);
-    if (read.copies)
-      for (const ValueId output : graph.node(read.reader).outputs) tied.join(read.value, output);
+    const int set = tied.find(read.value);
+    if (read.reader != kNone && minds_zero_point(graph, graph.node(read.reader))) padded.insert(set);
+    if (read.copies || !observations.contains(read.value)) continue;
+    freedoms[read.value] = Freedom::kNone;
+    if (rules.unsure_of_sign.contains(read.value) && proved_bounds(graph, read.value).low < 0)
+      may_be_negative.insert(set);
   }
-  std::set<int> padded;
-  for (const Read& read : reads)
-    if (read.reader != kNone && pads(graph, graph.node(read.reader))) padded.insert(tied.find(read.value));
-  std::set<int> may_be_negative;
-  for (const ValueId value : unique)
-    if (rules.unsure_of_sign.contains(value) && proved_bounds(graph, value).low < 0)
-      may_be_negative.insert(tied.find(value));
+  for (auto& [value, freedom] : freedoms)
+    if (const int set = tied.find(value); !rules.symmetric && !may_be_negative.contains(set))
+      freedom = padded.contains(set) ? Freedom::kUnsigned : Freedom::kLopsided;
+  return freedoms;
+}
 
-  struct Member {
+Grids calibrated_grids(const Graph& graph, const std::vector<Read>& reads, const Observations& observations,
+                       const std::function<Distribution(ValueId)>& values_of, const GridRules& rules) {
+  struct Tied {
     ValueId value;
     int set;
     Freedom freedom;
     Range range;
   };
-  std::vector<Member> members;
-  for (const ValueId value : unique) {
-    const int set = tied.find(value);
-    members.push_back({value, set,
-                       rules.symmetric || may_be_negative.contains(set) ? Freedom::kNone
-                       : padded.contains(set)                           ? Freedom::kUnsigned
-                                                                        : Freedom::kLopsided});
-  }
+  DisjointSets tied = tie_copies(graph, reads);
+  std::vector<Tied> members;
+  for (const auto& [value, freedom] : freedoms_of(graph, reads, observations, rules))
+    members.push_back({value, tied.find(value), freedom});
   parallel_for(members.size(), rules.threads, [&](size_t i) {
-    Member& member = members[i];
-    const Histogram& histogram = observations.at(member.value).histogram;
-    const auto found = factors.find(member.value);
-    const Distribution seen =
-        found == factors.end() ? histogram.distribution() : histogram.distribution(found->second);
-    member.range = choose_range(seen, rules.calibrator, member.freedom);
+    members[i].range = choose_range(values_of(members[i].value), rules.calibrator, members[i].freedom);
   });
 
   std::map<int, Range> ranges;
-  for (const Member& member : members) ranges[member.set] = ranges[member.set].joined(member.range);
+  for (const Tied& member : members) ranges[member.set] = ranges[member.set].joined(member.range);
   std::map<int, DType> types;
   for (const auto& [id, dtype] : rules.ports) types[tied.find(id)] = dtype;
   Grids grids;
-  for (const Member& member : members) {
+  for (const Tied& member : members) {
     const Rounding grid = grid_for(ranges[member.set], member.freedom);
     grids[member.value] = types.contains(member.set) ? with_type(grid, types[member.set]) : grid;
   }

@@ -1,12 +1,13 @@
 // Gives each rounded tensor its grid, and writes the Q/DQ pairs.
 #pragma once
 
-#include "quantize/equalize.h"
+#include "quantize/observe.h"
 #include "quantize/placement.h"
 
 namespace octavo {
 
 using Grids = std::map<ValueId, Rounding>;
+using Freedoms = std::map<ValueId, Freedom>;
 
 struct GridRules {
   Calibrator calibrator;
@@ -16,9 +17,11 @@ struct GridRules {
   std::set<ValueId> unsure_of_sign;  // These are signed unless the graph proves that they need not be.
 };
 
-// For the tensors of `reads` that were observed. Those that are copies of one another get one grid.
+// These two are for the tensors of `reads` that were observed. Copies of one another get one grid.
+Freedoms freedoms_of(const Graph& graph, const std::vector<Read>& reads, const Observations& observations,
+                     const GridRules& rules);
 Grids calibrated_grids(const Graph& graph, const std::vector<Read>& reads, const Observations& observations,
-                       const ChannelFactors& factors, const GridRules& rules);
+                       const std::function<Distribution(ValueId)>& values_of, const GridRules& rules);
 
 // `grids` covers the reads that are not copies. A copy is kept if its tensor has, or can take, the grid of
 // the reader's result; otherwise the planner moves the result's Q up, which rounds once instead of twice.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "quantize/net.h"
+#include "quantize/peaks.h"
 
 namespace octavo {
 namespace {
@@ -52,16 +53,24 @@ TEST(Histogram, IsTheSameInAnyOrderAndBatching) {
   }
 }
 
-TEST(Histogram, KnowsEachChannelsMeanAndPeak) {
-  Histogram histogram(2, 3, 16);
-  std::vector<float> values;
-  for (int i = 0; i < 1000; ++i) values.insert(values.end(), {i / 100.0F, i % 2 == 0 ? 0 : -i / 1000.0F});
-  histogram.add(values);
-  const std::vector<ChannelSummary> channels = histogram.summaries();
-  EXPECT_NEAR(channels[0].mean, 4.995, 0.02);
-  EXPECT_NEAR(channels[1].mean, -0.25, 0.002);
-  EXPECT_EQ(channels[0].peak, 9.99F);
-  EXPECT_EQ(channels[1].nonzeros, 500);
+TEST(Peaks, MeasureEachChannelsTailAndDoubtOneWildSample) {
+  constexpr int kChannels = 64;
+  std::mt19937 random(3);
+  Peaks peaks(kChannels);
+  for (int sample = 0; sample < 100; ++sample) {
+    std::vector<float> values(kChannels);
+    for (float& value : values) value = 5 + std::exponential_distribution<float>(0.5F)(random);
+    values[0] = sample == 7 ? 1000 : values[0];
+    values[1] = 0;
+    peaks.add(values);
+  }
+  const Tails tails = peaks.high_tails();
+  EXPECT_EQ(tails.peaks[0], 1000);
+  for (const float unit : tails.units) EXPECT_TRUE(unit > 1 && unit < 8) << unit;
+  double mean = 0;
+  for (const auto& [units, share] : tails.overshoots) mean += units * share;
+  EXPECT_NEAR(mean, 1, 0.3);
+  EXPECT_LT(peaks.low_tails().units[2], 0.4);
 }
 
 TEST(Histogram, ReportsWhatIsNotFinite) {
