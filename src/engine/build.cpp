@@ -56,18 +56,20 @@ Precision choose_precision(const Graph& graph, const BuildOptions& options) {
 }
 
 // Leaves Q/DQ nodes exactly where the engine will round.
-void place_roundings(Graph& graph, Precision precision, const QuantizeOptions& quantize,
-                     const BuildOptions& options, const std::shared_ptr<Backend>& backend) {
+Rescalings place_roundings(Graph& graph, Precision precision, const QuantizeOptions& quantize,
+                           const BuildOptions& options, const std::shared_ptr<Backend>& backend) {
+  Rescalings rescalings;
   if (precision == Precision::kInt8 && brings_ranges(options)) {
-    quantize_graph(graph, quantize,
-                   backend->traits().runnable ? backend : open_backend("cpu", options.threads),
-                   options.observer);
+    rescalings = quantize_graph(graph, quantize,
+                                backend->traits().runnable ? backend : open_backend("cpu", options.threads),
+                                options.observer);
   } else if (has_quantized_nodes(graph)) {
     remove_quantization(graph, /*everything=*/precision != Precision::kInt8, options.observer);
   } else {
-    return;
+    return {};
   }
   simplify(graph, options.observer);
+  return rescalings;
 }
 
 // The device-neutral half. `sample` gets the first calibration sample, if there is one.
@@ -94,7 +96,7 @@ EngineFile make_lasting_part(const ModelReader& read, const BuildOptions& option
   quantize.symmetric = options.symmetric;
   for (const auto& [name, format] : options.io_formats)
     if (format.dtype) quantize.io_types[name] = *format.dtype;
-  place_roundings(graph, precision, quantize, options, backend);
+  Rescalings rescalings = place_roundings(graph, precision, quantize, options, backend);
   if (options.symmetric) warn_of_asymmetry(graph, options.observer);
 
   EngineFile file;
@@ -104,7 +106,8 @@ EngineFile make_lasting_part(const ModelReader& read, const BuildOptions& option
                                .shapes = completed_profile(options.shapes, graph, sample, options.observer),
                                .io_formats = options.io_formats,
                                .workspace_limit = options.workspace_bytes},
-                   .user_nodes = std::move(model.node_names)};
+                   .user_nodes = std::move(model.node_names),
+                   .rescalings = std::move(rescalings)};
   store_graph(graph, file);
   return file;
 }

@@ -1,5 +1,6 @@
 #include "engine/manifest.h"
 
+#include <bit>
 #include <charconv>
 #include <nlohmann/json.hpp>
 
@@ -102,6 +103,59 @@ IoFormat read_format(const Json& json) {
   return format;
 }
 
+// Eight hex digits each: there may be a hundred thousand, and JSON's numbers would slow down loading.
+std::string write_floats(const std::vector<float>& values) {
+  std::string text;
+  for (const float value : values) text += fmt::format("{:08x}", std::bit_cast<uint32_t>(value));
+  return text;
+}
+
+std::vector<float> read_floats(const Json& json) {
+  const auto& text = json.get_ref<const std::string&>();
+  std::vector<float> values;
+  for (size_t i = 0; i + 8 <= text.size(); i += 8) {
+    uint32_t bits = 0;
+    std::from_chars(&text[i], &text[i + 8], bits, 16);
+    values.push_back(std::bit_cast<float>(bits));
+  }
+  return values;
+}
+
+// Many tensors have the same factors, so those are listed once.
+Json write_rescalings(const Rescalings& rescalings) {
+  Json vectors = Json::array(), tensors = Json::object();
+  std::map<std::string, size_t> places;
+  const auto place = [&](const std::vector<float>& values) {
+    const auto [entry, added] = places.emplace(write_floats(values), places.size());
+    if (added) vectors.push_back(entry->first);
+    return entry->second;
+  };
+  for (const auto& [name, rescaling] : rescalings) {
+    tensors[escaped(name)] = {{"of", escaped(rescaling.model_tensor)},
+                              {"axes", rescaling.axes},
+                              {"factors", place(rescaling.factors)},
+                              {"shifts", place(rescaling.shifts)}};
+  }
+  return {{"vectors", vectors}, {"tensors", tensors}};
+}
+
+Rescalings read_rescalings(const Json& json) {
+  std::vector<std::vector<float>> vectors;
+  for (const Json& text : json.at("vectors")) vectors.push_back(read_floats(text));
+  const auto vector = [&](const Json& place) {
+    if (place.get<size_t>() >= vectors.size()) malformed("a tensor's factors are missing");
+    return vectors[place.get<size_t>()];
+  };
+  Rescalings rescalings;
+  for (const auto& item : json.at("tensors").items()) {
+    const Json& entry = item.value();
+    rescalings[unescaped(item.key())] = {unescaped(entry.at("of").get<std::string>()),
+                                         entry.at("axes").get<std::vector<int>>(),
+                                         vector(entry.at("factors")), vector(entry.at("shifts"))};
+  }
+  return rescalings;
+}
+
 template <class Entry>
 Json write_map(const std::map<std::string, Entry>& entries, Json (*write)(const Entry&)) {
   Json json = Json::object();
@@ -130,6 +184,7 @@ std::string encode_manifest(const Manifest& manifest) {
   json["user_nodes"] = write_names(manifest.user_nodes);
   json["notes"] = write_map(manifest.notes, write_notes);
   json["aliases"] = write_map(manifest.aliases, write_names);
+  if (!manifest.rescalings.empty()) json["rescalings"] = write_rescalings(manifest.rescalings);
   return json.dump();
 }
 
@@ -146,6 +201,7 @@ Manifest decode_manifest(std::string_view text) {
     manifest.user_nodes = read_names(json.at("user_nodes"));
     manifest.notes = read_map(json.at("notes"), read_notes);
     manifest.aliases = read_map(json.at("aliases"), read_names);
+    if (json.contains("rescalings")) manifest.rescalings = read_rescalings(json["rescalings"]);
     return manifest;
   } catch (const Json::exception& error) {
     malformed(error.what());

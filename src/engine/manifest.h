@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "quantize/rescaling.h"
 
 namespace octavo {
 
@@ -12,6 +13,7 @@ struct Manifest {
   std::vector<std::string> user_nodes;
   std::map<std::string, Notes> notes;                       // By the name of the graph's node.
   std::map<std::string, std::vector<std::string>> aliases;  // By the name of the graph's value.
+  Rescalings rescalings;
 };
 
 // As JSON.
