@@ -76,6 +76,7 @@ std::vector<ProductCase> make_cases() {
   const Window2D leaping{
       .size = {3, 12}, .stride = {2, 9}, .dilation = {2, 1}, .pad_before = {2, 5}, .pad_after = {1, 6}};
   const Window2D speech{.size = {1, 3}, .stride = {1, 2}, .pad_before = {0, 1}, .pad_after = {0, 1}};
+  const Window2D whole_line{.size = {1, 51}, .stride = {1, 51}, .pad_before = {0, 1}};
   const Format shifted{DType::kUInt8, 131};
   // clang-format off
   return {
@@ -131,6 +132,7 @@ std::vector<ProductCase> make_cases() {
       {"Patches16", conv(48, 64, 3, 96, patches(16), {.packed = true, .input = shifted, .outputs = {kF16}}), 2048},
       {"Patches14", conv(28, 45, 3, 64, patches(14), {.packed = true, .input = kF16, .outputs = {kF16}}), 4},
       {"PatchesOfBytes", conv(64, 70, 3, 16, patches(32), {.packed = true}), 4, take_bytes_channels_last},
+      {"WindowAsLongAsTheLine", conv(1, 51, 3, 16, whole_line, {.packed = true}), 4},
       {"LongStride", conv(9, 50, 10, 24, leaping, {.weight_zero = true, .input = {DType::kInt8, -7}, .residual = kU8})},
   };
   // clang-format on

@@ -70,11 +70,18 @@ TEST(HopperProducts, CompileWithoutAGpu) {
 
 // Otherwise a change to a cost model could leave a feature untested.
 TEST(HopperProducts, CasesReachTheTacticsThatTheyAreFor) {
-  const std::map<std::string, std::string> features = {
-      {"WideResidual", "128x192x128 t2w1b1"}, {"ResidentResidual", " direct"}, {"SplitDepth", " split4"},
-      {"SplitDepthOfManyTiles", " split"},    {"SplitHalves", " split2"},      {"SplitTaps", " split"},
-      {"VectorsInPatches", " patch "},        {"Patches16", " unfold "},       {"Patches14", " unfold "},
-      {"PatchesOfBytes", " unfold "},         {"LongStride", " unfold "}};
+  const std::map<std::string, std::string> features = {{"WideResidual", "128x192x128 t2w1b1"},
+                                                       {"ResidentResidual", " direct"},
+                                                       {"SplitDepth", " split4"},
+                                                       {"SplitDepthOfManyTiles", " split"},
+                                                       {"SplitHalves", " split2"},
+                                                       {"SplitTaps", " split"},
+                                                       {"VectorsInPatches", " patch "},
+                                                       {"Patches16", " unfold "},
+                                                       {"Patches14", " unfold "},
+                                                       {"PatchesOfBytes", " unfold "},
+                                                       {"LongStride", " unfold "},
+                                                       {"WindowAsLongAsTheLine", " unfold "}};
   for (const auto& [name, feature] : features) {
     const auto given = std::ranges::find(product_cases(), name, &ProductCase::name);
     ASSERT_NE(given, product_cases().end()) << name;

@@ -54,7 +54,8 @@ OCTAVO_INLINE void unfold(const UnfoldParams& p) {
 #pragma unroll
   for (int i = 0; i < kUnfoldRun; ++i) {
     places[i] = place_in_window<kChannelsInner>(p, min(first + i, p.depth - 1));
-    adjacent = adjacent && places[i].y == places[0].y &&
+    // In an image as small as the window, the next channel's row adjoins too, but has padding before it.
+    adjacent = adjacent && places[i].y == places[0].y && places[i].x >= places[max(i - 1, 0)].x &&
                places[i].bytes == places[0].bytes + i * s64(sizeof(Source));
   }
   wait_for_previous_kernel();
