@@ -66,7 +66,12 @@ class LookupKernel : public CudaKernel {
     LookupParams::Indexed* next = params.indexed;
     for (size_t axis = 0; axis < lookup.sources.size(); ++axis) {
       const int indices = lookup.sources[axis].indices;
-      if (indices == kNone) continue;
+      if (indices == kNone) {
+        // The kernel checks only indices. The operators' shape rules promise this.
+        check(call.outputs[0].shape[lookup.sources[axis].axis] <= table.shape[axis],
+              "a lookup's result is longer than its table");
+        continue;
+      }
       *next++ = {bind_operand(walk_, call.inputs[indices]), table.shape[axis], table.strides[axis]};
       if (table.strides[axis] % aligned_elements != 0) params.table.aligned = false;
     }
