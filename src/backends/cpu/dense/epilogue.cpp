@@ -27,7 +27,6 @@ uint8_t flipped_code(const Operand& output, float y) {
 
 // None of these makes a value larger, so what converts safely before them does so after.
 Activation activation_of(const Step& step) {
-  if (step.kind != Step::Kind::kApply || step.arguments[0] != 0) return Activation::kNone;
   if (step.fn == Fn::kLeakyRelu && fabsf(step.alpha) <= 1) return Activation::kLeakyRelu;
   return step.fn == Fn::kHardSwish  ? Activation::kHardSwish
          : step.fn == Fn::kGelu     ? Activation::kGelu
@@ -59,7 +58,7 @@ Epilogue::Epilogue(const Layer& layer, const Product& product, const Tactic& tac
 }
 
 bool Epilogue::fuse_activation(const Finishers& finishers) {
-  const std::optional<GainedStep> found = gained_step(layer_);
+  const std::optional<GainedStep> found = densely_gained_step(layer_);
   const Activation activation = found ? activation_of(*found->step) : Activation::kNone;
   if (activation == Activation::kNone || !is_8bit(layer_.outputs[0].dtype)) return false;
   // The quick GELU serves where its error is a small part of one code.

@@ -48,11 +48,8 @@ float headroom(const Product& product, float inverse_scale) {
 
 // The input that holds the gains, if the steps are HardSwish and those, and give codes.
 int fusable_gains(const Layer& layer) {
-  const std::optional<GainedStep> found = gained_step(layer);
-  if (!found || !is_8bit(layer.outputs[0].dtype)) return kNone;
-  const Step& step = *found->step;
-  return step.kind == Step::Kind::kApply && step.fn == Fn::kHardSwish && step.arguments[0] == 0 ? found->gains
-                                                                                                : kNone;
+  const std::optional<GainedStep> found = densely_gained_step(layer);
+  return found && found->step->fn == Fn::kHardSwish && is_8bit(layer.outputs[0].dtype) ? found->gains : kNone;
 }
 
 // The steps and store, if the loops can do them.

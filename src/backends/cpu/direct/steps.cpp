@@ -4,19 +4,13 @@
 
 namespace octavo::cpu {
 
-std::optional<GainedStep> gained_step(const Layer& layer) {
-  const std::vector<Step>& steps = layer.steps;
-  if (steps.size() == 1) return GainedStep{steps.data()};
-  if (steps.size() != 3 || steps[2].kind != Step::Kind::kApply || steps[2].fn != Fn::kMul) return {};
-  const auto [first, second, unused] = steps[2].arguments;
-  const int load = steps[0].kind == Step::Kind::kLoad ? 0 : 1;
-  if (std::min(first, second) != 1 || std::max(first, second) != 2 || steps[load].kind != Step::Kind::kLoad)
-    return {};
-  const Operand& gains = layer.inputs[steps[load].input];
-  if (gains.dtype != DType::kFloat32 || spread_of(layer, gains) != Spread::kChannels ||
-      gains.strides[channel_axis(layer)] != 1)
-    return {};
-  return GainedStep{&steps[1 - load], steps[load].input};
+std::optional<GainedStep> densely_gained_step(const Layer& layer) {
+  const std::optional<GainedStep> found = gained_step(layer);
+  if (!found || found->gains == kNone) return found;
+  const Operand& gains = layer.inputs[found->gains];
+  const bool dense = gains.dtype == DType::kFloat32 && spread_of(layer, gains) == Spread::kChannels &&
+                     gains.strides[channel_axis(layer)] == 1;
+  return dense ? found : std::nullopt;
 }
 
 bool gains_within(const View& gains, int count, float largest) {

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/isa.h"
 #include "plan/backend.h"
+#include "plan/gained_step.h"
 
 namespace octavo::cpu {
 
@@ -22,12 +23,8 @@ struct ResultTile {
   const int32_t* pixels = nullptr;
 };
 
-// A Product's steps, if they are a single one, and then perhaps a product with a gain for each channel.
-struct GainedStep {
-  const Step* step;
-  int gains = kNone;  // An input of dense FP32.
-};
-std::optional<GainedStep> gained_step(const Layer& layer);
+// gained_step(), if its gains are none or a dense vector of FP32.
+std::optional<GainedStep> densely_gained_step(const Layer& layer);
 // Gains are known only at the call, and a single pass takes just those that are numbers up to some size.
 bool gains_within(const View& gains, int count, float largest);
 

@@ -1,5 +1,7 @@
 #include "backends/cuda/hopper/lowering.h"
 
+#include "plan/gained_step.h"
+
 namespace octavo::cuda::hopper {
 namespace {
 
@@ -47,30 +49,18 @@ bool is_pointwise(const Layer& layer, const LoweredAxis& lowered, int axis) {
              : product.window.pad_after[axis] == 0;
 }
 
-// Whether the steps are one function, and then at most a product with a float vector over the channels.
-bool is_function_with_gain(const Layer& layer) {
-  const std::vector<Step>& steps = layer.steps;
-  if (steps.size() == 1) return steps[0].kind == Step::Kind::kApply;
-  if (steps.size() != 3 || steps[2].kind != Step::Kind::kApply || steps[2].fn != Fn::kMul) return false;
-  const bool loads_first = steps[0].kind == Step::Kind::kLoad;
-  const Step &function = steps[loads_first ? 1 : 0], &load = steps[loads_first ? 0 : 1];
-  const auto [a, b, unused] = steps[2].arguments;
-  return function.kind == Step::Kind::kApply && function.arguments[0] == 0 &&
-         load.kind == Step::Kind::kLoad && a * b == 2 && is_float(layer.inputs[load.input].dtype) &&
-         spread_of(layer, layer.inputs[load.input]) != Spread::kImage;
-}
-
 GeluCodes gelu_codes_of(const Lowered& problem) {
   // At finer steps than this, the cubic's error would change more than a few codes in a hundred. A gain hides
   // the step, but smoothing is there for tensors of wide range.
   constexpr float kFinestForCubic = 0.01f;
   const Layer& layer = problem.layer;
+  const std::optional<GainedStep> found = gained_step(layer);
   if (layer.precision != Precision::kInt8 || layer.outputs.size() != 1 || !is_8bit(layer.outputs[0].dtype) ||
-      problem.borders || problem.product.zero_point_input != kNone || !is_function_with_gain(layer))
+      problem.borders || problem.product.zero_point_input != kNone || !found)
     return GeluCodes::kNo;
-  const Fn fn = std::ranges::find(layer.steps, Step::Kind::kApply, &Step::kind)->fn;
+  const Fn fn = found->step->fn;
   if (fn != Fn::kGelu) return fn == Fn::kGeluTanh ? GeluCodes::kTanh : GeluCodes::kNo;
-  const bool fine = layer.steps.size() == 1 && layer.outputs[0].inverse_scale * kFinestForCubic > 1;
+  const bool fine = found->gains == kNone && layer.outputs[0].inverse_scale * kFinestForCubic > 1;
   return fine ? GeluCodes::kQuintic : GeluCodes::kCubic;
 }
 
