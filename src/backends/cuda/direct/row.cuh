@@ -120,12 +120,13 @@ class RowWorker {
   }
 
   OCTAVO_INLINE Chunk load_chunk(u32 row, u32 start) const {
+    constexpr bool kEvicts = kFits && Config::kEvictsInput;
     Chunk chunk{};
 #pragma unroll
     for (int i = 0; i < kPieces; ++i)
       if (exists(start, i))
-        chunk.pieces[i] = load_hinted < n,
-        kFits && Config::kEvictsInput > (address<T, Config::kInputAccess>(p_.input, row, position(start, i)));
+        chunk.pieces[i] =
+            load_hinted<n, kEvicts>(address<T, Config::kInputAccess>(p_.input, row, position(start, i)));
     return chunk;
   }
 

@@ -77,13 +77,19 @@ TEST(GpuMatMul, MatchesTheReference) {
   expect_cases_match(matmul_cases(gpu()), {"masked scores", "codes with zero points", "floats by codes"});
 }
 
-TEST(GpuMatMul, CompilesForTheOldestTensorCores) {
+TEST(GpuTransformerKernels, CompileForTheOldestChip) {
   if (!cuda::why_no_nvrtc().empty()) GTEST_SKIP() << cuda::why_no_nvrtc();
-  const std::vector<KernelCase> all = matmul_cases(gpu());
-  const Layer halves = named(all, "a row by a matrix").layer,
-              codes = named(all, "signed by unsigned codes").layer;
-  const std::vector<Choice> choices{{&halves, "matmul 64x64"}, {&codes, "matmul 64x64"}};
-  EXPECT_EQ(make_cuda_backend_for(75)->compile(choices).size(), 2);
+  const std::vector<KernelCase> products = matmul_cases(gpu());
+  const Layer halves = named(products, "a row by a matrix").layer,
+              codes = named(products, "signed by unsigned codes").layer,
+              norm = named(row_cases(gpu()), "post-norm").layer,
+              embedding = named(lookup_cases(gpu()), "embedding").layer;
+  const std::vector<Choice> choices{{&halves, "matmul 64x64"},
+                                    {&codes, "matmul 64x64"},
+                                    {&norm, "row x8 96x1 r1 evict"},
+                                    {&embedding, "lookup x8"}};
+  // The norm has a second kernel, for runs that are not aligned.
+  EXPECT_EQ(make_cuda_backend_for(75)->compile(choices).size(), choices.size() + 1);
 }
 
 }  // namespace
