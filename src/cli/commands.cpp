@@ -61,6 +61,7 @@ BuildOptions build_options(const Flags& flags) {
   options.layer_precision = parse_rules("--layer-precision", flags.layer_precision);
   options.output_precision = parse_rules("--output-precision", flags.output_precision);
   options.no_fuse = flags.no_fuse;
+  if (!flags.min_sqnr.empty()) options.min_sqnr = parse_decibels("--min-sqnr", flags.min_sqnr);
   options.timing_cache = flags.timing_cache;
   if (!flags.workspace.empty()) options.workspace_bytes = parse_size("--workspace", flags.workspace);
   options.calibration = open_flagged_data(flags);

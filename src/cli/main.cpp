@@ -57,6 +57,8 @@ void declare_build(CLI::App& command, Flags& flags) {
   add_list(command, "--output-precision", "GLOB:fp32|fp16", flags.output_precision,
            "These nodes' results are not rounded to INT8");
   add_list(command, "--no-fuse", "GLOB", flags.no_fuse, "These nodes get layers of their own");
+  add_text(command, "--min-sqnr", "DB", flags.min_sqnr,
+           "Move the cheapest layers to float that bring every output to this signal-to-noise ratio");
   add_list(command, "--io-format", "NAME:TYPE[:LAYOUT]", flags.io_formats,
            "Take or give this tensor as int8, uint8, fp16 or the same type, and as nchw or nhwc");
   command.add_flag("--sparsity", flags.sparsity, "Accepted, but dense kernels run");

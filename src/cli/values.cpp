@@ -128,6 +128,12 @@ size_t parse_size(std::string_view flag, std::string_view text) {
   return static_cast<size_t>(bytes);
 }
 
+double parse_decibels(std::string_view flag, std::string_view text) {
+  const std::vector<double> numbers = parse_numbers<double>(text, ',');
+  if (numbers.size() != 1) reject(flag, text, "a number of decibels, such as 25");
+  return numbers[0];
+}
+
 std::optional<Preprocessing> parse_preprocessing(const PictureFlags& flags) {
   const std::string& named = flags.preprocess;
   if (named.empty() && flags.mean.empty() && flags.deviation.empty()) {

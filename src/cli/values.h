@@ -14,6 +14,7 @@ std::map<std::string, ShapeRange> parse_shapes(const std::vector<std::string>& t
 std::map<std::string, IoFormat> parse_io_formats(const std::vector<std::string>& texts);
 // Bytes, or a number with K, M or G for powers of 1024.
 size_t parse_size(std::string_view flag, std::string_view text);
+double parse_decibels(std::string_view flag, std::string_view text);
 
 struct PictureFlags {
   std::string preprocess, mean, deviation;

@@ -1,10 +1,13 @@
 // The pipeline, from an ONNX model to a tuned engine.
 #include "octavo/build.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "engine/build_warnings.h"
 #include "engine/calibration_data.h"
 #include "engine/constraints.h"
+#include "engine/search.h"
 #include "engine/state.h"
 #include "engine/timing_file.h"
 #include "plan/node_kinds.h"
@@ -19,6 +22,7 @@ namespace {
 // Whatever can be refused before the model is read.
 void check_options(const BuildOptions& options) {
   check_calibrator(options.calibrator);
+  check_search(options);
   if (options.float_type == Precision::kInt8) refuse("--float asks for int8", "use fp16 or fp32");
   for (const auto& [name, format] : options.io_formats)
     if (format.dtype && !is_8bit(*format.dtype) && *format.dtype != DType::kFloat16)
@@ -55,105 +59,147 @@ Precision choose_precision(const Graph& graph, const BuildOptions& options) {
   return precision;
 }
 
-// Leaves Q/DQ nodes exactly where the engine will round.
-Rescalings place_roundings(Graph& graph, Precision precision, const QuantizeOptions& quantize,
-                           const BuildOptions& options, const std::shared_ptr<Backend>& backend) {
-  Rescalings rescalings;
-  if (precision == Precision::kInt8 && brings_ranges(options)) {
-    rescalings = quantize_graph(graph, quantize,
-                                backend->traits().runnable ? backend : open_backend("cpu", options.threads),
-                                options.observer);
-  } else if (has_quantized_nodes(graph)) {
-    remove_quantization(graph, /*everything=*/precision != Precision::kInt8, options.observer);
-  } else {
-    return {};
+// The steps of one build, and what they hand on.
+class Builder {
+ public:
+  explicit Builder(const BuildOptions& options) : options_(options), observer_(options.observer) {
+    check_options(options);
+    target_.device = open_backend(options.device, options.threads, observer_);
+    target_.cpu =
+        target_.device->traits().host_memory ? target_.device : open_backend("cpu", options.threads);
   }
-  simplify(graph, options.observer);
-  return rescalings;
-}
 
-// The device-neutral half. `sample` gets the first calibration sample, if there is one.
-EngineFile make_lasting_part(const ModelReader& read, const BuildOptions& options,
-                             const std::shared_ptr<Backend>& backend, Batch& sample) {
-  Model model = read_with_profile(read, options.shapes);
-  check_format_names(model.graph, options);
-  apply_constraints(model, options);
-  Graph& graph = model.graph;
-  const Graph as_read = options.ranges.empty() ? Graph{} : graph;
-  simplify(graph, options.observer);
-  const Precision precision = choose_precision(graph, options);
-
-  std::optional<CalibrationData> data;
-  if (options.calibration)
-    sample = data.emplace(*options.calibration, graph, options.shapes, options.observer).first();
-  QuantizeOptions quantize;
-  quantize.data = data ? &*data : nullptr;
-  if (data) quantize.fit_to_data = [&](const Graph& probe) { return data->fitted(probe); };
-  quantize.threads = options.threads;
-  quantize.calibrator = options.calibrator;
-  quantize.ranges = options.ranges;
-  quantize.as_read = options.ranges.empty() ? nullptr : &as_read;
-  quantize.symmetric = options.symmetric;
-  for (const auto& [name, format] : options.io_formats)
-    if (format.dtype) quantize.io_types[name] = *format.dtype;
-  Rescalings rescalings = place_roundings(graph, precision, quantize, options, backend);
-  if (options.symmetric) warn_of_asymmetry(graph, options.observer);
-
-  EngineFile file;
-  file.manifest = {.built_for = backend->traits().name,
-                   .precision = precision,
-                   .options = {.float_type = precision == Precision::kInt8 ? options.float_type : precision,
-                               .shapes = completed_profile(options.shapes, graph, sample, options.observer),
-                               .io_formats = options.io_formats,
-                               .workspace_limit = options.workspace_bytes},
-                   .user_nodes = std::move(model.node_names),
-                   .rescalings = std::move(rescalings)};
-  store_graph(graph, file);
-  return file;
-}
-
-std::shared_ptr<Engine::State> build_model(const ModelReader& read, const BuildOptions& options) {
-  const Observer& observer = options.observer;
-  check_options(options);
-  std::shared_ptr<Backend> backend = open_backend(options.device, options.threads, observer);
-  const bool keeps_timings = !options.timing_cache.empty();
-  TimingCache timings = keeps_timings ? read_timing_file(options.timing_cache, observer) : TimingCache{};
-
-  Batch sample;
-  EngineFile file = make_lasting_part(read, options, backend, sample);
-  // Planned from the stored form, as load() will, so that the engine is the same before and after saving.
-  Plan plan = make_plan(stored_graph(file), *backend, file.manifest.options, observer);
-  if (file.manifest.precision == Precision::kInt8) warn_if_all_float(plan, observer);
-  if (options.workspace_bytes && !backend->traits().runnable)
-    warn(observer,
-         fmt::format("--workspace is kept to only while kernels are timed, and this machine has no {}",
-                     backend->traits().name));
-  if (backend->traits().runnable) {
-    tune_plan(plan, backend, timings, sample, file.manifest.options, observer);
-    if (keeps_timings) extend_timing_file(options.timing_cache, timings, observer);
-  } else if (const int untimed = apply_cache(plan, *backend, timings); untimed > 0) {
-    warn(observer,
-         fmt::format("this machine has no {}, so the kernels of {} layers were chosen without timing",
-                     backend->traits().name, untimed));
+  std::shared_ptr<Engine::State> build(const ModelReader& read) {
+    const std::filesystem::path& cache_file = options_.timing_cache;
+    TimingCache timings = cache_file.empty() ? TimingCache{} : read_timing_file(cache_file, observer_);
+    make_lasting_part(read);
+    // Planned from the stored form, as load() will, so that the engine is the same before and after saving.
+    Plan plan = make_plan(stored_graph(file_), *target_.device, target_.options, observer_);
+    if (is_int8()) warn_if_all_float(plan, observer_);
+    choose_tactics(plan, timings);
+    file_.tactics = tactics_of(plan, *target_.device);
+    file_.binaries = target_.device->compile(choices_of(plan));
+    if (is_int8()) weigh_against_float(plan);
+    return std::make_shared<Engine::State>(std::move(file_), target_.device, std::move(plan));
   }
-  file.tactics = tactics_of(plan, *backend);
-  file.binaries = backend->compile(choices_of(plan));
-  return std::make_shared<Engine::State>(std::move(file), std::move(backend), std::move(plan));
-}
+
+ private:
+  bool is_int8() const { return file_.manifest.precision == Precision::kInt8; }
+  bool runnable() const { return target_.device->traits().runnable; }
+
+  // The device-neutral half.
+  void make_lasting_part(const ModelReader& read) {
+    Model model = read_with_profile(read, options_.shapes);
+    Graph& graph = model.graph;
+    Manifest& manifest = file_.manifest;
+    manifest.built_for = target_.device->traits().name;
+    manifest.weight_hashes = hash_weights(graph);
+    check_format_names(graph, options_);
+    apply_constraints(model, options_);
+    manifest.user_nodes = std::move(model.node_names);
+    const Graph as_read = options_.ranges.empty() ? Graph{} : graph;
+    simplify(graph, observer_);
+    manifest.precision = choose_precision(graph, options_);
+
+    if (options_.calibration)
+      sample_ =
+          data_.emplace(*options_.calibration, graph, options_.shapes, observer_, wants_search(options_))
+              .first();
+    manifest.options =
+        target_.options = {.float_type = is_int8() ? options_.float_type : manifest.precision,
+                           .shapes = completed_profile(options_.shapes, graph, sample_, observer_),
+                           .io_formats = options_.io_formats,
+                           .workspace_limit = options_.workspace_bytes};
+    if (is_int8()) given_ = graph;
+    if (is_int8() && brings_ranges(options_)) {
+      quantize(graph, as_read);
+    } else if (has_quantized_nodes(graph)) {
+      remove_quantization(graph, /*everything=*/!is_int8(), observer_);
+      simplify(graph, observer_);
+    }
+    if (options_.symmetric) warn_of_asymmetry(graph, observer_);
+    store_graph(graph, file_);
+  }
+
+  // Leaves Q/DQ nodes exactly where the engine will round.
+  void quantize(Graph& graph, const Graph& as_read) {
+    QuantizeOptions how;
+    how.data = data_ ? &*data_ : nullptr;
+    if (data_) how.fit_to_data = [&](const Graph& probe) { return data_->fitted(probe); };
+    how.threads = options_.threads;
+    how.calibrator = options_.calibrator;
+    how.ranges = options_.ranges;
+    how.as_read = options_.ranges.empty() ? nullptr : &as_read;
+    how.symmetric = options_.symmetric;
+    for (const auto& [name, format] : options_.io_formats)
+      if (format.dtype) how.io_types[name] = *format.dtype;
+    Graph unrounded;
+    if (wants_search(options_)) how.unrounded = &unrounded;
+    file_.manifest.rescalings =
+        quantize_graph(graph, how, runnable() ? target_.device : target_.cpu, observer_);
+    if (data_) data_->finish();
+    if (!data_ || !wants_search(options_)) return simplify(graph, observer_);
+
+    const Sensitivity layers(graph, find_originals(unrounded, graph));
+    Searched searched = search_precisions(layers, float_model(given_), *data_, target_, options_);
+    graph = std::move(searched.graph);
+    file_.manifest.search = std::move(searched.report);
+  }
+
+  void choose_tactics(Plan& plan, TimingCache& timings) const {
+    if (runnable()) {
+      tune_plan(plan, target_.device, timings, sample_, target_.options, observer_);
+      if (!options_.timing_cache.empty()) extend_timing_file(options_.timing_cache, timings, observer_);
+      return;
+    }
+    const std::string& device = target_.device->traits().name;
+    if (options_.workspace_bytes)
+      warn(observer_,
+           fmt::format("--workspace is kept to only while kernels are timed, and this machine has no {}",
+                       device));
+    if (const int untimed = apply_cache(plan, *target_.device, timings); untimed > 0)
+      warn(observer_,
+           fmt::format("this machine has no {}, so the kernels of {} layers were chosen without timing",
+                       device, untimed));
+  }
+
+  // What INT8 has cost in accuracy, and whether it has gained any speed.
+  void weigh_against_float(const Plan& plan) {
+    if (!data_ && !runnable()) return;
+    const Graph model = float_model(std::move(given_));
+    const std::shared_ptr<const Executable> engine =
+        runnable() ? make_executable(target_.device, std::make_shared<Plan>(plan)) : nullptr;
+    if (data_) {
+      const Accuracy& accuracy = file_.manifest.accuracy.emplace(
+          measure_accuracy(stored_graph(file_), engine, model, *data_, target_));
+      if (!wants_search(options_)) warn_if_inaccurate(accuracy, observer_);
+    }
+    if (engine && std::ranges::count(plan.layers, Precision::kInt8, &Layer::precision) > 0)
+      warn_if_slower_than_float(engine, model, sample_, target_, observer_);
+  }
+
+  const BuildOptions& options_;
+  const Observer& observer_;
+  Target target_;
+  std::optional<CalibrationData> data_;
+  Batch sample_;  // The first of the data, if there is any.
+  Graph given_;   // Of an INT8 build: the model, simplified, before any rounding is added or removed.
+  EngineFile file_;
+};
 
 }  // namespace
 
 Engine build(const std::filesystem::path& model, const BuildOptions& options) {
   Paths sources;
   const auto state =
-      build_model([&](const ReadOptions& how) { return read_model_file(model, how, sources); }, options);
+      Builder(options).build([&](const ReadOptions& how) { return read_model_file(model, how, sources); });
   state->sources = std::move(sources);
   return Engine(state);
 }
 
 Engine build_from_bytes(std::string_view model, const BuildOptions& options) {
   return Engine(
-      build_model([&](const ReadOptions& how) { return read_onnx({model}, "<bytes>", how); }, options));
+      Builder(options).build([&](const ReadOptions& how) { return read_onnx({model}, "<bytes>", how); }));
 }
 
 }  // namespace octavo

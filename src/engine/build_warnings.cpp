@@ -1,6 +1,9 @@
 #include "engine/build_warnings.h"
 
+#include <algorithm>
+
 #include "base/text.h"
+#include "engine/stopwatch.h"
 #include "graph/operator.h"
 
 namespace octavo {
@@ -31,6 +34,40 @@ void warn_of_asymmetry(const Graph& graph, const Observer& observer) {
                                       "as they are, so {} stays unsigned or shifted",
                                       quote(graph.value(node.input(0)).name)));
   }
+}
+
+void warn_if_inaccurate(const Accuracy& accuracy, const Observer& observer) {
+  constexpr double kLowDb = 20;
+  const auto worst =
+      std::ranges::min_element(accuracy.sqnr_db, {}, [](const auto& entry) { return entry.second; });
+  if (worst == accuracy.sqnr_db.end() || worst->second >= kLowDb) return;
+  warn(observer,
+       fmt::format("the output {} has a low SQNR, {:.1f} dB, on the calibration data; `octavo compare` "
+                   "finds the layers at fault, and --min-sqnr moves them to float",
+                   quote(worst->first), worst->second));
+}
+
+void warn_if_slower_than_float(const std::shared_ptr<const Executable>& engine, const Graph& model,
+                               const Batch& sample, const Target& target, const Observer& observer) {
+  Laps laps;
+  try {
+    Stopwatch int8(engine, sample);
+    Stopwatch floats(make_untuned(model, target.device, without_codes(target.options)), sample);
+    laps = race(int8, floats);
+  } catch (const Error& error) {
+    // The float model may not fit the device, which is no fault of this engine.
+    return detail(observer, "the engine was not timed against float: " + error.cause());
+  }
+  const std::string_view type =
+      name_of(target.device->traits().fp16 ? target.options.float_type : Precision::kFp32);
+  const std::string times =
+      fmt::format("{:.3g} ms against {:.3g} ms", std::ranges::min(laps.int8), std::ranges::min(laps.floats));
+  detail(observer, fmt::format("INT8 and {} take {}", type, times));
+  if (int8_is_slower(laps))
+    warn(observer,
+         fmt::format("the INT8 engine is slower than the {0} one, {1}; `octavo bench --profile` shows "
+                     "where the time goes, and --precision {0} builds the other",
+                     type, times));
 }
 
 }  // namespace octavo

@@ -44,6 +44,8 @@ Description Engine::describe() const {
   description.built_for = manifest.built_for;
   description.precision = manifest.precision;
   description.file_bytes = engine_file_bytes(state_->file);
+  description.accuracy = manifest.accuracy;
+  description.search = manifest.search;
   return description;
 }
 

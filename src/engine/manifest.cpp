@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <charconv>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
@@ -170,6 +171,57 @@ std::map<std::string, Entry> read_map(const Json& json, Entry (*read)(const Json
   return entries;
 }
 
+template <class Plain>
+Json write_plain(const Plain& value) {
+  return value;
+}
+
+template <class Plain>
+Plain read_plain(const Json& json) {
+  return json.get<Plain>();
+}
+
+// JSON writes a number that is not finite, as a user's metric may give, as null.
+double read_score(const Json& json) { return json.is_null() ? NAN : json.get<double>(); }
+
+std::optional<double> read_time(const Json& json, const char* key) {
+  return json.contains(key) ? std::optional(json[key].get<double>()) : std::nullopt;
+}
+
+Json write_search(const PrecisionSearch& search) {
+  Json json = {{"own_metric", search.own_metric},
+               {"target", search.target},
+               {"score_before", search.score_before},
+               {"score_after", search.score_after},
+               {"samples", search.samples},
+               {"int8_mac_share_before", search.int8_mac_share_before},
+               {"moved", Json::array()}};
+  if (search.ms_before) json["ms_before"] = *search.ms_before;
+  if (search.ms_after) json["ms_after"] = *search.ms_after;
+  for (const MovedLayer& layer : search.moved) {
+    Json entry = {
+        {"name", escaped(layer.name)}, {"nodes", write_names(layer.nodes)}, {"alone_db", layer.alone_db}};
+    if (layer.added_ms) entry["added_ms"] = *layer.added_ms;
+    json["moved"].push_back(entry);
+  }
+  return json;
+}
+
+PrecisionSearch read_search(const Json& json) {
+  PrecisionSearch search{.own_metric = json.at("own_metric").get<bool>(),
+                         .target = json.at("target").get<double>(),
+                         .score_before = read_score(json.at("score_before")),
+                         .score_after = read_score(json.at("score_after")),
+                         .samples = json.at("samples").get<int64_t>(),
+                         .int8_mac_share_before = json.at("int8_mac_share_before").get<double>(),
+                         .ms_before = read_time(json, "ms_before"),
+                         .ms_after = read_time(json, "ms_after")};
+  for (const Json& layer : json.at("moved"))
+    search.moved.push_back({unescaped(layer.at("name").get<std::string>()), read_names(layer.at("nodes")),
+                            layer.at("alone_db").get<double>(), read_time(layer, "added_ms")});
+  return search;
+}
+
 }  // namespace
 
 std::string encode_manifest(const Manifest& manifest) {
@@ -185,6 +237,11 @@ std::string encode_manifest(const Manifest& manifest) {
   json["notes"] = write_map(manifest.notes, write_notes);
   json["aliases"] = write_map(manifest.aliases, write_names);
   if (!manifest.rescalings.empty()) json["rescalings"] = write_rescalings(manifest.rescalings);
+  if (const auto& accuracy = manifest.accuracy)
+    json["accuracy"] = {{"samples", accuracy->samples},
+                        {"sqnr_db", write_map(accuracy->sqnr_db, write_plain<double>)}};
+  if (manifest.search) json["search"] = write_search(*manifest.search);
+  json["weight_hashes"] = write_map(manifest.weight_hashes, write_plain<std::string>);
   return json.dump();
 }
 
@@ -202,6 +259,11 @@ Manifest decode_manifest(std::string_view text) {
     manifest.notes = read_map(json.at("notes"), read_notes);
     manifest.aliases = read_map(json.at("aliases"), read_names);
     if (json.contains("rescalings")) manifest.rescalings = read_rescalings(json["rescalings"]);
+    if (json.contains("accuracy"))
+      manifest.accuracy = {json["accuracy"].at("samples").get<int64_t>(),
+                           read_map(json["accuracy"].at("sqnr_db"), read_plain<double>)};
+    if (json.contains("search")) manifest.search = read_search(json["search"]);
+    manifest.weight_hashes = read_map(json.value("weight_hashes", Json::object()), read_plain<std::string>);
     return manifest;
   } catch (const Json::exception& error) {
     malformed(error.what());

@@ -1,6 +1,7 @@
 // What an engine must remember that ONNX has no place for.
 #pragma once
 
+#include "octavo/description.h"
 #include "plan/plan.h"
 #include "quantize/rescaling.h"
 
@@ -14,6 +15,9 @@ struct Manifest {
   std::map<std::string, Notes> notes;                       // By the name of the graph's node.
   std::map<std::string, std::vector<std::string>> aliases;  // By the name of the graph's value.
   Rescalings rescalings;
+  std::optional<Accuracy> accuracy;
+  std::optional<PrecisionSearch> search;
+  std::map<std::string, std::string> weight_hashes;  // As hash_weights() gave them for the user's model.
 };
 
 // As JSON.

@@ -86,7 +86,37 @@ void forget_constraints(Graph& graph) {
   for (const NodeId id : graph.order()) graph.notes(id) = {.origins = graph.node(id).notes.origins};
 }
 
+// Whether the node reads one of `inputs`, past whatever only rounds or moves it.
+bool reads_any(const Graph& graph, const Node& node, const std::set<ValueId>& inputs) {
+  Ancestry ancestry;
+  for (const ValueId input : node.inputs) ancestry.follow(graph, input);
+  return std::ranges::any_of(ancestry.visited, [&](ValueId id) {
+    const Node& step = graph.node(graph.value(id).producer);
+    return (is_quantizer(step) || keeps_grid(graph, step)) && graph.is_input(step.input(0)) &&
+           inputs.contains(step.input(0));
+  });
+}
+
 }  // namespace
+
+Originals find_originals(const Graph& unrounded, const Graph& quantized) {
+  Originals originals;
+  for (const NodeId product : unrounded.order()) {
+    const Node& node = unrounded.node(product);
+    if (node.op->role != QuantRole::kProduct) continue;
+    std::vector<NodeId> holders{product};
+    if (const Node* add = unrounded.only_reader(node.output()); add != nullptr && add->is("Add"))
+      holders.push_back(unrounded.value(add->output()).producer);
+    for (const NodeId id : holders) {
+      const std::vector<ValueId>& inputs = unrounded.node(id).inputs;
+      for (size_t i = 0; i < inputs.size(); ++i)
+        if (const Tensor values = unrounded.constant(inputs[i]);
+            values && quantized.node(id).input(i) != inputs[i])
+          originals[product].push_back({id, i, values});
+    }
+  }
+  return originals;
+}
 
 Sensitivity::Sensitivity(Graph quantized, Originals originals)
     : graph_(std::move(quantized)), originals_(std::move(originals)), layers_(find_layers(graph_)) {
@@ -95,6 +125,14 @@ Sensitivity::Sensitivity(Graph quantized, Originals originals)
     originals_[layer.product] = {
         {layer.product, 1, weight_values(graph_, graph_.node(layer.product).input(1))}};
   }
+}
+
+void Sensitivity::restore_constants(Graph& graph, const QuantizedLayer& layer) const {
+  if (layer.product == kNone) return;
+  Patch patch(graph);
+  for (const auto& [node, input, values] : originals_.at(layer.product))
+    patch.rewire(node, input, patch.add_constant(graph.node(node).name + "_original", values));
+  patch.apply(graph);
 }
 
 Graph Sensitivity::variant(std::span<const LayerParts> rounded, std::span<const ValueId> probes) const {
@@ -109,13 +147,8 @@ Graph Sensitivity::variant(std::span<const LayerParts> rounded, std::span<const 
   }
   for (size_t i = 0; i < layers_.size(); ++i) {
     const QuantizedLayer& layer = layers_[i];
-    if (layer.product != kNone &&
-        (rounded[i] == LayerParts::kNothing || rounded[i] == LayerParts::kActivations)) {
-      Patch patch(graph);
-      for (const auto& [node, input, values] : originals_.at(layer.product))
-        patch.rewire(node, input, patch.add_constant("octavo:original", values));
-      patch.apply(graph);
-    }
+    if (rounded[i] == LayerParts::kNothing || rounded[i] == LayerParts::kActivations)
+      restore_constants(graph, layer);
     if (rounded[i] == LayerParts::kNothing || rounded[i] == LayerParts::kWeights) {
       for (const NodeId id : layer.readers) graph.notes(id).precision = Precision::kFp32;
       for (const size_t index : layer.outputs) unround_output(graph, index);
@@ -131,6 +164,34 @@ Graph Sensitivity::alone(size_t layer, LayerParts rounded) const {
   std::vector<LayerParts> all(layers_.size(), LayerParts::kNothing);
   all.at(layer) = rounded;
   return variant(all);
+}
+
+Graph Sensitivity::mixed(const std::map<size_t, std::string>& reasons, const std::set<ValueId>& coded) const {
+  Graph graph = graph_;
+  if (!reasons.empty()) {
+    // The user's constraints have done their work, so they stand aside while ours take roundings out.
+    forget_constraints(graph);
+    std::map<NodeId, std::string> whys;
+    for (const auto& [index, why] : reasons) {
+      const QuantizedLayer& layer = layers_.at(index);
+      restore_constants(graph, layer);
+      for (const NodeId id : layer.readers) {
+        graph.notes(id).why = whys[id] = why;
+        if (!reads_any(graph_, graph_.node(id), coded)) graph.notes(id).precision = Precision::kFp32;
+      }
+      for (const size_t output : layer.outputs)
+        if (!coded.contains(graph_.outputs()[output])) unround_output(graph, output);
+    }
+    remove_quantization(graph, /*everything=*/false);
+    for (const NodeId id : graph.order()) {
+      graph.notes(id).precision.reset();
+      if (id >= graph_.node_count()) continue;
+      graph.notes(id) = graph_.node(id).notes;
+      if (whys.contains(id)) graph.notes(id).why = whys[id];
+    }
+  }
+  simplify(graph);
+  return graph;
 }
 
 }  // namespace octavo

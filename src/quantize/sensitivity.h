@@ -21,6 +21,9 @@ struct OriginalConstant {
 // By product: its weights, then perhaps its bias. One without an entry keeps its rounded values as floats.
 using Originals = std::map<NodeId, std::vector<OriginalConstant>>;
 
+// The constants of `unrounded` that have been replaced in `quantized`, a later form of it with the same ids.
+Originals find_originals(const Graph& unrounded, const Graph& quantized);
+
 struct QuantizedLayer {
   NodeId main;
   NodeId product = kNone;       // The node whose weights are rounded.
@@ -47,7 +50,13 @@ class Sensitivity {
   Graph variant(std::span<const LayerParts> rounded, std::span<const ValueId> probes = {}) const;
   Graph alone(size_t layer, LayerParts rounded = LayerParts::kAll) const;
 
+  // A simplified graph to build an engine from: it keeps its constraints, and the layers that have a reason
+  // are in float. The inputs and outputs in `coded` stay rounded.
+  Graph mixed(const std::map<size_t, std::string>& reasons, const std::set<ValueId>& coded) const;
+
  private:
+  void restore_constants(Graph& graph, const QuantizedLayer& layer) const;
+
   Graph graph_;
   Originals originals_;
   std::vector<QuantizedLayer> layers_;

@@ -50,20 +50,48 @@ Json layer_json(const LayerInfo& layer) {
           {"outputs", tensors_json(layer.outputs)}};
 }
 
+Json accuracy_json(const Accuracy& accuracy) {
+  Json outputs = Json::object();
+  for (const auto& [name, db] : accuracy.sqnr_db) outputs[name] = {{"sqnr_db", db}};
+  return {{"samples", accuracy.samples}, {"outputs", outputs}};
+}
+
+Json search_json(const PrecisionSearch& search) {
+  const auto time = [](const std::optional<double>& ms) { return ms ? Json(*ms) : Json(); };
+  Json moved = Json::array();
+  for (const MovedLayer& layer : search.moved)
+    moved.push_back({{"name", layer.name},
+                     {"nodes", layer.nodes},
+                     {"alone_db", layer.alone_db},
+                     {"added_ms", time(layer.added_ms)}});
+  return {{"metric", search.own_metric ? "own" : "sqnr_db"},
+          {"target", search.target},
+          {"samples", search.samples},
+          {"score_before", search.score_before},
+          {"score_after", search.score_after},
+          {"int8_mac_share_before", search.int8_mac_share_before},
+          {"ms_before", time(search.ms_before)},
+          {"ms_after", time(search.ms_after)},
+          {"moved", moved}};
+}
+
 }  // namespace
 
 std::string plan_json(const Description& engine) {
   Json layers = Json::array();
   for (const LayerInfo& layer : engine.layers) layers.push_back(layer_json(layer));
-  return dumped({{"device", engine.device},
-                 {"built_for", engine.built_for},
-                 {"precision", name_of(engine.precision)},
-                 {"int8_mac_share", engine.int8_mac_share},
-                 {"file_bytes", engine.file_bytes},
-                 {"inputs", tensors_json(engine.inputs)},
-                 {"outputs", tensors_json(engine.outputs)},
-                 {"layers", layers},
-                 {"folded", engine.folded}});
+  Json json = {{"device", engine.device},
+               {"built_for", engine.built_for},
+               {"precision", name_of(engine.precision)},
+               {"int8_mac_share", engine.int8_mac_share},
+               {"file_bytes", engine.file_bytes},
+               {"inputs", tensors_json(engine.inputs)},
+               {"outputs", tensors_json(engine.outputs)},
+               {"layers", layers},
+               {"folded", engine.folded}};
+  if (engine.accuracy) json["accuracy"] = accuracy_json(*engine.accuracy);
+  if (engine.search) json["search"] = search_json(*engine.search);
+  return dumped(json);
 }
 
 std::string timings_json(const Timings& timings) {

@@ -34,12 +34,17 @@ std::string shortened(std::string_view name) {
   return "..." + printable(name);
 }
 
-std::string some_names(const Layers& layers) {
+std::string some_names(const auto& layers, const auto& name_of_layer) {
   constexpr size_t kShown = 3;
   std::vector<std::string> names;
-  for (size_t i = 0; i < std::min(layers.size(), kShown); ++i) names.push_back(shortened(layers[i]->name));
+  for (size_t i = 0; i < std::min(layers.size(), kShown); ++i)
+    names.push_back(shortened(name_of_layer(layers[i])));
   return join(names, ", ") +
          (layers.size() > kShown ? fmt::format(" and {} more", layers.size() - kShown) : "");
+}
+
+std::string some_names(const Layers& layers) {
+  return some_names(layers, [](const LayerInfo* layer) { return layer->name; });
 }
 
 Layers of_kind(const Description& engine, std::string_view kind) {
@@ -49,31 +54,111 @@ Layers of_kind(const Description& engine, std::string_view kind) {
   return layers;
 }
 
-// The reasons that cost the most multiply-adds come first.
-std::string float_layers_text(const Description& engine) {
-  constexpr size_t kShown = 6;
-  struct Cause {
-    std::string why;
-    Layers layers;
-    int64_t multiply_adds = 0;
-  };
-  std::vector<Cause> causes;
-  for (const LayerInfo& layer : engine.layers) {
-    if (layer.precision == Precision::kInt8 || layer.kind == "view" || layer.kind == "reformat") continue;
-    auto cause = std::ranges::find(causes, layer.why, &Cause::why);
-    if (cause == causes.end()) cause = causes.insert(cause, {layer.why});
-    cause->layers.push_back(&layer);
-    cause->multiply_adds += layer.multiply_adds;
-  }
-  std::ranges::stable_sort(causes, std::greater(), &Cause::multiply_adds);
-  std::string text = causes.empty() ? "Float      no layer\n" : "";
-  for (size_t i = 0; i < std::min(causes.size(), kShown); ++i)
-    text += fmt::format("{:11}{}: {}\n", i == 0 ? "Float" : "", some_names(causes[i].layers),
-                        printable(causes[i].why));
-  if (causes.size() > kShown)
-    text += fmt::format("{:11}and {}, which `octavo inspect` lists\n", "",
-                        counted(causes.size() - kShown, "other reason"));
+// The lines of one entry in the summary.
+std::string entry(std::string_view label, const std::vector<std::string>& lines) {
+  std::string text;
+  for (const std::string& line : lines) text += fmt::format("{:11}{}\n", text.empty() ? label : "", line);
   return text;
+}
+
+double multiply_adds(const Layers& layers) {
+  double sum = 0;
+  for (const LayerInfo* layer : layers) sum += static_cast<double>(layer->multiply_adds);
+  return sum;
+}
+
+// In the order of their first layers.
+std::vector<Layers> grouped(const Layers& layers, std::string LayerInfo::*key) {
+  std::vector<Layers> groups;
+  for (const LayerInfo* layer : layers) {
+    auto group = std::ranges::find(groups, layer->*key, [&](const Layers& known) { return known[0]->*key; });
+    if (group == groups.end()) group = groups.emplace(group);
+    group->push_back(layer);
+  }
+  return groups;
+}
+
+// The layers that a search moved each have their own figures, which would scatter them.
+std::vector<LayerInfo> with_one_reason_for_moves(const Description& engine) {
+  std::vector<LayerInfo> layers = engine.layers;
+  if (!engine.search) return layers;
+  for (const MovedLayer& moved : engine.search->moved)
+    for (LayerInfo& layer : layers)
+      if (std::ranges::count(layer.nodes, moved.name) > 0) layer.why = "moved by the search";
+  return layers;
+}
+
+// Multiply-adds are what INT8 would speed up, so their reasons come first, by share. The rest go by kind.
+std::string float_layers_text(const Description& engine) {
+  constexpr size_t kShown = 5;
+  const std::vector<LayerInfo> described = with_one_reason_for_moves(engine);
+  Layers all, products, others;
+  for (const LayerInfo& layer : described) {
+    all.push_back(&layer);
+    if (layer.precision == Precision::kInt8 || layer.kind == "view" || layer.kind == "reformat") continue;
+    (layer.multiply_adds > 0 ? products : others).push_back(&layer);
+  }
+  const auto share = [&](const Layers& layers) {
+    const double part = multiply_adds(layers) / multiply_adds(all);
+    return part < 0.0005 ? "under 0.1%" : percent(part);
+  };
+  std::vector<Layers> causes = grouped(products, &LayerInfo::why);
+  std::ranges::stable_sort(causes, std::greater(), multiply_adds);
+  std::vector<std::string> lines;
+  Layers rest;
+  for (const Layers& layers : causes) {
+    if (lines.size() < kShown) {
+      lines.push_back(
+          fmt::format("{} ({}): {}", some_names(layers), share(layers), printable(layers[0]->why)));
+    } else {
+      rest.insert(rest.end(), layers.begin(), layers.end());
+    }
+  }
+  if (!rest.empty())
+    lines.push_back(fmt::format("{} ({}), for reasons that `octavo inspect` gives",
+                                counted(rest.size(), "other layer"), share(rest)));
+  for (const Layers& layers : grouped(others, &LayerInfo::kind)) {
+    const LayerInfo& first = *layers[0];
+    const std::string count =
+        layers.size() == 1 ? "" : counted(layers.size(), first.kind + " layer") + ", such as ";
+    lines.push_back(fmt::format("{}{}: {}", count, shortened(first.name), printable(first.why)));
+  }
+  if (lines.empty()) lines.emplace_back("no layer");
+  return entry("Float", lines);
+}
+
+std::string accuracy_text(const Accuracy& accuracy) {
+  constexpr size_t kShown = 4;
+  std::vector<std::pair<double, std::string>> outputs;
+  for (const auto& [name, db] : accuracy.sqnr_db) outputs.emplace_back(db, name);
+  std::ranges::sort(outputs);
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < std::min(outputs.size(), kShown); ++i)
+    parts.push_back(fmt::format("{} {:.1f} dB", shortened(outputs[i].second), outputs[i].first));
+  if (outputs.size() > kShown) parts.push_back("and " + counted(outputs.size() - kShown, "better output"));
+  return entry(
+      "SQNR", {fmt::format("{}, on {}", join(parts, ", "), counted(accuracy.samples, "calibration sample"))});
+}
+
+std::string search_text(const PrecisionSearch& search, double int8_mac_share) {
+  const auto score = [&](double value) {
+    return search.own_metric ? fmt::format("{:.4g}", value) : fmt::format("{:.1f} dB", value);
+  };
+  const std::string judged = fmt::format("on {} kept out of calibration, for a target of {}",
+                                         counted(search.samples, "sample"), score(search.target));
+  if (search.moved.empty())
+    return entry("Search",
+                 {fmt::format("moved no layer to float: {} {}", score(search.score_after), judged)});
+  const std::string time =
+      search.ms_before && search.ms_after
+          ? fmt::format("{:.3g} ms became {:.3g} ms before tuning", *search.ms_before, *search.ms_after)
+          : "times were estimated from multiply-adds, as the device was absent";
+  return entry("Search",
+               {fmt::format("moved {} to float: {}", counted(search.moved.size(), "layer"),
+                            some_names(search.moved, [](const MovedLayer& layer) { return layer.name; })),
+                fmt::format("{} became {} {}", score(search.score_before), score(search.score_after), judged),
+                fmt::format("{} of multiply-adds in INT8 became {}; {}",
+                            percent(search.int8_mac_share_before), percent(int8_mac_share), time)});
 }
 
 std::string float_engine_text(const Description& engine) {
@@ -141,6 +226,8 @@ std::string summary_text(const Description& engine) {
       counted(engine.layers.size(), "layer"), with_prefix(static_cast<double>(engine.file_bytes), "B"));
   text += fmt::format("INT8       {} of multiply-adds\n", percent(engine.int8_mac_share));
   text += engine.precision == Precision::kInt8 ? float_layers_text(engine) : float_engine_text(engine);
+  if (engine.search) text += search_text(*engine.search, engine.int8_mac_share);
+  if (engine.accuracy) text += accuracy_text(*engine.accuracy);
   text += fmt::format("Reformats  {}{}{}\n", reformats.size(), reformats.empty() ? "" : ": ",
                       some_names(reformats));
   if (!hosted.empty())

@@ -32,10 +32,17 @@ TEST(Summary, PutsTheCostliestReasonFirstAndNeverRoundsUpToAll) {
       .device = "cpu", .built_for = "cpu", .precision = Precision::kInt8, .int8_mac_share = 0.9999};
   engine.layers = {{.name = "softmax", .kind = "map", .why = "cheap"},
                    {.name = "head", .kind = "gemm", .why = "dear", .multiply_adds = 9},
-                   {.name = "flatten", .kind = "view", .why = "moves nothing"}};
+                   {.name = "flatten", .kind = "view", .why = "moves nothing"},
+                   {.name = "stem", .kind = "conv", .why = "dearer", .multiply_adds = 21},
+                   {.name = "body", .kind = "conv", .precision = Precision::kInt8, .multiply_adds = 70}};
+  for (const char* name : {"first", "second", "third"})
+    engine.layers.push_back({.name = name, .kind = "norm", .why = std::string("reads ") + name});
   const std::string text = summary_text(engine);
   EXPECT_THAT(text, HasSubstr("99.9%"));
-  EXPECT_THAT(text, HasSubstr("head: dear\n           softmax: cheap\n"));
+  EXPECT_THAT(text, HasSubstr("Float      stem (21.0%): dearer\n"
+                              "           head (9.0%): dear\n"
+                              "           softmax: cheap\n"
+                              "           3 norm layers, such as first: reads first\nReformats"));
   EXPECT_THAT(text, Not(HasSubstr("flatten")));
 }
 
@@ -44,6 +51,8 @@ TEST(Reports, NamesStayText) {
   const TensorInfo tensor{.name = name, .shape = {{-1, name}}};
   Description engine{.precision = Precision::kInt8, .inputs = {tensor}, .folded = {name}};
   engine.layers = {{.name = name, .kind = "map", .why = name, .nodes = {name}, .outputs = {tensor}}};
+  engine.accuracy = {1, {{name, 20}}};
+  engine.search = {.moved = {{name, {name}}}};
   const Timings timings{.shapes = {{name, {1}}}, .layers = {{{name, "map", 1}}}};
   for (const std::string& text :
        {plan_text(engine), plan_json(engine), timings_text(timings), timings_json(timings)})

@@ -1,0 +1,21 @@
+// What each quantized layer would cost in float.
+#pragma once
+
+#include "engine/trials.h"
+
+namespace octavo {
+
+struct LayerCosts {
+  bool timed = false;  // The costs are milliseconds. If not, they are estimates in multiply-adds.
+  std::vector<double> added;
+  // The same, but never so low that a layer seems free: each move also risks a conversion.
+  std::vector<double> bounded;
+};
+
+// `layers` has the user's nodes for each layer's main operation. The two graphs have all those layers in
+// INT8, and all in float. Warns if it has to estimate.
+LayerCosts measure_costs(const std::vector<std::vector<std::string>>& layers, const Graph& int8,
+                         const Graph& floats, const Batch& sample, const Target& target,
+                         const Observer& observer);
+
+}  // namespace octavo

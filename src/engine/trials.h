@@ -1,0 +1,32 @@
+// Runs a build's graphs on the calibration data, to learn how close they come to the float model.
+#pragma once
+
+#include "engine/calibration_data.h"
+#include "quantize/sqnr.h"
+
+namespace octavo {
+
+// What a build is for.
+struct Target {
+  std::shared_ptr<Backend> device;
+  // Gives the FP32 results, for which it compiles nothing, and stands in for a device that is absent.
+  std::shared_ptr<Backend> cpu;
+  PlanOptions options;
+};
+
+// The simplified `graph` as --precision fp32 would have it, without constraints.
+Graph float_model(Graph graph);
+
+// The outputs of the simplified `graph` on each example, with the device's float types and the model's
+// layouts.
+std::vector<Batch> run_trial(const Graph& graph, std::span<const Example> examples,
+                             const CalibrationData& data, const Target& target);
+
+// Of the float outputs, if there are any: the size of an error in a class or an index means nothing.
+Sqnrs output_sqnrs(std::span<const Example> examples, std::span<const Batch> outputs);
+
+// On the samples that `data` has kept of those it gave. `engine` is the executable of `graph`, or null.
+Accuracy measure_accuracy(const Graph& graph, const std::shared_ptr<const Executable>& engine,
+                          const Graph& model, const CalibrationData& data, const Target& target);
+
+}  // namespace octavo
