@@ -1,6 +1,7 @@
 #include "engine/stopwatch.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "base/arrays.h"
 #include "runtime/tuning.h"
@@ -10,7 +11,10 @@ namespace {
 
 constexpr double kLapMs = 10;
 constexpr int kMostRuns = 20, kProfiles = 5;
+// A plan that trails gets at least this many laps, and short ones go on for long enough to outlast a busy
+// spell.
 constexpr size_t kLaps = 5;
+constexpr auto kRaceTime = std::chrono::milliseconds(700);
 constexpr double kNoiseShare = 0.1, kNoiseMs = 0.02;
 
 Bindings timed_sizes(const Executable& executable) {
@@ -60,11 +64,12 @@ bool int8_is_slower(const Laps& laps) {
 }
 
 Laps race(Stopwatch& int8, Stopwatch& floats) {
+  const auto deadline = std::chrono::steady_clock::now() + kRaceTime;
   Laps laps;
   do {
     laps.int8.push_back(int8.lap());
     laps.floats.push_back(floats.lap());
-  } while (laps.int8.size() < kLaps && trails(laps));
+  } while (trails(laps) && (laps.int8.size() < kLaps || std::chrono::steady_clock::now() < deadline));
   return laps;
 }
 

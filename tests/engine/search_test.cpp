@@ -97,7 +97,11 @@ TEST(HeldOutSamples, AreBoundedSpreadAndNeverCalibratedOn) {
   const std::string bytes = tiny_model();
   const Graph graph = read_onnx({bytes}, "tiny", {}).graph;
   const Observer observer;
-  const auto source = make_data({numbered(1000)});
+  const ScratchFolder folder;
+  NpzWriter file(folder / "x.npz");  // Unlike batches in memory, a file tells its length.
+  file.append(numbered(1000));
+  file.commit();
+  const auto source = open_data(folder / "x.npz");
   CalibrationData data(*source, graph, Profile{}, observer, /*holds_out=*/true);
   std::vector<int64_t> all;
   while (const std::optional<Batch> sample = data.next()) all.push_back(number_of(*sample));
