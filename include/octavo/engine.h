@@ -37,6 +37,9 @@ class Engine {
   // As a TensorRT calibration cache if `path` ends in .cache, and otherwise as JSON.
   void export_ranges(const std::filesystem::path& path, const Observer& observer = {}) const;
 
+  // For the library's own use.
+  const State& state() const { return *state_; }
+
  private:
   friend class Context;
   std::shared_ptr<const State> state_;

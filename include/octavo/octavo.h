@@ -2,6 +2,7 @@
 #pragma once
 
 #include "octavo/build.h"
+#include "octavo/compare.h"
 #include "octavo/context.h"
 #include "octavo/data.h"
 #include "octavo/engine.h"

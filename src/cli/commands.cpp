@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/console.h"
+#include "report/comparison_text.h"
 #include "report/json.h"
 #include "report/plan_text.h"
 
@@ -122,6 +123,18 @@ void bench_command(const Flags& flags) {
 void inspect_command(const Flags& flags) {
   const Description engine = load(flags.engine, load_options(flags)).describe();
   print_result(flags.json ? plan_json(engine) : plan_text(engine));
+}
+
+void compare_command(const Flags& flags) {
+  LoadOptions loading = load_options(flags);
+  CompareOptions options{.target_db = flags.target,
+                         .layer_samples = flags.layer_samples,
+                         .observer = std::exchange(loading.observer, {})};  // Tuning does not matter here.
+  const std::shared_ptr<DataSource> data = open_flagged_data(flags);
+  if (!flags.labels.empty()) options.labels = read_labels(flags.labels);
+  if (!flags.reference.empty()) options.reference = open_data(flags.reference);
+  const Comparison comparison = compare(flags.model, load(flags.engine, loading), *data, options);
+  print_result(flags.json ? comparison_json(comparison) : comparison_text(comparison));
 }
 
 void export_command(const Flags& flags) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/values.h"
+#include "octavo/compare.h"
 
 namespace octavo::cli {
 
@@ -23,12 +24,17 @@ struct Flags {
 
   double seconds = 2;
   bool profile = false;
+
+  std::string labels, reference;
+  double target = CompareOptions{}.target_db;
+  int64_t layer_samples = 0;
 };
 
 void build_command(const Flags& flags);
 void run_command(const Flags& flags);
 void bench_command(const Flags& flags);
 void inspect_command(const Flags& flags);
+void compare_command(const Flags& flags);
 void export_command(const Flags& flags);
 
 }  // namespace octavo::cli

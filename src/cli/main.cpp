@@ -89,6 +89,23 @@ void declare_inspect(CLI::App& command, Flags& flags) {
   command.add_flag("--json", flags.json, "Print JSON");
 }
 
+void declare_compare(CLI::App& command, Flags& flags) {
+  add_text(command, "--data", "DATA", flags.data, ".npz, .npy, or a folder of those or of pictures")
+      ->required();
+  add_text(command, "--labels", "FILE", flags.labels,
+           "A class number for each sample, as .npy or text: gives top-1");
+  add_text(command, "--reference", "FILE", flags.reference,
+           "Also compare with these outputs of another runtime");
+  command.add_option("--target", flags.target, "The ratio that the advice aims at; 20 by default")
+      ->type_name("DB");
+  command
+      .add_option("--layer-samples", flags.layer_samples,
+                  "Measure layers on this many samples; by default, as time allows")
+      ->type_name("N");
+  command.add_flag("--json", flags.json, "Print JSON");
+  add_picture_flags(command, flags.pictures);
+}
+
 void declare_export(CLI::App& command, Flags& flags) {
   add_text(command, "-o,--output", "FILE", flags.output, "Write the Q/DQ model as ONNX");
   add_text(command, "--ranges", "FILE", flags.ranges, "Write the ranges as JSON, or (.cache) for TensorRT");
@@ -105,11 +122,15 @@ constexpr std::array kCommands{
     Command{"run", "Run an engine on data", declare_run, run_command},
     Command{"bench", "Time an engine", declare_bench, bench_command},
     Command{"inspect", "Show an engine's layers, precisions and reasons", declare_inspect, inspect_command},
+    Command{"compare", "Show an engine's error against FP32, and the layers that cause it", declare_compare,
+            compare_command},
     Command{"export", "Write an engine's Q/DQ model or ranges", declare_export, export_command}};
 
 void add_command(CLI::App& program, const Command& kind, Flags& flags) {
   constexpr int kMostThreads = 1024;
   CLI::App& command = *program.add_subcommand(kind.name, kind.help);
+  if (kind.run == compare_command)
+    add_text(command, "model", "FILE", flags.model, "The ONNX model")->required();
   if (kind.run != build_command) add_text(command, "engine", "FILE", flags.engine, "The engine")->required();
   kind.declare(command, flags);
   add_text(command, "--device", "DEVICE", flags.device,
@@ -143,7 +164,7 @@ void run(int argc, char** argv) {
   const auto* chosen = std::ranges::find_if(
       kCommands, [&](const Command& command) { return program.got_subcommand(command.name); });
   if (chosen == kCommands.end())
-    refuse("a command is needed: build, run, bench, inspect or export", "octavo --help");
+    refuse("a command is needed: build, run, bench, inspect, compare or export", "octavo --help");
   chosen->run(flags);
 }
 

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "report/comparison_text.h"
+
 namespace octavo {
 namespace {
 
@@ -75,6 +77,40 @@ Json search_json(const PrecisionSearch& search) {
           {"moved", moved}};
 }
 
+Json compared_layer_json(const LayerComparison& layer) {
+  constexpr std::array kCauses{"rounding", "clipping", "wide_range"};
+  Json json = {{"name", layer.name},
+               {"nodes", layer.nodes},
+               {"sqnr_db", layer.sqnr_db},
+               {"alone_db", layer.alone_db},
+               {"kind", layer.kind},
+               {"precision", name_of(layer.precision)},
+               {"clipped_share", layer.clipped_share}};
+  if (const std::optional<Blame>& blame = layer.blame) {
+    json["weights_db"] = blame->weights_db;
+    json["activations_db"] = blame->activations_db;
+    json["fault"] = blame->part == Blame::Part::kWeights ? "weights" : "activations";
+    json["cause"] = kCauses.at(static_cast<size_t>(blame->cause));
+    json["range_used"] = blame->range_used;
+    if (!blame->tensor.empty()) json["tensor"] = blame->tensor;
+  }
+  return json;
+}
+
+Json advice_json(const Advice& advice) {
+  const auto rules_json = [](const std::vector<PrecisionRule>& rules) {
+    Json json = Json::object();
+    for (const auto& [pattern, precision] : rules) json[pattern] = name_of(precision);
+    return json;
+  };
+  Json json = {{"text", advice.text},
+               {"flags", advice_flags(advice)},
+               {"layer_precision", rules_json(advice.layer_precision)},
+               {"output_precision", rules_json(advice.output_precision)}};
+  if (advice.expected_db) json["expected_db"] = *advice.expected_db;
+  return json;
+}
+
 }  // namespace
 
 std::string plan_json(const Description& engine) {
@@ -108,6 +144,33 @@ std::string timings_json(const Timings& timings) {
     for (const LayerTime& layer : *timings.layers)
       json["layers"].push_back({{"name", layer.name}, {"kind", layer.kind}, {"ms", layer.ms}});
   }
+  return dumped(json);
+}
+
+std::string comparison_json(const Comparison& comparison) {
+  Json json = {{"device", comparison.device},
+               {"samples", comparison.samples},
+               {"alone_samples", comparison.alone_samples},
+               {"probed_samples", comparison.probed_samples}};
+  for (const OutputComparison& output : comparison.outputs) {
+    Json& figures = json["outputs"][output.name] = {{"sqnr_db", output.sqnr_db}};
+    if (output.against_reference_db) figures["against_reference_db"] = *output.against_reference_db;
+    if (output.reference_db) figures["reference_db"] = *output.reference_db;
+  }
+  if (const std::optional<TopOne>& top1 = comparison.top1) {
+    json["top1"] = {{"output", top1->output},
+                    {"fp32", top1->fp32},
+                    {"engine", top1->engine},
+                    {"agreement", top1->agreement}};
+    if (top1->reference) json["top1"]["reference"] = *top1->reference;
+  }
+  json["layers"] = Json::array();
+  for (const LayerComparison& layer : comparison.layers) json["layers"].push_back(compared_layer_json(layer));
+  json["overflows"] = Json::array();
+  for (const Overflow& overflow : comparison.overflows)
+    json["overflows"].push_back(
+        {{"layer", overflow.layer}, {"tensor", overflow.tensor}, {"peak", overflow.peak}});
+  json["advice"] = advice_json(comparison.advice);
   return dumped(json);
 }
 

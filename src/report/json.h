@@ -1,11 +1,13 @@
 // Reports for scripts. docs/commands.md lists the keys, which stay.
 #pragma once
 
+#include "octavo/compare.h"
 #include "report/timings.h"
 
 namespace octavo {
 
 std::string plan_json(const Description& engine);
 std::string timings_json(const Timings& timings);
+std::string comparison_json(const Comparison& comparison);
 
 }  // namespace octavo

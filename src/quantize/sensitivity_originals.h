@@ -1,0 +1,28 @@
+// An engine holds only rounded weights. This finds the unrounded ones in the model that it was built from.
+#pragma once
+
+#include "quantize/rescaling.h"
+#include "quantize/sensitivity.h"
+
+namespace octavo {
+
+// Both graphs have been simplified, and `model` has no Q/DQ nodes. The weights come rescaled as `quantized`
+// has them. A product gets no entry unless its codes are a rounding of weights that the model has.
+Originals recover_originals(const Graph& quantized, const Graph& model, const Rescalings& rescalings);
+
+// That of a float tensor of the graph, or of the one that it is a rounding of. Null if it has none.
+const Rescaling* find_rescaling(const Graph& graph, ValueId id, const Rescalings& rescalings);
+
+// The float tensor that `id` was rounded from, or else `id`.
+ValueId before_rounding(const Graph& graph, ValueId id);
+
+// How the rounded weights of a product differ from the unrounded ones, as sums of squares.
+struct WeightErrors {
+  double clipping = 0, rounding = 0;
+  double range_used = 0;  // The mean over the output channels.
+  double steps = 0;       // The root mean square of `rounding`, in steps of the grid.
+};
+// `product` reads its weights from a DQ, and `original` has their shape.
+WeightErrors weight_errors(const Graph& graph, const Node& product, const Tensor& original);
+
+}  // namespace octavo
