@@ -12,10 +12,12 @@ namespace {
 
 using NodeLists = std::vector<std::vector<std::string>>;
 
-// Storing an element takes about as long as this many multiply-adds.
-constexpr double kMultiplyAddsPerElement = 32;
-// No move counts for less than this share of the layer's own time in float, and of the mean of those.
-constexpr double kLeastShare = 0.05;
+// A stored element counts as this many multiply-adds, so that a layer without any has a cost too.
+constexpr double kMultiplyAddsPerElement = 4;
+// Shares of the whole time in float that are spread over the layers: by their work, and alike.
+constexpr double kShareByWork = 0.4, kShareAlike = 0.02;
+
+double total(const std::vector<double>& values) { return std::reduce(values.begin(), values.end()); }
 
 // A planned layer may do the work of several, as a merged projection does. They share its amount evenly.
 std::vector<double> shared_out(const Plan& plan, const std::vector<double>& amounts,
@@ -60,14 +62,17 @@ LayerCosts measure_costs(const NodeLists& layers, const Graph& int8, const Graph
     warn(observer, fmt::format("this machine has no {}, so the search estimates each layer's time from its "
                                "multiply-adds, and judges on the CPU, without FP16's own error",
                                target.device->traits().name));
-  const std::vector<double> in_float =
-      costs.timed ? timed(floats, layers, sample, target) : estimated(floats, layers, target);
+  const std::vector<double> work = estimated(floats, layers, target);
+  const std::vector<double> in_float = costs.timed ? timed(floats, layers, sample, target) : work;
   const std::vector<double> in_int8 =
       costs.timed ? timed(int8, layers, sample, target) : std::vector<double>(layers.size());
-  const double mean = std::reduce(in_float.begin(), in_float.end()) / static_cast<double>(layers.size());
+  const double all_work = std::max(total(work), 1.0), all_time = total(in_float);
   for (size_t i = 0; i < layers.size(); ++i) {
     costs.added.push_back(in_float[i] - in_int8[i]);
-    costs.bounded.push_back(std::max({costs.added[i], kLeastShare * (in_float[i] + mean), 1e-9}));
+    costs.weighed.push_back(
+        std::max(costs.added[i], 0.0) +
+        all_time * (kShareByWork * work[i] / all_work + kShareAlike / static_cast<double>(layers.size())) +
+        1e-9);
   }
   return costs;
 }

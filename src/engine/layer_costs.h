@@ -8,8 +8,9 @@ namespace octavo {
 struct LayerCosts {
   bool timed = false;  // The costs are milliseconds. If not, they are estimates in multiply-adds.
   std::vector<double> added;
-  // The same, but never so low that a layer seems free: each move also risks a conversion.
-  std::vector<double> bounded;
+  // What the search goes by. One timing of an untuned kernel can make a layer seem free, so each also
+  // counts for its multiply-adds, and for the conversions that a move may bring.
+  std::vector<double> weighed;
 };
 
 // `layers` has the user's nodes for each layer's main operation. The two graphs have all those layers in

@@ -27,7 +27,7 @@ std::string goal_text(const BuildOptions& options) {
 struct Verdict {
   bool passes = false;
   double score = 0;  // On the samples that were held out.
-  double worst = 0;  // The lower of that and, for an SQNR, the score on calibration samples.
+  double worst = 0;  // The lower of that and, for an SQNR, the score with calibration samples added.
 };
 
 class Search {
@@ -105,7 +105,7 @@ class Search {
     return metric.score(samples);
   }
 
-  // A few samples can be lucky ones, so an SQNR must hold on calibration samples as well.
+  // A few samples can be lucky ones, so an SQNR must also hold with calibration samples added to them.
   Verdict judge(const FloatChoice& choice) {
     const std::vector<Batch> outputs = run_trial(graph_for(choice), examples_, data_, target_);
     Verdict verdict;
@@ -115,8 +115,7 @@ class Search {
     } else {
       const size_t held = data_.held_out().batches.size();
       verdict.score = worst_db(output_sqnrs(std::span(examples_).first(held), outputs));
-      const Sqnrs seen = output_sqnrs(std::span(examples_).subspan(held), std::span(outputs).subspan(held));
-      verdict.worst = std::min(verdict.score, worst_db(seen));
+      verdict.worst = std::min(verdict.score, worst_db(output_sqnrs(examples_, outputs)));
       verdict.passes = verdict.worst >= *options_.min_sqnr;
     }
     detail(options_.observer, fmt::format("with {} layers moved to float, the score is {:.4g}",
@@ -143,18 +142,35 @@ class Search {
     return nodes;
   }
 
-  // On calibration samples, so that those held out stay a fair judge.
-  std::vector<FloatCandidate> measure_candidates(const LayerCosts& costs) {
-    constexpr const char* kTask = "measuring layers";
+  // Calibration samples, so that those held out stay a fair judge. A few samples often hold most of the
+  // error, so if there is no time for all, those stay.
+  std::vector<Example> examples_for_layers() const {
     const std::vector<LayerParts> nothing(quantized_.layers().size(), LayerParts::kNothing);
     const Graph unrounded = data_.fitted(quantized_.variant(nothing));
     const auto start = std::chrono::steady_clock::now();
-    std::vector<Example> examples = make_examples(unrounded, data_.seen().batches, target_.cpu);
+    std::vector<Example> all = make_examples(unrounded, data_.seen().batches, target_.cpu);
     const double share = kSensitivityTime / ((std::chrono::steady_clock::now() - start) * movable_.size());
-    if (const double fitting = std::max<double>(share * std::ssize(examples), kFewestBatches);
-        fitting < std::ssize(examples))
-      examples.resize(static_cast<size_t>(fitting));
+    const double fitting = std::max<double>(share * std::ssize(all), kFewestBatches);
+    if (fitting >= std::ssize(all)) return all;
 
+    const std::vector<Batch> outputs = run_trial(graph_for({}), all, data_, target_);
+    const Sqnrs totals = output_sqnrs(all, outputs);
+    std::multimap<double, size_t, std::greater<>> by_noise;
+    for (size_t i = 0; i < all.size(); ++i) {
+      Sqnrs own = output_sqnrs({&all[i], 1}, {&outputs[i], 1});
+      for (auto& [name, sum] : own) sum.signal = totals.at(name).signal;
+      by_noise.emplace(-worst_db(own), i);
+    }
+    std::vector<Example> worst;
+    for (const auto& [noise, i] : by_noise)
+      if (std::ssize(worst) + 1 <= fitting) worst.push_back(all[i]);
+    return worst;
+  }
+
+  std::vector<FloatCandidate> measure_candidates(const LayerCosts& costs) {
+    constexpr const char* kTask = "measuring layers";
+    const std::vector<Example> examples = examples_for_layers();
+    detail(options_.observer, fmt::format("each layer is measured alone on {} batches", examples.size()));
     std::vector<FloatCandidate> candidates;
     const Target in_fp32{target_.cpu, target_.cpu};
     for (size_t i = 0; i < movable_.size(); ++i) {
@@ -162,7 +178,7 @@ class Search {
       const Sqnrs sums =
           output_sqnrs(examples, run_trial(quantized_.alone(movable_[i]), examples, data_, in_fp32));
       alone_db_[i] = worst_db(sums);
-      FloatCandidate& candidate = candidates.emplace_back(costs.bounded[i]);
+      FloatCandidate& candidate = candidates.emplace_back(costs.weighed[i]);
       for (const auto& [name, sum] : sums) candidate.noise.push_back(std::pow(10, -sum.db() / 10));
       const std::string figures =
           fmt::format("alone in INT8 it leaves {:.1f} dB{}", alone_db_[i],
