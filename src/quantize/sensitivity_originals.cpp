@@ -155,7 +155,7 @@ WeightErrors weight_errors(const Graph& graph, const Node& product, const Tensor
         const float size = std::abs(codes[i] - middle);
         const bool clipped = size >= 127 && error * rounded[i] > 0;
         (clipped ? errors.clipping : errors.rounding) += error * error;
-        if (!clipped) squared_steps += error * error / (step * step);
+        if (!clipped && step != 0) squared_steps += error * error / (step * step);
         reach[channel] = std::max(reach[channel], size / 127);
       }
     }
@@ -165,14 +165,17 @@ WeightErrors weight_errors(const Graph& graph, const Node& product, const Tensor
   return errors;
 }
 
+bool has_rounded_weights(const Graph& graph, const Node& node) {
+  return node.op->role == QuantRole::kProduct && !graph.constant(node.input(1)) &&
+         is_weight(graph, node.input(1)) && graph.value(node.input(1)).dtype == DType::kFloat32;
+}
+
 Originals recover_originals(const Graph& quantized, const Graph& model, const Rescalings& rescalings) {
   const Finder finder(quantized, model, rescalings);
   Originals originals;
   for (const NodeId id : quantized.order()) {
     const Node& node = quantized.node(id);
-    if (node.op->role != QuantRole::kProduct || quantized.constant(node.input(1)) ||
-        !is_weight(quantized, node.input(1)) || quantized.value(node.input(1)).dtype != DType::kFloat32)
-      continue;
+    if (!has_rounded_weights(quantized, node)) continue;
     if (std::vector<OriginalConstant> found = finder.find(id); !found.empty())
       originals[id] = std::move(found);
   }

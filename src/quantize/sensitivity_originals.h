@@ -6,6 +6,9 @@
 
 namespace octavo {
 
+// A product of FP32 weights that come from a DQ.
+bool has_rounded_weights(const Graph& graph, const Node& node);
+
 // Both graphs have been simplified, and `model` has no Q/DQ nodes. The weights come rescaled as `quantized`
 // has them. A product gets no entry unless its codes are a rounding of weights that the model has.
 Originals recover_originals(const Graph& quantized, const Graph& model, const Rescalings& rescalings);

@@ -1,5 +1,6 @@
 #include "report/json.h"
 
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "report/comparison_text.h"

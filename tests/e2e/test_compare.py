@@ -214,12 +214,14 @@ def test_a_quantized_model_or_its_float_original(octavo, tmp_path, model):
 
 
 def test_a_trained_models_reference_has_its_unrounded_weights(octavo, tmp_path, model):
-    weights = {"w": normal(4, 3, 3, 3), "s": np.float32(0.04), "ws": np.float32(0.5), "z": np.int8(0)}
-    signature = "(float[N, 3, 8, 8] x) => (float[N, 4, 6, 6] y)"
-    plain = save_model(tmp_path / "m.onnx", signature + "{ y = Conv(x, w) }", {"w": weights["w"]})
-    nodes = """{ xq = QuantizeLinear(x, s, z) xd = DequantizeLinear(xq, s, z)
-        wq = QuantizeLinear(w, ws, z) wd = DequantizeLinear(wq, ws, z) y = Conv(xd, wd) }"""
-    save_model(tmp_path / "m.onnx", signature + nodes, weights)
+    weights = {"w": normal(4, 3, 3, 3), "gain": normal(4), "shift": normal(4), "one": np.ones(4, np.float32)}
+    grids = {"s": np.float32(0.04), "ws": np.float32(0.5), "z": np.int8(0)}
+    form = """(float[N, 3, 8, 8] x) => (float[N, 4, 6, 6] y)
+        {{ {} y = BatchNormalization(sums, gain, shift, shift, one) }}"""
+    plain = save_model(tmp_path / "m.onnx", form.format("sums = Conv(x, w)"), weights)
+    nodes = """xq = QuantizeLinear(x, s, z) xd = DequantizeLinear(xq, s, z)
+        wq = QuantizeLinear(w, ws, z) wd = DequantizeLinear(wq, ws, z) sums = Conv(xd, wd)"""
+    save_model(tmp_path / "m.onnx", form.format(nodes), weights | grids)
     build(octavo)
     report = compare(octavo)
     assert report["outputs"]["y"]["sqnr_db"] == pytest.approx(engine_db(octavo, plain), abs=0.01)

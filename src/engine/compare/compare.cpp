@@ -10,7 +10,6 @@
 #include "engine/compare/model.h"
 #include "engine/compare/overflow.h"
 #include "engine/compare/scores.h"
-#include "quantize/sensitivity_originals.h"
 
 namespace octavo {
 namespace {
@@ -53,7 +52,7 @@ class Comparer {
         model_(read_float_model(read, engine.file.manifest, stored)),
         feed_(engine, model_, data, /*keep_batches=*/options.reference != nullptr),
         scores_(model_, options, feed_.samples()),
-        sensitivity_(stored, recover_originals(stored, model_, engine.file.manifest.rescalings)),
+        sensitivity_(stored, read_originals(read, engine.file.manifest, stored, model_)),
         layers_(compared_layers(*engine.plan, sensitivity_)),
         overflow_(engine, sensitivity_.graph()),
         probes_(engine, feed_, sensitivity_, layers_, overflow_.watched()) {}

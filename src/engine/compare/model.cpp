@@ -7,6 +7,7 @@
 #include "engine/model_file.h"
 #include "plan/node_kinds.h"
 #include "quantize/quantize.h"
+#include "quantize/sensitivity_originals.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/rounding.h"
 
@@ -86,6 +87,15 @@ Model read_for_engine(const ModelReader& read, const Profile& profile) {
   }
 }
 
+void make_float(Graph& graph) {
+  // Before simplify(), which would round the weights that the model holds as floats.
+  if (has_quantized_nodes(graph)) remove_quantization(graph, /*everything=*/true);
+  simplify(graph);
+  if (!has_quantized_nodes(graph)) return;
+  remove_quantization(graph, /*everything=*/true);
+  simplify(graph);
+}
+
 }  // namespace
 
 Graph read_float_model(const ModelReader& read, const Manifest& manifest, const Graph& stored) {
@@ -94,8 +104,7 @@ Graph read_float_model(const ModelReader& read, const Manifest& manifest, const 
   check_ports("inputs", signatures(graph, graph.inputs()), signatures(stored, stored.inputs()));
 
   const std::string other_nodes = difference_in_nodes(model.node_names, manifest.user_nodes);
-  const bool quantized = has_quantized_nodes(graph);
-  if (!other_nodes.empty() && (quantized || !came_quantized(stored))) reject(other_nodes);
+  if (!other_nodes.empty() && (has_quantized_nodes(graph) || !came_quantized(stored))) reject(other_nodes);
   if (other_nodes.empty()) {
     for (const auto& [name, hash] : hash_weights(graph)) {
       const auto known = manifest.weight_hashes.find(name);
@@ -103,17 +112,30 @@ Graph read_float_model(const ModelReader& read, const Manifest& manifest, const 
         reject(fmt::format("its weights {} have other values", quote(name)));
     }
   }
-  // Before simplify(), which would round the weights that the model holds as floats.
-  if (quantized) remove_quantization(graph, /*everything=*/true);
-  simplify(graph);
-  if (has_quantized_nodes(graph)) {
-    remove_quantization(graph, /*everything=*/true);
-    simplify(graph);
-  }
+  make_float(graph);
   check_ports("outputs", signatures(graph, graph.outputs()), signatures(stored, stored.outputs()));
   if (!other_nodes.empty() && weight_counts(graph) != weight_counts(stored))
     reject(other_nodes + ", and its weights have other sizes");
   return std::move(graph);
+}
+
+Originals read_originals(const ModelReader& read, const Manifest& manifest, const Graph& stored,
+                         const Graph& model) {
+  Originals originals = recover_originals(stored, model, manifest.rescalings);
+  const auto is_missing = [&](NodeId id) {
+    return has_rounded_weights(stored, stored.node(id)) && !originals.contains(id);
+  };
+  if (std::ranges::none_of(stored.order(), is_missing)) return originals;
+  // BatchNormalization folds into float weights but not into rounded ones, and into none whose sums are read.
+  Graph unfolded = read_for_engine(read, given_shapes(manifest)).graph;
+  for (const NodeId id : unfolded.order()) {
+    const Node& node = unfolded.node(id);
+    if (node.op->role == QuantRole::kProduct && !unfolded.is_output(node.output()))
+      unfolded.add_output(node.output());
+  }
+  make_float(unfolded);
+  originals.merge(recover_originals(stored, unfolded, manifest.rescalings));
+  return originals;
 }
 
 void check_same_function(const Sqnrs& unrounded, const Observer& observer) {
@@ -124,8 +146,8 @@ void check_same_function(const Sqnrs& unrounded, const Observer& observer) {
   const std::string fact = fmt::format("with no rounding at all, its outputs have {:.1f} dB", db);
   if (db < kRelatedDb) reject(fact);
   warn(observer,
-       fmt::format("the engine's weights or nodes are not quite the model's: {}. The layers' figures "
-                   "leave that difference out",
+       fmt::format("the engine is not quite this model: {}. No layer is charged with that. It may come from "
+                   "training, or from float layers that keep a Q/DQ model's rounded weights",
                    fact));
 }
 

@@ -3,6 +3,7 @@
 
 #include "engine/manifest.h"
 #include "engine/profile.h"
+#include "quantize/sensitivity.h"
 #include "quantize/sqnr.h"
 
 namespace octavo {
@@ -10,6 +11,10 @@ namespace octavo {
 // Simplified, without Q/DQ nodes, and with the engine's input shapes. `stored` is the engine's graph. Refuses
 // a model with other inputs, outputs, nodes or weights, unless it may be the float original of a Q/DQ model.
 Graph read_float_model(const ModelReader& read, const Manifest& manifest, const Graph& stored);
+
+// The unrounded weights of `stored`. `model` is from read_float_model().
+Originals read_originals(const ModelReader& read, const Manifest& manifest, const Graph& stored,
+                         const Graph& model);
 
 // `unrounded` is of the engine's graph without any rounding, against the model. Refuses a model that computes
 // something else, and warns if it is merely near.
