@@ -91,9 +91,11 @@ void set_float_weights(const Drafting& drafting, const Node& node, Layer& layer,
   product.weights =
       arranged(node, cast(weight_values(drafting.graph, node.input(1)), DType::kFloat32), product.groups);
   set_float_precision(drafting, node, layer);
-  const auto too_large = [](float w) { return std::abs(w) > kLargestHalf; };
-  if (layer.precision == Precision::kFp16 &&
-      std::ranges::any_of(product.weights.values<float>(), too_large)) {
+  if (layer.precision != Precision::kFp16) return;
+  constexpr float kSmallestNormalHalf = 0x1p-14f;
+  float largest = 0;
+  for (const float weight : product.weights.values<float>()) largest = std::max(largest, std::abs(weight));
+  if (largest > kLargestHalf || (largest > 0 && largest < kSmallestNormalHalf && !is_pinned_to_float(node))) {
     layer.precision = Precision::kFp32;
     layer.why += "; its weights do not fit fp16";
   }

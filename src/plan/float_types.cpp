@@ -1,8 +1,8 @@
 // Which float tensors are stored as FP16. Views share memory, so they share a type.
 //
-// What an FP16 layer multiplies is FP16, unless it is likely to overflow: then the layer runs in FP32. Any
-// other tensor is FP16 only if its bound fits, or if it is a convolutional network's, where no bound is of
-// use.
+// What an FP16 layer multiplies is FP16, unless it is likely to overflow or underflow: then the layer runs in
+// FP32. Any other tensor is FP16 only if its bound fits, or if it is a convolutional network's, where no
+// bound is of use.
 #include <cmath>
 #include <numeric>
 
@@ -17,6 +17,8 @@ namespace {
 constexpr float kLargestTameConstant = 1e4f;
 // Below this, too many elements are subnormal.
 constexpr float kSmallestTypical = 1e-3f;
+// Below this, FP16 keeps fewer than 8 bits, which is worth a slower product.
+constexpr float kSmallestMultiplied = 1e-5f;
 constexpr double kLargestWholeHalf = 2048;
 
 // Whether these, its first steps, could take values that fit FP16 out of that range, or into its coarse
@@ -91,20 +93,6 @@ bool is_convolution(const Layer& layer) {
   return layer.as<Product>() != nullptr && !layer.as<Product>()->matrix;
 }
 
-void avoid_overflow(const Graph& graph, Draft& draft, const std::vector<Magnitude>& magnitudes) {
-  Layer& layer = draft.layer;
-  if (layer.precision != Precision::kFp16 || is_convolution(layer) ||
-      graph.node(draft.nodes[0]).notes.precision ||
-      (layer.as<Product>() != nullptr && layer.as<Product>()->packed))
-    return;
-  for (size_t i = 0; i < multiplied_inputs(layer); ++i) {
-    if (!magnitudes[draft.reads[i]].likely_overflows_fp16()) continue;
-    layer.precision = Precision::kFp32;
-    layer.why += fmt::format("; its input {} is likely to overflow fp16", quote(layer.inputs[i].name));
-    return;
-  }
-}
-
 // What bounds do not tell of a tensor.
 struct Lineage {
   // It is, or is made without a product or a normalization from, what the caller or the host gave, or the
@@ -139,6 +127,26 @@ Lineage lineage_of(const Graph& graph, const Draft& draft, size_t output,
   return result;
 }
 
+void widen_if_out_of_range(const Graph& graph, Draft& draft, const std::vector<Magnitude>& magnitudes,
+                           const std::vector<Lineage>& lineages) {
+  Layer& layer = draft.layer;
+  if (layer.precision != Precision::kFp16 || graph.node(draft.nodes[0]).notes.precision ||
+      (layer.as<Product>() != nullptr && layer.as<Product>()->packed))
+    return;
+  for (size_t i = 0; i < multiplied_inputs(layer); ++i) {
+    const Magnitude& magnitude = magnitudes[draft.reads[i]];
+    const bool overflows = magnitude.likely_overflows_fp16();
+    // The likely size of a quotient may be far too small.
+    const float typical = magnitude.overall().typical;
+    const bool underflows = typical > 0 && typical < kSmallestMultiplied && !lineages[draft.reads[i]].wild;
+    if (!overflows && !underflows) continue;
+    layer.precision = Precision::kFp32;
+    layer.why += fmt::format("; its input {} is likely to {} fp16", quote(layer.inputs[i].name),
+                             overflows ? "overflow" : "underflow");
+    return;
+  }
+}
+
 bool is_safe(const Graph& graph, ValueId value, const Magnitude& magnitude, const Lineage& lineage) {
   if (lineage.wild) return false;
   if (lineage.convolutional) return !magnitude.likely_overflows_fp16();
@@ -170,7 +178,7 @@ std::vector<DType> choose_float_types(const Graph& graph, std::vector<Draft>& dr
     classes[graph.outputs()[i]].fp32 |= plan.outputs[i].dtype != DType::kFloat16;
 
   for (Draft& draft : drafts) {
-    avoid_overflow(graph, draft, magnitudes);
+    widen_if_out_of_range(graph, draft, magnitudes, lineages);
     const Layer& layer = draft.layer;
     const auto any_node = [&](auto test) {
       return std::ranges::any_of(draft.nodes, [&](NodeId id) { return test(graph.node(id).notes); });
