@@ -109,8 +109,9 @@ Lineage lineage_of(const Graph& graph, const Draft& draft, size_t output,
                               later = std::span(layer.steps).subspan(steps.size());
   const bool resets =
       layer.as<Attention>() != nullptr || (row != nullptr && row->kind <= Row::Kind::kSoftmax);
-  // Reductions are small, and sums of many elements outgrow them.
-  Lineage result{.wild = layer.as<HostCall>() != nullptr || (row != nullptr && !resets) ||
+  // Reductions are small, and sums of many elements outgrow them. Small probabilities would become 0.
+  Lineage result{.wild = layer.as<HostCall>() != nullptr ||
+                         (row != nullptr && row->kind > Row::Kind::kRmsNorm) ||
                          has_wild_step(graph, draft, steps) || may_overflow(layer),
                  .convolutional = !resets && layer.as<MatMul>() == nullptr};
   for (size_t i = 0; i < draft.reads.size(); ++i) {

@@ -51,5 +51,12 @@ TEST_F(Fp16Range, AProductReadsValuesThatUnderflow) {
   EXPECT_GE(sqnr_in_fp16(product(g.op("Relu", "relu", {product(small, 1e-4f)}), 1)), 55);
 }
 
+TEST_F(Fp16Range, SmallProbabilitiesKeepTheirLogarithms) {
+  const ValueId logits = g.op("Mul", "sharpen", {g.input("x", {4, kWidth}), g.scalar(8)});
+  const ValueId picked = g.op("Gather", "pick", {g.op("Softmax", "softmax", {logits}), g.integers({5, 0, 3})},
+                              {{{"axis", int64_t{1}}}});
+  EXPECT_GE(sqnr_in_fp16(g.op("Log", "log", {picked})), 100);
+}
+
 }  // namespace
 }  // namespace octavo::testing

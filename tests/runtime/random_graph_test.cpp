@@ -265,6 +265,8 @@ TEST(RandomGraphs, TokensAreCloseInGpuLayouts) {
   check_networks(make_reference_backend(), 100, {false, Precision::kFp32, 100, true, true});
   check_networks(make_reference_backend(), 100, {true, Precision::kFp32, 35, true, true});
   check_networks(make_reference_backend(), 100, {false, Precision::kFp16, 40, false, true});
+  // Its outputs are probabilities below FP16's range.
+  check_network(make_reference_backend(), 2287, {false, Precision::kFp16, 40, false, true});
 }
 
 TEST(RandomGraphs, TokensAreCloseOnTheCpu) {
