@@ -54,7 +54,7 @@ void infer_gemm(Inference& node) {
   const Value& b = *node.inputs[1];
   require_number(a);
   require_type(b, a.dtype);
-  if (a.rank() != 2) unsupported("a Gemm whose first input is not a matrix, as with " + describe(a));
+  require_rank(a, 2, 2);
   require_rank(b, 2, 2);
   // Refuse other types now, and not when it runs.
   node.attributes.real("alpha", 1);
@@ -124,6 +124,32 @@ void reference_gemm(const Attributes& attributes, Inputs inputs, Outputs outputs
   store(std::move(y), outputs[0]);
 }
 
+// Since opset 29 the first input may have any rank.
+void import_gemm(Import& node) {
+  const Value a = node.value(node.input(0));
+  if (a.rank() == 2 || a.rank() == 0 || node.opset() < 29) return node.keep();
+  require_rank(node.value(node.input(1)), 2, 2);
+  const auto factor = [&](size_t index, const std::string& flag) {
+    Extents order(node.value(node.input(index)).rank());
+    std::iota(order.begin(), order.end(), 0);
+    if (node.take_integer(flag, 0) != 0 && order.size() > 1) std::swap(order[order.size() - 2], order.back());
+    return permute(node, node.input(index), order);
+  };
+  const auto scaled = [&](ValueId x, float by) {
+    if (by == 1) return x;
+    if (!is_float(a.dtype)) unsupported("alpha or beta in a Gemm of integers that are no matrix");
+    return node.step("Mul", {x, node.scalar(by, x)});
+  };
+  const ValueId product = node.main_step("MatMul", {factor(0, "transA"), factor(1, "transB")});
+  ValueId y = scaled(product, node.take_real("alpha", 1));
+  if (const float beta = node.take_real("beta", 1); node.has_input(2) && beta != 0) {
+    std::vector<Assumption> made_again_by_the_add;
+    require_broadcasts_to(node.value(node.input(2)), node.value(y).shape, made_again_by_the_add);
+    y = node.step("Add", {y, scaled(node.input(2), beta)});
+  }
+  node.finish("Identity", {y}, node.attributes);
+}
+
 // Either input may first have its leading axis moved behind its batch, and then its matrices transposed.
 void import_fused(Import& node) {
   for (const size_t index : {0, 1}) {
@@ -145,8 +171,8 @@ void import_fused(Import& node) {
 }  // namespace
 
 void define_matrix_products(Catalog& catalog) {
-  catalog.push_back(
-      {{"Gemm", 2, 3, QuantRole::kProduct, infer_gemm, reference_gemm}, "alpha beta transA transB"});
+  catalog.push_back({{"Gemm", 2, 3, QuantRole::kProduct, infer_gemm, reference_gemm, import_gemm},
+                     "alpha beta transA transB"});
   catalog.push_back({{"MatMul", 2, 2, QuantRole::kProduct, infer_matmul, reference_matmul}});
   catalog.push_back({{"MatMulInteger", 2, 4, QuantRole::kProduct, infer_integer, reference_matmul}});
   catalog.push_back(spelled_out("com.microsoft.FusedMatMul", 2, import_fused));

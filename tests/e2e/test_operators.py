@@ -29,7 +29,7 @@ MODULES = """
 # The only refusals that pass. The manual names each.
 LIMITS = re.compile(
     "Octavo does not support (the element type|tensors of strings|quantization in blocks|quantizing to"
-    "|dequantizing|a Gemm whose|.* in training mode|keep_aspect_ratio_policy on free sizes"
+    "|dequantizing|.* in training mode|keep_aspect_ratio_policy on free sizes"
     "|an Einsum that takes a diagonal|a ScatterND with the reduction 'mean')"
 )
 
