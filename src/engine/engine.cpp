@@ -68,7 +68,7 @@ void Engine::export_ranges(const std::filesystem::path& path, const Observer& ob
   if (const Precision precision = state_->file.manifest.precision; precision != Precision::kInt8)
     refuse(fmt::format("the engine was built for {}, so it has no ranges", name_of(precision)),
            "build it with --calib");
-  write_ranges(stored_graph(state_->file), path, observer);
+  write_ranges(stored_graph(state_->file), path, observer, state_->file.manifest.rescalings);
 }
 
 Engine load(const std::filesystem::path& path, const LoadOptions& options) {

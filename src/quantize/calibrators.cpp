@@ -133,12 +133,10 @@ double limit_with_excess(const Points& points, float sign, double excess, double
 
 // What the values beyond one end of the range may exceed it by in all, if the range is `span` wide.
 double affordable_excess(const Points& points, double span) {
-  // Clipping errs to one side and only where a feature is strong, so it harms more than its square says.
-  constexpr double kClipWeight = 4;
   const double step = span / 255;
   double rounded = 0;
   for (const auto& [value, count] : points) rounded += 2 * std::abs(value) > step ? count : 0;
-  return rounded * step / (12 * 255 * kClipWeight);
+  return rounded * step / (12 * 255);
 }
 
 Range automatic_range(const Distribution& seen, Freedom freedom) {

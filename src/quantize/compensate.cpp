@@ -120,12 +120,12 @@ class Compensator {
     }
     constexpr double kDoubt = 0.25;
     constexpr double kFloor = 0.001;
-    constexpr double kDoubtPower = 2;
+
     const double typical = block[size / 2].power;
     for (int64_t i = 0; i < size; ++i) {
       const double own = square.at(i, i), expected = std::max(own, block[i].power);
       square.at(i, i) = static_cast<float>(std::max(own, expected / 2) +
-                                           kDoubt * std::pow(1.0 * size / count, kDoubtPower) * expected +
+                                           kDoubt * std::pow(1.0 * size / count, 2) * expected +
                                            kFloor * typical + 1.0 / 12);
     }
     return result;
@@ -162,8 +162,8 @@ float SeenInput::rounded(float value) const {
 std::vector<double> compensate(const Filters& filters, const Tensor& weights, std::vector<float>& scales,
                                const SeenInput& input, bool transposed, bool centred, const Tensor& codes) {
   // The work for each weight grows with the block in which errors are carried.
-  constexpr double kLargestBlock = 2304;
-  constexpr double kFewWeights = 64;
+  constexpr int64_t kLargestBlock = 2304;
+  constexpr int64_t kFewWeights = 64;
   Compensator compensator(filters, input, transposed, centred);
   if (!compensator.has_rows()) return {};
   const float* exact = weights.values<float>().data();

@@ -148,11 +148,18 @@ std::string to_cache(const RangesFile& file) {
 
 }  // namespace
 
-void write_ranges(const Graph& graph, const std::filesystem::path& path, const Observer& observer) {
+void write_ranges(const Graph& graph, const std::filesystem::path& path, const Observer& observer,
+                  const Rescalings& rescalings) {
   RangesFile file = activation_ranges(graph, observer);
   if (file.entries.empty())
     refuse("there are no ranges to write: no tensor is rounded at a fixed scale",
            "build with --calib or --ranges");
+  // In the user's model, a channel that `auto` has turned over reaches as far to the other side.
+  for (const auto& [name, rescaling] : rescalings) {
+    const auto entry = file.entries.find(rescaling.model_tensor);
+    if (entry != file.entries.end() && std::ranges::min(rescaling.factors) < 0)
+      entry->second.range = symmetric_range(name, entry->second.range.amax());
+  }
   if (path.extension() == ".cache") return write_file(path, to_cache(file), "ranges file");
   if (ranges_suffice(graph, file)) file.readers.clear();
   add_weight_ranges(graph, file, observer);

@@ -1,136 +1,23 @@
-// With t[c] = 1 / factor[c]^2, and leaving out constants, the error is the sum of
-//
-//   for each tensor:    max(reach[c]^2 / t[c]) * sum(importance[c] * t[c])
-//   for each product:   sum over filters k of importance[k] * max(w[k][c]^2 * t[c]) * sum(variance[c] / t[c])
-//
-// which is convex in log t. The search starts from the best of SmoothQuant's strengths, and then moves each
-// channel on its own, with the maxima softened into high powers.
+// The error (error_terms.h) is convex in log t. The search starts from the best of SmoothQuant's strengths,
+// and then moves each channel on its own.
 #include "quantize/factors.h"
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <utility>
 
+#include "base/arrays.h"
+#include "quantize/error_terms.h"
 #include "quantize/filters.h"
 
 namespace octavo {
 namespace {
 
 using Vector = std::vector<double>;
-using Lanes = float __attribute__((vector_size(16)));
-constexpr int64_t kLanes = 4;
 
 constexpr double kLeastT = 1.0 / (1 << 20);  // Factors differ by at most 1024.
 
-// The derivative of the error by log t[c] is the rising terms less the falling ones. They go as the powers
-// 1, 8, -1 and -16 of t[c].
-struct Slope {
-  double rounding = 0, weight_peak = 0, weight_rounding = 0, peak = 0;
-
-  // The multiple of t[c] at which they would cancel, if all other channels stayed.
-  double best_move() const {
-    double move = 1;
-    for (double step = 4; step > 1.005; step = std::sqrt(step)) {
-      const double square = move * move, eighth = square * square * square * square;
-      const double excess =
-          rounding * move + weight_peak * eighth - weight_rounding / move - peak / (eighth * eighth);
-      if (excess != 0) move = excess > 0 ? move / step : move * step;
-    }
-    return move;
-  }
-};
-
-// One end of a tensor's grid: the largest of the channels' squared reaches.
-struct End {
-  Vector squares;
-
-  double largest(const double* t) const {
-    double result = 0;
-    for (size_t c = 0; c < squares.size(); ++c) result = std::max(result, squares[c] / t[c]);
-    return result;
-  }
-
-  void share_out(double error, const double* t, Slope* slopes) const {
-    const double top = largest(t);
-    if (top == 0) return;
-    Vector shares(squares.size());
-    double sum = 0;
-    for (size_t c = 0; c < squares.size(); ++c) {
-      double share = squares[c] / t[c] / top;
-      for (int i = 0; i < 4; ++i) share *= share;
-      sum += shares[c] = share;
-    }
-    for (size_t c = 0; c < squares.size(); ++c) slopes[c].peak += error * shares[c] / sum;
-  }
-};
-
-struct TensorTerm {
-  int64_t first;
-  End above, below;  // The same, for a symmetric grid.
-  Vector importance;
-  double amax;  // In the user's model.
-
-  double error(const double* t, Slope* slopes) const {
-    const double high = std::sqrt(above.largest(t)), low = std::sqrt(below.largest(t));
-    const double noise = std::pow((high + low) / 255, 2) / 12;
-    double sum = 0;
-    for (size_t c = 0; c < importance.size(); ++c) {
-      sum += noise * importance[c] * t[c];
-      slopes[c].rounding += noise * importance[c] * t[c];
-    }
-    above.share_out(sum * high / (high + low), t, slopes);
-    below.share_out(sum * low / (high + low), t, slopes);
-    return sum;
-  }
-};
-
-// One group of a product's filters.
-struct WeightTerm {
-  int64_t first, pitch;
-  std::vector<float> squares;  // [filter][pitch]: the largest of a window, over the largest of the filter.
-  Vector importance;           // By filter, times its largest square.
-  Vector variances;            // By channel, summed over the taps.
-
-  double error(const double* t, Slope* slopes) const {
-    const size_t vectors = pitch / kLanes;
-    std::vector<Lanes> scales(vectors), row(vectors), shares(vectors);
-    double inputs = 0, steps = 0, total = 0;
-    for (size_t c = 0; c < variances.size(); ++c) {
-      scales[c / kLanes][c % kLanes] = static_cast<float>(t[c]);
-      inputs += variances[c] / t[c];
-    }
-    for (const double weight : importance) total += weight;
-    if (!std::isnormal(total)) return 0;
-    for (size_t k = 0; k < importance.size(); ++k) {
-      Lanes tops{}, sums{};
-      std::memcpy(row.data(), &squares[k * pitch], pitch * sizeof(float));
-      for (size_t i = 0; i < vectors; ++i) {
-        row[i] *= scales[i];
-        tops = row[i] > tops ? row[i] : tops;
-      }
-      const float top = std::max({tops[0], tops[1], tops[2], tops[3]});
-      if (top == 0) continue;
-      for (Lanes& share : row) {
-        share = share * (1 / top) + 0.01F;  // The floor keeps clear of denormals, which are slow.
-        share *= share;
-        share *= share;
-        sums += share *= share;
-      }
-      steps += importance[k] * top;
-      const auto part =
-          static_cast<float>(importance[k] / total * top / (sums[0] + sums[1] + sums[2] + sums[3]));
-      for (size_t i = 0; i < vectors; ++i) shares[i] += row[i] * part;
-    }
-    constexpr double kLeft = kWeightErrorLeft;
-    const double noise = kLeft / (127 * 127 * 12);
-    for (size_t c = 0; c < variances.size(); ++c) {
-      slopes[c].weight_peak += noise * inputs * total * shares[c / kLanes][c % kLanes];
-      slopes[c].weight_rounding += noise * steps * variances[c] / t[c];
-    }
-    return noise * steps * inputs;
-  }
-};
+constexpr double kWorthShifting = 0.85, kWorthTurning = 0.95;
 
 class Problem {
  public:
@@ -166,13 +53,33 @@ class Problem {
       centred.above.squares[c] = centred.below.squares[c] =
           std::pow((channel.reach.high - channel.reach.low) / 2, 2);
     }
-    constexpr double kWorthShifting = 0.85;
+
     const double before = best_start().second;
     tensors_[0] = centred;
     if (centred.above.largest(Vector(size_, 1).data()) > 0 && best_start().second < kWorthShifting * before)
       return shifts;
     tensors_[0] = plain;
     return {};
+  }
+
+  // Turns the channels so that they all lean to the positive side, where a zero point can make use of that.
+  void take_signs() {
+    Vector lean(size_);
+    for (const Member& member : family_.members) {
+      if (!evidence_.freedoms.contains(member.channels.value)) continue;
+      const auto& channels = evidence_.statistics.at(member.channels.value);
+      for (size_t c = 0; c < channels.size(); ++c)
+        lean[member.channels.first + c] +=
+            (channels[c].reach.high + channels[c].reach.low) / (channels[c].reach.amax() + 1e-30);
+    }
+    const double before = best_start().second;
+    const std::vector<TensorTerm> plain = std::exchange(tensors_, {});
+    for (size_t c = 0; c < size_; ++c) signs_[c] = lean[c] < 0 && !family_.pinned[c] ? -1 : 1;
+    for (const Member& member : family_.members)
+      if (evidence_.freedoms.contains(member.channels.value)) add_tensor(member);
+    if (best_start().second < kWorthTurning * before) return;
+    tensors_ = plain;
+    signs_.assign(size_, 1);
   }
 
   double error(const Vector& t, std::vector<Slope>& slopes) const {
@@ -184,7 +91,7 @@ class Problem {
   }
 
   std::pair<Vector, double> solve() const {
-    constexpr double kRounds = 20;
+    constexpr int kRounds = 20;
     auto best = best_start();
     Vector t = best.first;
     std::vector<Slope> slopes;
@@ -242,7 +149,7 @@ class Problem {
     const std::vector<ChannelStatistics>& channels = evidence_.statistics.at(member.channels.value);
     for (int64_t group = 0; group < filters.groups; ++group) {
       WeightTerm term{member.channels.first + group * filters.inputs,
-                      (filters.inputs + kLanes - 1) / kLanes * kLanes};
+                      round_up(filters.inputs, WeightTerm::kLanes)};
       term.squares.resize(filters.outputs * term.pitch);
       for (int64_t c = 0; c < filters.inputs; ++c)
         term.variances.push_back(filters.taps * channels[group * filters.inputs + c].variance);
@@ -302,6 +209,7 @@ double choose_factors(const Graph& graph, const Evidence& evidence, Family& fami
   std::vector<Slope> slopes;
   const double before = problem.error(Vector(family.pinned.size(), 1), slopes);
   std::vector<float> shifts = problem.take_shifts();
+  if (shifts.empty() && family.linear) problem.take_signs();
   const auto [t, after] = problem.solve();
   const double gain = 10 * std::log10(before / after);
   constexpr double kLeastGain = 0.5;

@@ -18,7 +18,4 @@ struct Evidence {
 // largest magnitude shrinks, so that its range still covers the tensor of the user's model.
 double choose_factors(const Graph& graph, const Evidence& evidence, Family& family);
 
-// Compensated rounding leaves about this share of the error that rounding to the nearest would cause.
-constexpr double kWeightErrorLeft = 0.4;
-
 }  // namespace octavo

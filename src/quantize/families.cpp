@@ -39,7 +39,10 @@ class Finder {
       end = std::max(end, member.channels.first + member.count);
     }
     Family family{members_, std::vector<bool>(end - first)};
-    for (Member& member : family.members) member.channels.first -= first;
+    for (Member& member : family.members) {
+      member.channels.first -= first;
+      family.linear = family.linear && passes_signs(member);
+    }
     for (const Channels& pin : pins_)
       for (int64_t c = std::max(pin.first, first); c < std::min(pin.first + channel_count(graph_, pin), end);
            ++c)
@@ -70,6 +73,16 @@ class Finder {
   bool absorbs(const Node& node, const Channels& channels) const {
     return has_float_filters(graph_, node) && !fixed_.contains(node.input(1)) &&
            channels.axes == std::vector{channel_axis_of(graph_, node)};
+  }
+
+  bool passes_signs(const Member& member) const {
+    const NodeId id = graph_.value(member.channels.value).producer;
+    // An activation that calibration saw mostly closed may yet open, and would then go the wrong way.
+    if (member.source == Source::kAppended) return can_fork(member);
+    if (member.source != Source::kInputs || id == kNone) return true;
+    const Node& node = graph_.node(id);
+    if (node.op->elementwise != nullptr) return node.is("Add") || node.is("Sub") || node.is("Mul");
+    return !node.is("MaxPool") && !node.is("GlobalMaxPool");
   }
 
   bool is_token_channels(const Channels& channels) const {

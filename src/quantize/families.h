@@ -28,6 +28,7 @@ struct Member {
 struct Family {
   std::vector<Member> members;  // The first is a calibrated tensor.
   std::vector<bool> pinned;     // By channel: something needs it as it is.
+  bool linear = true;           // No activation or maximum lies within it, so its factors may be negative.
   // Empty until they are chosen, and if they are not worth having.
   std::vector<float> factors, shifts;
 

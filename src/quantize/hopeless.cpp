@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "graph/operator.h"
-#include "quantize/factors.h"
+#include "quantize/error_terms.h"
 
 namespace octavo {
 namespace {

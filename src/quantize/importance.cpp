@@ -59,8 +59,8 @@ class Estimator {
     if (rounded_.contains({id, reader_}) && statistics_on(id, axis) != nullptr) add(result_.of_rounding[id]);
   }
 
-  // Where the trail is lost, all of a result's channels count alike. Norms and attention hide how large an
-  // error is beside the signal, so each matrix product's result counts as much as an output does.
+  // Where the trail is lost, all of a result's channels count alike. Each result is scaled to count as much
+  // as an output does: later layers cancel much of an error, which a product of their gains would not show.
   void pass_product(const Node& node) {
     const int axis = channel_axis_of(graph_, node);
     const auto known = known_.find(node.output());
@@ -72,7 +72,7 @@ class Estimator {
     const auto* seen = statistics_on(node.input(0), axis);
     double signal = 0;
     for (size_t c = 0; c < inputs.size(); ++c) signal += inputs[c] * (seen ? (*seen)[c].variance : 1);
-    if ((!followed || !is_convolution(node)) && std::isnormal(signal))
+    if (std::isnormal(signal))
       for (ChannelWeights* weights : {&result, &inputs})
         for (double& weight : *weights) weight /= signal;
     give(node.input(0), axis, inputs);

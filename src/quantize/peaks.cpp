@@ -20,8 +20,8 @@ std::vector<Tails::Overshoot> merge_overshoots(std::vector<float> seen) {
   if (seen.empty()) return {};
   std::ranges::sort(seen, std::greater<>());
   const double each = 1.0 / seen.size();
-  constexpr double kBeyond = 1;
-  std::vector<Tails::Overshoot> merged{{static_cast<float>(seen[0] + kBeyond), each / 2}};
+
+  std::vector<Tails::Overshoot> merged{{seen[0] + 1, each / 2}};
   for (size_t first = 0; first < seen.size(); first = 2 * first + 1) {
     const size_t count = std::min(first + 1, seen.size() - first);
     merged.push_back({seen[first + (count - 1) / 2], count * each});
@@ -90,12 +90,12 @@ Tails Peaks::tails(const std::vector<Ranking>& side, const std::vector<Ranking>&
   // So few gaps are a noisy measure, and too short a tail costs far more than too long a one. A channel that
   // has hardly fired says nothing of its strength, and is taken to be like the others.
   const float typical = median(absolute), typical_share = median(relative);
-  constexpr double kLargest = 8;  // One corrupt sample must not stretch the tails further.
+  constexpr float kLargest = 8;  // One corrupt sample must not stretch the tails further.
   for (size_t c = 0; c < side.size(); ++c) {
     const bool seldom = std::abs(side[c][ranked - 1]) <= span(c) / 4 && side[c][0] + 4 * typical > 0;
     float& unit = result.units[c];
     unit = std::max({unit, typical_share * span(c), seldom ? typical : 0});
-    if (unit > 0) overshoots.push_back(std::min<float>((side[c][0] - side[c][1]) / unit, kLargest));
+    if (unit > 0) overshoots.push_back(std::min((side[c][0] - side[c][1]) / unit, kLargest));
   }
   result.overshoots = merge_overshoots(std::move(overshoots));
   return result;

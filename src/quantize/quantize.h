@@ -41,6 +41,7 @@ Rescalings quantize_graph(Graph& graph, const QuantizeOptions& options,
 void remove_quantization(Graph& graph, bool everything, const Observer& observer = {});
 
 // The ranges of a Q/DQ graph: a TensorRT calibration cache if `path` ends in .cache, else JSON.
-void write_ranges(const Graph& graph, const std::filesystem::path& path, const Observer& observer = {});
+void write_ranges(const Graph& graph, const std::filesystem::path& path, const Observer& observer = {},
+                  const Rescalings& rescalings = {});
 
 }  // namespace octavo

@@ -101,7 +101,7 @@ std::vector<const uint16_t*> RowSample::rows() const {
 }
 
 RowSamples make_row_samples(const Graph& graph, const std::vector<NodeId>& products) {
-  constexpr double kMostValues = 1 << 27;  // 256 MB
+  constexpr int64_t kMostValues = 1 << 27;  // 256 MB
   constexpr int64_t kRowsPerWeight = 16, kEnoughRows = 512, kMostRows = 4096, kFewestRows = 64;
   struct Need {
     std::optional<Window> window;

@@ -10,13 +10,11 @@
 namespace octavo {
 namespace {
 
-// Dense kernels pad with code 0, so a zero point would cost them a correction at the borders. Depthwise ones
-// pad with any code.
-bool minds_zero_point(const Graph& graph, const Node& node) {
-  if (!pads(graph, node)) return false;
+bool is_depthwise(const Graph& graph, const Node& node) {
+  if (!node.is("Conv")) return false;
   const Shape& weights = graph.value(node.input(1)).shape;
   const int64_t groups = node.attributes.integer("group", 1);
-  return !(node.is("Conv") && groups > 1 && weights[0] == groups && weights[1] == 1);
+  return groups > 1 && weights[0] == groups && weights[1] == 1;
 }
 
 DisjointSets tie_copies(const Graph& graph, const std::vector<Read>& reads) {
@@ -33,10 +31,16 @@ Freedoms freedoms_of(const Graph& graph, const std::vector<Read>& reads, const O
                      const GridRules& rules) {
   DisjointSets tied = tie_copies(graph, reads);
   Freedoms freedoms;
-  std::set<int> padded, may_be_negative;
+  // Dense kernels pad with code 0, so a zero point would cost them a correction at the borders. To depthwise
+  // ones all zero points are alike.
+  std::set<int> padded, depthwise, may_be_negative;
   for (const Read& read : reads) {
     const int set = tied.find(read.value);
-    if (read.reader != kNone && minds_zero_point(graph, graph.node(read.reader))) padded.insert(set);
+    if (read.reader != kNone && is_depthwise(graph, graph.node(read.reader))) {
+      depthwise.insert(set);
+    } else if (read.reader != kNone && pads(graph, graph.node(read.reader))) {
+      padded.insert(set);
+    }
     if (read.copies || !observations.contains(read.value)) continue;
     freedoms[read.value] = Freedom::kNone;
     if (rules.unsure_of_sign.contains(read.value) && proved_bounds(graph, read.value).low < 0)
@@ -44,7 +48,9 @@ Freedoms freedoms_of(const Graph& graph, const std::vector<Read>& reads, const O
   }
   for (auto& [value, freedom] : freedoms)
     if (const int set = tied.find(value); !rules.symmetric && !may_be_negative.contains(set))
-      freedom = padded.contains(set) ? Freedom::kUnsigned : Freedom::kLopsided;
+      freedom = padded.contains(set)      ? Freedom::kUnsigned
+                : depthwise.contains(set) ? Freedom::kZeroPoint
+                                          : Freedom::kLopsided;
   return freedoms;
 }
 

@@ -64,7 +64,9 @@ std::set<std::string> rescaled_exactly(Net& net, const std::set<ValueId>& fixed 
   std::vector<Family> families = find_families(graph, rounding_groups(graph), {}, observations, fixed);
   for (Family& family : families) {
     for (const bool pinned : family.pinned)
-      family.factors.push_back(pinned ? 1 : std::exp(to_floats(net.normal({}))[0]));
+      family.factors.push_back(pinned ? 1
+                                      : (family.linear && family.factors.size() % 2 == 0 ? -1 : 1) *
+                                            std::exp(to_floats(net.normal({}))[0]));
     family.shifts = to_floats(net.normal({family.members[0].count}));
   }
   const Rescalings rescalings = equalize_channels(graph, families);
@@ -150,6 +152,17 @@ TEST(Auto, BeatsMinMaxWhereOneChannelIsLoud) {
     for (float& weight : values_of(net, "depthwise_w").first(9)) weight /= 30;
     EXPECT_GT(gain_over_minmax(net, 64), 12) << activation;
   }
+}
+
+TEST(Auto, TurnsChannelsThatLeanToDifferentSides) {
+  Net net;
+  net.graph.add_output(
+      net.conv("depthwise", net.conv("linear", net.input("x", {1, 4, 8, 8}), 8, 1), 8, 3, 8));
+  for (size_t k = 0; k < 8; ++k) values_of(net, "linear_b")[k] = k % 2 == 0 ? 20 : -20;
+  const Graph graph = net.calibrated(net.samples(16));
+  const Rounding grid = input_grid(graph, "depthwise").value();
+  EXPECT_TRUE(grid.dtype == DType::kUInt8 && grid.zero_point == 0);
+  EXPECT_GT(sqnr_db(net.graph, graph, net.samples(2)), 40);
 }
 
 Net encoder_with_outliers() {
