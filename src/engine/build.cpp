@@ -2,6 +2,7 @@
 #include "octavo/build.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 #include "engine/build_warnings.h"
@@ -97,7 +98,8 @@ class Builder {
     check_format_names(graph, options_);
     apply_constraints(model, options_);
     manifest.user_nodes = std::move(model.node_names);
-    const Graph as_read = options_.ranges.empty() ? Graph{} : graph;
+    const bool came_quantized = has_quantized_nodes(graph);
+    const Graph as_read = options_.ranges.empty() && !came_quantized ? Graph{} : graph;
     simplify(graph, observer_);
     manifest.precision = choose_precision(graph, options_);
 
@@ -110,7 +112,7 @@ class Builder {
                            .shapes = completed_profile(options_.shapes, graph, sample_, observer_),
                            .io_formats = options_.io_formats,
                            .workspace_limit = options_.workspace_bytes};
-    if (is_int8()) given_ = graph;
+    if (is_int8()) given_ = came_quantized ? as_read : graph;
     if (is_int8() && brings_ranges(options_)) {
       quantize(graph, as_read);
     } else if (has_quantized_nodes(graph)) {
@@ -140,8 +142,16 @@ class Builder {
     if (data_) data_->finish();
     if (!data_ || !wants_search(options_)) return simplify(graph, observer_);
 
-    const Sensitivity layers(graph, find_originals(unrounded, graph));
-    Searched searched = search_precisions(layers, float_model(given_), *data_, target_, options_);
+    const Graph model = float_model(given_);
+    Originals originals = find_originals(unrounded, graph);
+    // Simplified, the model has folded BatchNormalization into its weights. As read, it may yet transpose
+    // them.
+    Graph unfolded = given_;
+    remove_quantization(unfolded, /*everything=*/true);
+    for (const Graph* source : {&std::as_const(unfolded), &model})
+      originals.merge(find_trained_weights(*source, graph));
+    const Sensitivity layers(graph, std::move(originals));
+    Searched searched = search_precisions(layers, model, *data_, target_, options_);
     graph = std::move(searched.graph);
     file_.manifest.search = std::move(searched.report);
   }
@@ -183,7 +193,7 @@ class Builder {
   Target target_;
   std::optional<CalibrationData> data_;
   Batch sample_;  // The first of the data, if there is any.
-  Graph given_;   // Of an INT8 build: the model, simplified, before any rounding is added or removed.
+  Graph given_;   // Of an INT8 build: the model, as float_model() takes it.
   EngineFile file_;
 };
 

@@ -40,9 +40,11 @@ bool takes(const Plan& plan, const Example& example) {
 
 Graph float_model(Graph graph) {
   for (const NodeId id : graph.order()) graph.notes(id) = {.origins = graph.node(id).notes.origins};
-  if (!has_quantized_nodes(graph)) return graph;
-  remove_quantization(graph, /*everything=*/true);
-  simplify(graph);
+  // Some pairs show only once the graph has been simplified.
+  for (int pass = 0; pass < 2 && has_quantized_nodes(graph); ++pass) {
+    remove_quantization(graph, /*everything=*/true);
+    simplify(graph);
+  }
   return graph;
 }
 

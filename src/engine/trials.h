@@ -14,7 +14,8 @@ struct Target {
   PlanOptions options;
 };
 
-// The simplified `graph` as --precision fp32 would have it, without constraints.
+// Without roundings or constraints, and simplified. `graph` has been simplified, unless it has quantized
+// nodes: simplify() would round the weights that the model holds as floats.
 Graph float_model(Graph graph);
 
 // The outputs of the simplified `graph` on each example, with the device's float types and the model's

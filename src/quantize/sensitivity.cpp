@@ -8,6 +8,7 @@
 #include "quantize/grid.h"
 #include "quantize/placement.h"
 #include "quantize/quantize.h"
+#include "quantize/sqnr.h"
 #include "rewrite/rewrite.h"
 
 namespace octavo {
@@ -114,6 +115,29 @@ Originals find_originals(const Graph& unrounded, const Graph& quantized) {
             values && quantized.node(id).input(i) != inputs[i])
           originals[product].push_back({id, i, values});
     }
+  }
+  return originals;
+}
+
+Originals find_trained_weights(const Graph& float_model, const Graph& quantized) {
+  std::multimap<std::vector<std::string>, Tensor> by_origins;
+  for (const NodeId id : float_model.order())
+    if (const Node& node = float_model.node(id); node.op->role == QuantRole::kProduct)
+      by_origins.emplace(node.notes.origins, float_model.constant(node.input(1)));
+  Originals originals;
+  for (const NodeId id : quantized.order()) {
+    const Node& node = quantized.node(id);
+    if (node.op->role != QuantRole::kProduct || by_origins.count(node.notes.origins) != 1 ||
+        quantized.constant(node.input(1)) || !is_weight(quantized, node.input(1)))
+      continue;
+    const Tensor trained = by_origins.find(node.notes.origins)->second,
+                 rounded = weight_values(quantized, node.input(1));
+    if (!trained || trained.shape() != rounded.shape() || trained.dtype() != rounded.dtype()) continue;
+    // Rounding leaves far more than this. Weights that one of the two has transposed do not.
+    constexpr double kAlikeDb = 10;
+    Sqnr likeness;
+    likeness.add(trained, rounded);
+    if (likeness.db() > kAlikeDb) originals[id] = {{id, 1, trained}};
   }
   return originals;
 }

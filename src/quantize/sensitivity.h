@@ -23,6 +23,9 @@ using Originals = std::map<NodeId, std::vector<OriginalConstant>>;
 
 // The constants of `unrounded` that have been replaced in `quantized`, a later form of it with the same ids.
 Originals find_originals(const Graph& unrounded, const Graph& quantized);
+// The weights that `quantized` came with rounded, as its `float_model` has them. A product is left out if the
+// two have folded different nodes into it.
+Originals find_trained_weights(const Graph& float_model, const Graph& quantized);
 
 struct QuantizedLayer {
   NodeId main;

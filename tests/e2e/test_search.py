@@ -141,6 +141,25 @@ def test_a_quantized_model_keeps_its_scales(octavo, tmp_path, model):
     assert engine_db(octavo, model) >= 25
 
 
+@pytest.mark.parametrize("norm", ["Identity(c)", "BatchNormalization(c, gain, gain, gain, gain)"])
+def test_a_trained_model_gets_its_float_weights_back(octavo, tmp_path, norm):
+    weights = {
+        "w": normal(8, 8, 1, 1),
+        "gain": 1 + normal(8) ** 2,
+        "step": np.float32(0.05),
+        "zero": np.int8(0),
+    }
+    ports = "(float[N, 8, 6, 6] x) => (float[N, 8, 6, 6] y)"
+    stripped = save_model(tmp_path / "float.onnx", f"{ports} {{ c = Conv(x, w) y = {norm} }}", weights)
+    pairs = " ".join(
+        f"{name}_q = QuantizeLinear({name}, step, zero) {name}_dq = DequantizeLinear({name}_q, step, zero)"
+        for name in "xw"
+    )
+    save_model(tmp_path / "m.onnx", f"{ports} {{ {pairs} c = Conv(x_dq, w_dq) y = {norm} }}", weights)
+    octavo(*CALIBRATE, "--min-sqnr", 80, "--float", "fp32")
+    assert engine_db(octavo, stripped) >= 80
+
+
 def test_a_models_rounding_of_its_output_can_go(octavo, tmp_path):
     text = """(float[N, 8, 6, 6] x) => (float[N, 8, 6, 6] y) {
         t = Tanh(x) codes = QuantizeLinear(t, scale, zero) y = DequantizeLinear(codes, scale, zero)
