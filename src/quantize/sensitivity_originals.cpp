@@ -75,10 +75,13 @@ class Finder {
     return tensor;
   }
 
-  // Compensated rounding strays by more than half a step, and other weights by tens of steps.
+  // A model's own Q takes the nearest code. Compensated rounding strays further, and other weights by tens of
+  // steps.
   bool is_rounding_of(const Node& node, const Tensor& weights) const {
-    constexpr double kMostSteps = 4;
-    return weight_errors(quantized_, node, weights).steps <= kMostSteps;
+    constexpr double kNearest = 0.51, kCompensated = 4;
+    const WeightErrors errors = weight_errors(quantized_, node, weights);
+    const bool own = !quantized_.producer(node.input(1), "DequantizeLinear")->notes.origins.empty();
+    return own ? errors.most_steps <= kNearest : errors.steps <= kCompensated;
   }
 
   std::optional<Slot> corrected_bias(NodeId id) const {
@@ -155,7 +158,9 @@ WeightErrors weight_errors(const Graph& graph, const Node& product, const Tensor
         const float size = std::abs(codes[i] - middle);
         const bool clipped = size >= 127 && error * rounded[i] > 0;
         (clipped ? errors.clipping : errors.rounding) += error * error;
-        if (!clipped && step != 0) squared_steps += error * error / (step * step);
+        const double steps = clipped || step == 0 ? 0 : std::abs(error / step);
+        squared_steps += steps * steps;
+        errors.most_steps = std::max(errors.most_steps, steps);
         reach[channel] = std::max(reach[channel], size / 127);
       }
     }

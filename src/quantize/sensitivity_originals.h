@@ -23,7 +23,8 @@ ValueId before_rounding(const Graph& graph, ValueId id);
 struct WeightErrors {
   double clipping = 0, rounding = 0;
   double range_used = 0;  // The mean over the output channels.
-  double steps = 0;       // The root mean square of `rounding`, in steps of the grid.
+  // In steps of the grid, without what is clipped: the root mean square and the largest.
+  double steps = 0, most_steps = 0;
 };
 // `product` reads its weights from a DQ, and `original` has their shape.
 WeightErrors weight_errors(const Graph& graph, const Node& product, const Tensor& original);
