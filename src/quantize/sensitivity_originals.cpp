@@ -146,13 +146,15 @@ WeightErrors weight_errors(const Graph& graph, const Node& product, const Tensor
   const int axis = output_channel_axis(product, original.rank());
   const int64_t channels = original.shape()[axis], run = dense_strides(original.shape())[axis];
   const float widest = std::abs(std::ranges::max(scales));
+  const int64_t scale_axis = (dequantize.attributes.integer("axis", 1) + original.rank()) % original.rank();
+  const bool by_channel = std::ssize(scales) == channels && scale_axis == axis;
 
   WeightErrors errors;
   std::vector<float> reach(channels);
   double squared_steps = 0;
   for (int64_t i = 0; i < original.size();) {
     for (int64_t channel = 0; channel < channels; ++channel) {
-      const double step = std::ssize(scales) == channels ? scales[channel] : widest;
+      const double step = by_channel ? scales[channel] : widest;
       for (const int64_t end = i + run; i < end; ++i) {
         const double error = exact[i] - rounded[i];
         const float size = std::abs(codes[i] - middle);
