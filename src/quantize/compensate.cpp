@@ -95,7 +95,11 @@ class Compensator {
     }
     for (Column& column : columns_) {
       column.mean *= share / step;
-      column.rounded_mean *= share;
+      // A small drift is mostly the sample's own noise, and in a bias it would be the same error at every
+      // pixel.
+      constexpr double kClearDrift = 0.1;
+      const double drift = column.rounded_mean * share - column.mean;
+      column.rounded_mean = column.mean + drift * drift * drift / (drift * drift + kClearDrift * kClearDrift);
       column.power = input_.variances[column.channel] * std::pow(input_.factors[column.channel] / step, 2) +
                      (centred_ ? 0 : column.mean * column.mean);
     }
