@@ -165,6 +165,23 @@ TEST(Auto, TurnsChannelsThatLeanToDifferentSides) {
   EXPECT_GT(sqnr_db(net.graph, graph, net.samples(2)), 40);
 }
 
+// As years or temperatures in kelvin do. The bias takes the offset away, so only the small part matters.
+TEST(Auto, KeepsChannelsThatLieFarFromZero) {
+  for (const float offset : {30.0F, 301.0F, 2020.0F}) {
+    Net net;
+    net.graph.add_output(net.linear("dense", net.input("x", {1, 16}), 8));
+    for (size_t i = 0; i < 16 * 8; ++i)
+      values_of(net, "dense_b")[i % 8] -= offset * values_of(net, "dense_w")[i];
+    const auto samples = [&](int count) {
+      std::vector<Batch> batches(count);
+      for (Batch& batch : batches) batch["x"] = net.normal({1, 16}, 0.3F, offset);
+      return batches;
+    };
+    const Graph graph = net.calibrated(samples(200));
+    EXPECT_GT(sqnr_db(net.graph, graph, samples(32)), 33) << offset;
+  }
+}
+
 Net encoder_with_outliers() {
   Net net = encoder();
   values_of(net, "norm2_gain")[3] = 30;
