@@ -337,6 +337,25 @@ def test_another_model_is_refused(octavo, tmp_path, model):
     assert "'renamed'" in message()
 
 
+@pytest.mark.parametrize("flags", [(), ("--calib", "x.npy")])
+def test_a_model_that_is_merely_near_is_refused(octavo, tmp_path, flags):
+    np.save(tmp_path / "x.npy", X)
+    weights = normal(4, 3, 3, 3)
+
+    def save(path, slope=0.1, name="w", values=weights):
+        text = f"""(float[N, 3, 8, 8] x) => (float[N, 4, 6, 6] y)
+            {{ sums = Conv(x, {name}) y = LeakyRelu <alpha = {slope}> (sums) }}"""
+        save_model(tmp_path / path, text, {name: values})
+
+    save("m.onnx")
+    build(octavo, *flags)
+    for change in {"slope": 0.2}, {"name": "tuned", "values": weights + 0.01 * normal(4, 3, 3, 3, seed=1)}:
+        save("other.onnx", **change)
+        assert "not built from this model" in refusal(octavo, "compare", "other.onnx", "e", "--data", "x.npy")
+    save("other.onnx", name="renamed")
+    assert compare(octavo, model="other.onnx")["outputs"] == compare(octavo)["outputs"]
+
+
 def test_bad_labels_and_missing_data_are_refused(octavo, tmp_path, model):
     build(octavo)
     command = ("compare", "m.onnx", "e", "--data", "x.npy", "--labels", "labels")

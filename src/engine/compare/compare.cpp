@@ -50,9 +50,9 @@ class Comparer {
       : engine_(engine),
         options_(options),
         model_(read_float_model(read, engine.file.manifest, stored)),
-        feed_(engine, model_, data, /*keep_batches=*/options.reference != nullptr),
-        scores_(model_, options, feed_.samples()),
-        sensitivity_(stored, read_originals(read, engine.file.manifest, stored, model_)),
+        feed_(engine, model_.graph, data, /*keep_batches=*/options.reference != nullptr),
+        scores_(model_.graph, options, feed_.samples()),
+        sensitivity_(stored, std::move(model_.originals)),
         layers_(compared_layers(*engine.plan, sensitivity_)),
         overflow_(engine, sensitivity_.graph()),
         probes_(engine, feed_, sensitivity_, layers_, overflow_.watched()) {}
@@ -63,7 +63,7 @@ class Comparer {
     scores_.finish(result_);
     progress(options_.observer, "comparing", result_.samples, result_.samples);
     probes_.finish();
-    check_same_function(probes_.unrounded(), options_.observer);
+    check_same_function(probes_.unrounded(), model_.exact, options_.observer);
     for (ComparedLayer& layer : layers_) {
       probes_.report(layer);
       layer.report.alone_db = kExactDb;
@@ -153,7 +153,7 @@ class Comparer {
 
   const Engine::State& engine_;
   const CompareOptions& options_;
-  Graph model_;
+  FloatModel model_;
   Feed feed_;
   Scores scores_;
   Sensitivity sensitivity_;

@@ -1,12 +1,13 @@
 #include "engine/compare/model.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/check.h"
 #include "base/text.h"
 #include "engine/model_file.h"
+#include "engine/trials.h"
 #include "plan/node_kinds.h"
-#include "quantize/quantize.h"
 #include "quantize/sensitivity_originals.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/rounding.h"
@@ -87,45 +88,38 @@ Model read_for_engine(const ModelReader& read, const Profile& profile) {
   }
 }
 
-void make_float(Graph& graph) {
-  // Before simplify(), which would round the weights that the model holds as floats.
-  if (has_quantized_nodes(graph)) remove_quantization(graph, /*everything=*/true);
-  simplify(graph);
-  if (!has_quantized_nodes(graph)) return;
-  remove_quantization(graph, /*everything=*/true);
-  simplify(graph);
+// Exporters number their constants, so a product's weights are also looked for under other names.
+void check_weights(const Graph& model, const std::map<std::string, std::string>& engine) {
+  if (engine.empty()) return;
+  std::set<std::string> multiplied;
+  for (const NodeId id : model.order())
+    if (const Node& node = model.node(id); node.op->role == QuantRole::kProduct)
+      multiplied.insert(model.value(node.input(1)).name);
+  for (const auto& [name, hash] : hash_weights(model)) {
+    const auto known = engine.find(name);
+    if (known != engine.end()
+            ? known->second != hash
+            : multiplied.contains(name) && std::ranges::count(std::views::values(engine), hash) == 0)
+      reject(fmt::format("its weights {} have other values", quote(name)));
+  }
 }
 
-}  // namespace
+Graph simplified_float(Graph graph) {
+  if (has_quantized_nodes(graph)) return float_model(std::move(graph));
+  simplify(graph);
+  return graph;
+}
 
-Graph read_float_model(const ModelReader& read, const Manifest& manifest, const Graph& stored) {
-  Model model = read_for_engine(read, given_shapes(manifest));
-  Graph& graph = model.graph;
-  check_ports("inputs", signatures(graph, graph.inputs()), signatures(stored, stored.inputs()));
-
-  const std::string other_nodes = difference_in_nodes(model.node_names, manifest.user_nodes);
-  if (!other_nodes.empty() && (has_quantized_nodes(graph) || !came_quantized(stored))) reject(other_nodes);
-  if (other_nodes.empty()) {
-    for (const auto& [name, hash] : hash_weights(graph)) {
-      const auto known = manifest.weight_hashes.find(name);
-      if (known != manifest.weight_hashes.end() && known->second != hash)
-        reject(fmt::format("its weights {} have other values", quote(name)));
-    }
-  }
-  make_float(graph);
-  check_ports("outputs", signatures(graph, graph.outputs()), signatures(stored, stored.outputs()));
-  if (!other_nodes.empty() && weight_counts(graph) != weight_counts(stored))
-    reject(other_nodes + ", and its weights have other sizes");
-  return std::move(graph);
+bool lacks_weights(const Originals& originals, const Graph& stored) {
+  return std::ranges::any_of(stored.order(), [&](NodeId id) {
+    return has_rounded_weights(stored, stored.node(id)) && !originals.contains(id);
+  });
 }
 
 Originals read_originals(const ModelReader& read, const Manifest& manifest, const Graph& stored,
                          const Graph& model) {
   Originals originals = recover_originals(stored, model, manifest.rescalings);
-  const auto is_missing = [&](NodeId id) {
-    return has_rounded_weights(stored, stored.node(id)) && !originals.contains(id);
-  };
-  if (std::ranges::none_of(stored.order(), is_missing)) return originals;
+  if (!lacks_weights(originals, stored)) return originals;
   // BatchNormalization folds into float weights but not into rounded ones, and into none whose sums are read.
   Graph unfolded = read_for_engine(read, given_shapes(manifest)).graph;
   for (const NodeId id : unfolded.order()) {
@@ -133,18 +127,38 @@ Originals read_originals(const ModelReader& read, const Manifest& manifest, cons
     if (node.op->role == QuantRole::kProduct && !unfolded.is_output(node.output()))
       unfolded.add_output(node.output());
   }
-  make_float(unfolded);
-  originals.merge(recover_originals(stored, unfolded, manifest.rescalings));
+  originals.merge(recover_originals(stored, simplified_float(std::move(unfolded)), manifest.rescalings));
   return originals;
 }
 
-void check_same_function(const Sqnrs& unrounded, const Observer& observer) {
-  // Training with quantization moves a model, and unrelated ones are near 0 dB.
-  constexpr double kRelatedDb = 6, kSameDb = 50;
+}  // namespace
+
+FloatModel read_float_model(const ModelReader& read, const Manifest& manifest, const Graph& stored) {
+  Model model = read_for_engine(read, given_shapes(manifest));
+  check_ports("inputs", signatures(model.graph, model.graph.inputs()), signatures(stored, stored.inputs()));
+
+  const bool is_quantized = has_quantized_nodes(model.graph);
+  const std::string other_nodes = difference_in_nodes(model.node_names, manifest.user_nodes);
+  if (!other_nodes.empty() && (is_quantized || !came_quantized(stored))) reject(other_nodes);
+  if (other_nodes.empty()) check_weights(model.graph, manifest.weight_hashes);
+  Graph graph = simplified_float(std::move(model.graph));
+  check_ports("outputs", signatures(graph, graph.outputs()), signatures(stored, stored.outputs()));
+  if (!other_nodes.empty() && weight_counts(graph) != weight_counts(stored))
+    reject(other_nodes + ", and its weights have other sizes");
+
+  Originals originals = read_originals(read, manifest, stored, graph);
+  const bool exact = other_nodes.empty() && !is_quantized && !lacks_weights(originals, stored);
+  return {std::move(graph), std::move(originals), exact};
+}
+
+void check_same_function(const Sqnrs& unrounded, bool exact, const Observer& observer) {
+  // Training with quantization moves a model, and unrelated ones are near 0 dB. Where nothing has moved,
+  // only FP16 and the order of sums may differ.
+  constexpr double kRelatedDb = 6, kUnmovedDb = 35, kSameDb = 50;
   const double db = worst_db(unrounded);
   if (db >= kSameDb) return;
   const std::string fact = fmt::format("with no rounding at all, its outputs have {:.1f} dB", db);
-  if (db < kRelatedDb) reject(fact);
+  if (db < (exact ? kUnmovedDb : kRelatedDb)) reject(fact);
   warn(observer,
        fmt::format("the engine is not quite this model: {}. No layer is charged with that. It may come from "
                    "training, or from float layers that keep a Q/DQ model's rounded weights",
