@@ -5,7 +5,6 @@
 
 #include "base/arrays.h"
 #include "base/text.h"
-#include "engine/describe.h"
 #include "engine/fit.h"
 #include "engine/samples.h"
 
@@ -23,16 +22,8 @@ Batch cloned(const Batch& batch) {
 }
 
 std::vector<ExpectedInput> inputs_of(const Graph& graph, const Profile& profile) {
-  std::vector<TensorInfo> tensors;
-  for (const ValueId id : graph.inputs()) {
-    const Value& value = graph.value(id);
-    Port port{.name = value.name, .dtype = value.dtype, .shape = value.shape};
-    if (profile.contains(value.name)) port.range = profile.at(value.name);
-    tensors.push_back(describe_port(port));
-  }
-  std::vector<ExpectedInput> inputs = expected_inputs(tensors);
-  // Vectors of any length are signals, not lists of scalar samples.
-  if (std::ranges::all_of(tensors, [](const TensorInfo& tensor) { return tensor.shape.size() < 2; }))
+  std::vector<ExpectedInput> inputs = expected_inputs(graph, profile);
+  if (takes_only_vectors(inputs))
     for (ExpectedInput& input : inputs)
       if (input.has_samples && input.tensor.shape[0].is_free()) input.has_samples = false;
   return inputs;

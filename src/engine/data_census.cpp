@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
-#include <functional>
 
 #include "base/arrays.h"
 #include "base/text.h"
+#include "quantize/row_sample.h"
 
 namespace octavo {
 namespace {
@@ -19,19 +19,11 @@ bool has_one_value(const Tensor& tensor) {
   return std::memcmp(bytes, bytes + step, tensor.bytes() - step) == 0;
 }
 
-size_t hash_of(const Batch& batch) {
-  size_t hash = 0;
-  for (const auto& [name, tensor] : batch)
-    hash =
-        hash * 31 + std::hash<std::string_view>()({static_cast<const char*>(tensor.data()), tensor.bytes()});
-  return hash;
-}
-
 }  // namespace
 
 void DataCensus::add(const Batch& batch, int64_t samples) {
   samples_ += samples;
-  if (distinct_ < kFewestSamples && hashes_.insert(hash_of(batch)).second) distinct_ += samples;
+  if (distinct_ < kFewestSamples && hashes_.insert(seed_of(batch)).second) distinct_ += samples;
   for (const auto& [name, tensor] : batch) {
     if (tensor.size() == 0) continue;
     Input& input = inputs_[name];

@@ -22,7 +22,7 @@ class DataCensus {
   };
 
   std::map<std::string, Input> inputs_;
-  std::set<size_t> hashes_;  // Of the batches, until there are enough.
+  std::set<uint64_t> hashes_;  // Of the batches, until there are enough.
   int64_t samples_ = 0, distinct_ = 0;
   bool only_scalars_ = true;
 };

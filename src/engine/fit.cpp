@@ -3,6 +3,7 @@
 #include "base/arrays.h"
 #include "base/text.h"
 #include "data/names.h"
+#include "engine/describe.h"
 
 namespace octavo {
 namespace {
@@ -60,6 +61,22 @@ std::vector<ExpectedInput> expected_inputs(const std::vector<TensorInfo>& inputs
   for (const TensorInfo& input : inputs)
     expected.push_back({input, !input.shape.empty() && input.shape[0].size == batch});
   return expected;
+}
+
+std::vector<ExpectedInput> expected_inputs(const Graph& model, const Profile& profile) {
+  std::vector<TensorInfo> tensors;
+  for (const ValueId id : model.inputs()) {
+    const Value& value = model.value(id);
+    Port port{.name = value.name, .dtype = value.dtype, .shape = value.shape};
+    if (profile.contains(value.name)) port.range = profile.at(value.name);
+    tensors.push_back(describe_port(port));
+  }
+  return expected_inputs(tensors);
+}
+
+bool takes_only_vectors(const std::vector<ExpectedInput>& inputs) {
+  return std::ranges::all_of(inputs,
+                             [](const ExpectedInput& input) { return input.tensor.shape.size() < 2; });
 }
 
 const TensorInfo* leading_input(const std::vector<ExpectedInput>& inputs) {

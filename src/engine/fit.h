@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "engine/profile.h"
 #include "octavo/data.h"
 
 namespace octavo {
@@ -11,7 +12,13 @@ namespace octavo {
 // agree there with the first.
 std::vector<ExpectedInput> expected_inputs(const std::vector<TensorInfo>& inputs);
 
-// The first of those; null if there is none.
+// The same of a model, with the shapes of its engine.
+std::vector<ExpectedInput> expected_inputs(const Graph& model, const Profile& profile);
+
+// Whether no input has two axes. A vector of any length is then a signal, not a list of scalar samples.
+bool takes_only_vectors(const std::vector<ExpectedInput>& inputs);
+
+// The first that has samples; null if there is none.
 const TensorInfo* leading_input(const std::vector<ExpectedInput>& inputs);
 
 // The names of them all.

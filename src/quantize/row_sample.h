@@ -39,6 +39,7 @@ using RowSamples = std::map<NodeId, std::shared_ptr<RowSample>>;
 // Empty samples for products with float filters. Together they stay within a fixed amount of memory.
 RowSamples make_row_samples(const Graph& graph, const std::vector<NodeId>& products);
 
+// A hash of the values.
 uint64_t seed_of(const Batch& inputs);
 
 // Which of the positions of `tokens` [batch, length, channels] are real, if one of the inputs looks like

@@ -6,23 +6,11 @@
 #include "base/arrays.h"
 #include "base/numerics.h"
 #include "base/text.h"
-#include "engine/describe.h"
 #include "engine/fit.h"
 #include "engine/samples.h"
 
 namespace octavo {
 namespace {
-
-std::vector<ExpectedInput> model_inputs(const Graph& model, const PlanOptions& options) {
-  std::vector<TensorInfo> tensors;
-  for (const ValueId id : model.inputs()) {
-    const Value& value = model.value(id);
-    Port port{.name = value.name, .dtype = value.dtype, .shape = value.shape};
-    if (options.shapes.contains(value.name)) port.range = options.shapes.at(value.name);
-    tensors.push_back(describe_port(port));
-  }
-  return expected_inputs(tensors);
-}
 
 Tensor move_channels(const Tensor& tensor, bool to_end) {
   Extents order(tensor.rank());
@@ -64,7 +52,7 @@ void check_numbers(const Batch& inputs) {
 
 Feed::Feed(const Engine::State& engine, const Graph& model, DataSource& data, bool keep_batches)
     : engine_(engine),
-      inputs_(model_inputs(model, engine.file.manifest.options)),
+      inputs_(expected_inputs(model, engine.file.manifest.options.shapes)),
       pieces_(data, inputs_),
       runner_(engine.executable()) {
   if (const TensorInfo* lead = leading_input(inputs_)) {
@@ -72,9 +60,7 @@ Feed::Feed(const Engine::State& engine, const Graph& model, DataSource& data, bo
     const bool separable = why_inseparable(model, names).empty(), fixed = !lead->shape[0].is_free();
     const bool bounded = lead->range && !lead->range->max.empty();
     const int64_t least = std::max<int64_t>(bounded ? lead->range->min[0] : lead->shape[0].size, 1);
-    // Vectors of any length are signals, not lists of scalar samples.
-    const bool signal = std::ranges::all_of(
-        inputs_, [](const ExpectedInput& input) { return input.tensor.shape.size() < 2; });
+    const bool signal = takes_only_vectors(inputs_);
     PieceSize size{.least = least, .most = least};
     if (!fixed && (signal || (keep_batches && !separable)))
       size.most = bounded ? lead->range->max[0] : PieceSize{}.most;
