@@ -24,10 +24,27 @@ std::string goal_text(const BuildOptions& options) {
                         : fmt::format("--min-sqnr {:g}", *options.min_sqnr);
 }
 
+// The worst output's SQNR if its noise were two standard errors higher. Where a few samples hold most of the
+// noise, other samples may well hold more.
+double cautious_db(std::span<const Example> examples, std::span<const Batch> outputs) {
+  const auto count = static_cast<double>(examples.size());
+  Sqnrs sums = output_sqnrs(examples, outputs);
+  std::map<std::string, double> squares;
+  for (size_t i = 0; i < examples.size(); ++i) {
+    for (const auto& [name, own] : output_sqnrs(examples.subspan(i, 1), outputs.subspan(i, 1))) {
+      const Sqnr& all = sums.at(name);
+      squares[name] += std::pow(own.noise - all.noise / count, 2);
+    }
+  }
+  for (auto& [name, sum] : sums)
+    if (std::isfinite(squares[name])) sum.noise += 2 * std::sqrt(squares[name]);
+  return worst_db(sums);
+}
+
 struct Verdict {
   bool passes = false;
   double score = 0;  // On the samples that were held out.
-  double worst = 0;  // The lower of that and, for an SQNR, the score with calibration samples added.
+  double worst = 0;  // The lower of that and, for an SQNR, a cautious score with calibration samples added.
 };
 
 class Search {
@@ -115,7 +132,10 @@ class Search {
     } else {
       const size_t held = data_.held_out().batches.size();
       verdict.score = worst_db(output_sqnrs(std::span(examples_).first(held), outputs));
-      verdict.worst = std::min(verdict.score, worst_db(output_sqnrs(examples_, outputs)));
+      // With all in float there is nothing left for caution to buy.
+      const bool exhausted = std::ranges::count(choice, false) == 0;
+      verdict.worst = std::min(verdict.score, exhausted ? worst_db(output_sqnrs(examples_, outputs))
+                                                        : cautious_db(examples_, outputs));
       verdict.passes = verdict.worst >= *options_.min_sqnr;
     }
     detail(options_.observer, fmt::format("with {} layers moved to float, the score is {:.4g}",
