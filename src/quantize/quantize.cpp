@@ -1,5 +1,9 @@
 #include "quantize/quantize.h"
 
+#if __has_include(<malloc.h>)
+#include <malloc.h>
+#endif
+
 #include <algorithm>
 #include <cmath>
 
@@ -211,10 +215,17 @@ Rescalings quantize_graph(Graph& graph, const QuantizeOptions& options,
     remove_quantization(graph, false, observer);
     return {};
   }
-  Quantizer quantizer(graph, options, observer);
-  quantizer.take_ranges();
-  if (options.data != nullptr) quantizer.calibrate(backend);
-  return quantizer.round();
+  Rescalings rescalings;
+  {
+    Quantizer quantizer(graph, options, observer);
+    quantizer.take_ranges();
+    if (options.data != nullptr) quantizer.calibrate(backend);
+    rescalings = quantizer.round();
+  }
+#ifdef __GLIBC__
+  malloc_trim(0);  // Calibration leaves hundreds of megabytes of holes in the heap, and the build goes on.
+#endif
+  return rescalings;
 }
 
 }  // namespace octavo
