@@ -214,7 +214,7 @@ struct Layer {
   // steps may instead store its exact sums as INT32. A layer for which copies_bits() holds may have any type.
   // A Map, a Row or a Lookup may also store INT32 or INT64; the planner has proved that those values are
   // whole and at most 2^24 in size. An output may lie exactly on an input of the steps whose last_use is set,
-  // and overlaps nothing else.
+  // and a norm's first output on its inputs[0]. It overlaps nothing else.
   std::vector<Operand> inputs, outputs;
   std::string tactic;
   bool keep_apart = false;  // The user asked that it merge with no other.

@@ -28,6 +28,10 @@ std::string why_of(const Layer& layer, const Notes& notes) {
   return fmt::format("its input {} is {}", quote(input.name), name_of(input.dtype));
 }
 
+bool is_never_calibrated(const Layer& layer) {
+  return layer.as<Row>() != nullptr || layer.as<Attention>() != nullptr || layer.as<MatMul>() != nullptr;
+}
+
 }  // namespace
 
 void describe_nodes(const Graph& graph, Draft& draft) {
@@ -96,7 +100,9 @@ void settle_precision(const Graph& graph, Draft& draft) {
       refuse(
           fmt::format("{} is constrained to int8, but cannot run so: {}", node.label(),
                       layer.as<Alias>() != nullptr ? "the tensor that it views is not quantized" : layer.why),
-          "give its inputs a range with --calib or --ranges, or drop the constraint");
+          is_never_calibrated(layer)
+              ? "drop the constraint: calibration leaves such a layer in float"
+              : "give its inputs a range with --calib or --ranges, or drop the constraint");
     }
     if (wanted && wanted != Precision::kInt8 && is_integer_product(node)) {
       refuse(fmt::format("{} is constrained to {}, but multiplies integers by definition", node.label(),
