@@ -16,6 +16,12 @@
 namespace octavo {
 namespace {
 
+struct Unmap {
+  size_t size;
+
+  void operator()(void* mapped) const { munmap(mapped, size); }
+};
+
 std::string last_error() { return std::generic_category().message(errno); }
 
 std::filesystem::path path_of_descriptor(int descriptor) {
@@ -62,8 +68,12 @@ Blob read_file(const std::filesystem::path& path, std::string_view what) {
   if (size == 0) return make_blob({});
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);
   if (address == MAP_FAILED) fail(last_error());
-  return {{static_cast<const char*>(address), size},
-          std::shared_ptr<void>(address, [size](void* mapped) { munmap(mapped, size); })};
+  return {{static_cast<const char*>(address), size}, std::shared_ptr<void>(address, Unmap{size})};
+}
+
+void release_pages(const Blob& blob) {
+  if (const Unmap* mapping = std::get_deleter<Unmap>(blob.owner))
+    madvise(const_cast<void*>(blob.owner.get()), mapping->size, MADV_DONTNEED);
 }
 
 FileWriter::FileWriter(std::filesystem::path path, std::string_view what)

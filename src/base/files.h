@@ -18,6 +18,8 @@ Blob make_blob(std::string bytes);
 
 // `what` names the file's role in messages: "model", "engine".
 Blob read_file(const std::filesystem::path& path, std::string_view what);
+// Stops a mapped file's pages from counting towards this process's memory. They come back if they are read.
+void release_pages(const Blob& blob);
 
 // Written beside its destination and renamed in by commit(). Until then the old file is untouched.
 class FileWriter {

@@ -171,7 +171,10 @@ Model read_onnx_file(const std::filesystem::path& path, ReadOptions options) {
   if (!options.external) {
     options.external = [&](const std::string& location) { return read_external(path, location); };
   }
-  return read_onnx(read_file(path, "model"), path.string(), options);
+  const Blob file = read_file(path, "model");
+  Model model = read_onnx(file, path.string(), options);
+  release_pages(file);  // Most tensors are not aligned in the file, and have been copied.
+  return model;
 }
 
 }  // namespace octavo
