@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/heap.h"
 #include "base/text.h"
 #include "engine/build_warnings.h"
 #include "engine/calibration_data.h"
@@ -176,6 +177,7 @@ class Builder {
   // What INT8 has cost in accuracy, and whether it has gained any speed.
   void weigh_against_float(const Plan& plan) {
     if (!data_ && !runnable()) return;
+    release_free_memory();
     const Graph model = float_model(std::move(given_));
     const std::shared_ptr<const Executable> engine =
         runnable() ? make_executable(target_.device, std::make_shared<Plan>(plan)) : nullptr;
@@ -183,6 +185,7 @@ class Builder {
       const Accuracy& accuracy = file_.manifest.accuracy.emplace(
           measure_accuracy(stored_graph(file_), engine, model, *data_, target_));
       if (!wants_search(options_)) warn_if_inaccurate(accuracy, observer_);
+      release_free_memory();
     }
     if (engine && std::ranges::count(plan.layers, Precision::kInt8, &Layer::precision) > 0)
       warn_if_slower_than_float(engine, model, sample_, target_, observer_);

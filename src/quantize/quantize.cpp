@@ -9,6 +9,7 @@
 
 #include "base/arrays.h"
 #include "base/files.h"
+#include "base/heap.h"
 #include "base/text.h"
 #include "plan/node_kinds.h"
 #include "quantize/aids.h"
@@ -222,9 +223,7 @@ Rescalings quantize_graph(Graph& graph, const QuantizeOptions& options,
     if (options.data != nullptr) quantizer.calibrate(backend);
     rescalings = quantizer.round();
   }
-#ifdef __GLIBC__
-  malloc_trim(0);  // Calibration leaves hundreds of megabytes of holes in the heap, and the build goes on.
-#endif
+  release_free_memory();
   return rescalings;
 }
 
