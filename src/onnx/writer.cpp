@@ -28,7 +28,8 @@ void write_header(pbf_writer& proto, const Tensor& tensor) {
 }
 
 void write_data(pbf_writer& proto, const Tensor& tensor) {
-  proto.add_bytes(schema::tensor::kRawData, bytes_of(tensor).data(), tensor.bytes());
+  const std::string_view bytes = bytes_of(tensor);
+  proto.add_bytes(schema::tensor::kRawData, bytes.data(), bytes.size());
 }
 
 void write_external(pbf_writer& proto, const Tensor& tensor, const std::string& location,

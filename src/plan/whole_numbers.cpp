@@ -71,7 +71,7 @@ class Prover {
 
   Range of(ValueId id) {
     const Value& value = graph_.value(id);
-    const Range whole_type = range_of_type(value.dtype);
+    Range whole_type = range_of_type(value.dtype);
     if (value.dtype == DType::kBool || ++visits_ > kMostVisits) return whole_type;
     const Range found = derive(value);
     // Beyond their type integers wrap around, and floats are rounded.

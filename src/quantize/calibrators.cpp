@@ -86,9 +86,10 @@ double entropy_amax(const Distribution& seen, Freedom freedom) {
     const double half = std::ldexp(1.0, std::ilogb(point.value) - kFineBits - 1),
                  size = std::abs(point.value);
     const double from = (size - half) / width, to = std::min<double>((size + half) / width, kBins);
-    for (double bin = std::floor(from); bin < to; ++bin)
-      bins[static_cast<size_t>(bin)] +=
-          point.count * (std::min(bin + 1, to) - std::max(bin, from)) / (to - from);
+    for (auto index = static_cast<size_t>(from); static_cast<double>(index) < to; ++index) {
+      const auto bin = static_cast<double>(index);
+      bins[index] += point.count * (std::min(bin + 1, to) - std::max(bin, from)) / (to - from);
+    }
   }
   bins[0] = bins[1];  // Relu's spike at zero is kept exactly by any range.
   double total = 0;

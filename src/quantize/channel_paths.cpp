@@ -199,7 +199,7 @@ std::vector<Channels> feeders(const Graph& graph, const Channels& result) {
 
 std::optional<Channels> fed(const Graph& graph, const Channels& input, NodeId reader) {
   const Node& node = graph.node(reader);
-  const Channels result = guess_result(graph, input, node);
+  Channels result = guess_result(graph, input, node);
   if (!has_channels(graph, result) ||
       std::ranges::count(feeders(graph, result), input) != std::ranges::count(node.inputs, input.value))
     return {};

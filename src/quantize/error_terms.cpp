@@ -9,8 +9,9 @@ namespace octavo {
 using Lanes = float __attribute__((vector_size(WeightTerm::kLanes * sizeof(float))));
 
 double Slope::best_move() const {
-  double move = 1;
-  for (double step = 4; step > 1.005; step = std::sqrt(step)) {
+  constexpr int kBisections = 9;  // The last step is 0.5%.
+  double move = 1, step = 4;
+  for (int i = 0; i < kBisections; ++i, step = std::sqrt(step)) {
     const double square = move * move, eighth = square * square * square * square;
     const double excess =
         rounding * move + weight_peak * eighth - weight_rounding / move - peak / (eighth * eighth);

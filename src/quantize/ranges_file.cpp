@@ -73,7 +73,8 @@ class FlatBuffer {
   template <class T>
   T read(int64_t at) const {
     T value;
-    std::memcpy(&value, slice(at, sizeof(T)).data(), sizeof(T));
+    const std::string_view bytes = slice(at, sizeof(T));
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
   int64_t follow(int64_t at) const { return at + read<uint32_t>(at); }
@@ -129,9 +130,8 @@ struct Line {
 
 std::optional<float> parse_float_bits(std::string_view digits) {
   uint32_t bits = 0;
-  const char* end = digits.data() + digits.size();
-  if (digits.empty() || digits.size() > 8 || std::from_chars(digits.data(), end, bits, 16).ptr != end)
-    return {};
+  const char *first = digits.data(), *end = first + digits.size();
+  if (digits.empty() || digits.size() > 8 || std::from_chars(first, end, bits, 16).ptr != end) return {};
   return std::bit_cast<float>(bits);
 }
 
@@ -180,8 +180,8 @@ std::optional<double> parse_number(std::string_view text) {
   text = trimmed(text);
   if (text.starts_with('+')) text.remove_prefix(1);
   double value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  const char *first = text.data(), *end = first + text.size();
+  const auto [stop, error] = std::from_chars(first, end, value);
   if (stop != end || error == std::errc::invalid_argument) return {};
   if (error != std::errc::result_out_of_range) return value;
   const bool tiny = text.find('-', 1) != std::string_view::npos;

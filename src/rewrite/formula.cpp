@@ -165,14 +165,14 @@ std::optional<Formula> Formulas::reduce(const Node& node, const Formula& summed)
   if (axis_ == kNone || graph_.value(node.input(0)).shape != whole) return {};
   if (trailing_axes_of(graph_, node) != axis_) return {};
   const bool squares = node.is("ReduceSumSquare") || node.is("ReduceL2");
-  const std::optional<Formula> mean = mean_of(squares ? summed * summed : summed);
+  std::optional<Formula> mean = mean_of(squares ? summed * summed : summed);
   if (!mean || node.is("ReduceMean")) return mean;
   const Formula sum = *mean * static_cast<double>(product(Shape(whole.begin() + axis_, whole.end())).value());
   return node.is("ReduceL2") ? power(sum, node.output(), 0.5) : sum;
 }
 
 std::optional<Formula> Formulas::evaluate(const Node& node) const {
-  const std::optional<Formula> a = operand(node.input(0));
+  std::optional<Formula> a = operand(node.input(0));
   if (!a) return {};
   if (sums_rows(node)) return reduce(node, *a);
   // Without keepdims a mean has lost axes, and meets only its like and single numbers until they are back.

@@ -60,8 +60,8 @@ Runner::Runner(std::shared_ptr<const Executable> executable) : state_(std::make_
 Runner::~Runner() {
   try {
     state_->queue->wait();
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): whoever wanted that result has been told by wait().
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // Whoever wanted that result has been told by wait().
   }
 }
 

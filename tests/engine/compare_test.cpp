@@ -12,7 +12,8 @@ namespace {
 // The same sample again and again, in one buffer, without saying how often.
 class Repeats : public DataSource {
  public:
-  Repeats(std::vector<float> sample, int count) : batch_{{"x", float_tensor({1, 2}, sample)}}, left_(count) {}
+  Repeats(const std::vector<float>& sample, int count)
+      : batch_{{"x", float_tensor({1, 2}, sample)}}, left_(count) {}
 
   std::optional<Batch> next() override { return left_-- > 0 ? std::optional(batch_) : std::nullopt; }
 

@@ -45,7 +45,7 @@ bool has_lost_numbers(const PairedRun& run) {
 
 class Comparer {
  public:
-  Comparer(const ModelReader& read, const Engine::State& engine, Graph stored, DataSource& data,
+  Comparer(const ModelReader& read, const Engine::State& engine, const Graph& stored, DataSource& data,
            const CompareOptions& options)
       : engine_(engine),
         options_(options),
@@ -95,7 +95,8 @@ class Comparer {
       return std::max(static_cast<int64_t>(std::min<double>(runs, kMostRuns)), kLeastRuns);
     };
     const auto trials = static_cast<double>(quantized_count() + 2 * kLeastBlamed + kAdviceTrials);
-    const auto room = static_cast<double>(kMostKeptBytes / (bytes_of(run.inputs) + bytes_of(run.fp32) + 1));
+    const size_t fitting = kMostKeptBytes / (bytes_of(run.inputs) + bytes_of(run.fp32) + 1);
+    const auto room = static_cast<double>(fitting);
     if (quantized_count() > 0)
       keeper_.emplace(affordable(std::min(kTrialBudget / trials / run_work, room)), all);
     // One sample in a thousand may overflow, and without trials there is time to look at them all.
