@@ -5,8 +5,21 @@
 #include "base/text.h"
 #include "engine/stopwatch.h"
 #include "graph/operator.h"
+#include "runtime/devices.h"
 
 namespace octavo {
+namespace {
+
+// `backend` supplies the queues and the memory. It takes the kernels that both have.
+Laps race_on(const std::shared_ptr<Backend>& backend, Executable int8, Executable floats,
+             const Batch& sample) {
+  int8.backend = floats.backend = backend;
+  Stopwatch first(std::make_shared<Executable>(std::move(int8)), sample);
+  Stopwatch second(std::make_shared<Executable>(std::move(floats)), sample);
+  return race(first, second);
+}
+
+}  // namespace
 
 void warn_if_all_float(const Plan& plan, const Observer& observer) {
   const Layer* first = nullptr;
@@ -51,9 +64,12 @@ void warn_if_slower_than_float(const std::shared_ptr<const Executable>& engine, 
                                const Batch& sample, const Target& target, const Observer& observer) {
   Laps laps;
   try {
-    Stopwatch int8(engine, sample);
-    Stopwatch floats(make_untuned(model, target.device, without_codes(target.options)), sample);
-    laps = race(int8, floats);
+    const auto rival = make_untuned(model, target.device, without_codes(target.options));
+    laps = race_on(target.device, *engine, *rival, sample);
+    // On a busy machine a pool's threads can share one core for the whole race, which slows only that plan.
+    if (target.device->traits().host_memory && int8_is_slower(laps) &&
+        !int8_is_slower(race_on(open_backend("cpu", 1), *engine, *rival, sample)))
+      return detail(observer, "INT8 trailed float, but not on one thread");
   } catch (const Error& error) {
     // The float model may not fit the device, which is no fault of this engine.
     return detail(observer, "the engine was not timed against float: " + error.cause());
