@@ -9,13 +9,6 @@
 namespace octavo {
 namespace {
 
-void infer_rms_norm(Inference& node) {
-  const Value& input = *node.inputs[0];
-  require_float(input);
-  resolve_axis(node.attributes.integer("axis", -1), input.rank());
-  set_output(node, input.dtype, input.shape);
-}
-
 void reference_rms_norm(const Attributes& attributes, Inputs inputs, Outputs outputs) {
   const int rank = inputs[0].rank();
   const Lanes lanes = lanes_of(inputs[0].shape(), resolve_axis(attributes.integer("axis", -1), rank), rank);
@@ -102,7 +95,7 @@ void reference_attention(const Attributes& attributes, Inputs inputs, Outputs ou
 }
 
 constexpr Operator kOperators[] = {
-    {kRmsNorm, 1, 1, QuantRole::kFloat, infer_rms_norm, reference_rms_norm},
+    {kRmsNorm, 1, 1, QuantRole::kFloat, infer_along_axis, reference_rms_norm},
     {kAttention, 3, 6, QuantRole::kFloat, infer_attention, reference_attention},
 };
 

@@ -224,4 +224,11 @@ bool computes_in_float(const Graph& graph, const Node& node) {
   return std::ranges::all_of(node.inputs, fits) && fits(node.output());
 }
 
+void infer_along_axis(Inference& node) {
+  const Value& input = *node.inputs[0];
+  require_float(input);
+  resolve_axis(node.attributes.integer("axis", -1), input.rank());
+  set_output(node, input.dtype, input.shape);
+}
+
 }  // namespace octavo

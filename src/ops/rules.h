@@ -67,4 +67,8 @@ void move_symbolic(Inference& node, Reference reference, size_t data_inputs = 1)
 // Whether Elementwise, which computes in FP32, can stand for this node.
 bool computes_in_float(const Graph& graph, const Node& node);
 
+// The shape rule of an operator that gives a float tensor like its input, and has an `axis`, by default the
+// last.
+void infer_along_axis(Inference& node);
+
 }  // namespace octavo

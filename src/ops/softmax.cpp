@@ -10,13 +10,6 @@
 namespace octavo {
 namespace {
 
-void infer_softmax(Inference& node) {
-  const Value& input = *node.inputs[0];
-  require_float(input);
-  resolve_axis(node.attributes.integer("axis", -1), input.rank());
-  set_output(node, input.dtype, input.shape);
-}
-
 template <bool kLogarithm>
 void reference_softmax(const Attributes& attributes, Inputs inputs, Outputs outputs) {
   const int axis = resolve_axis(attributes.integer("axis", -1), inputs[0].rank());
@@ -61,12 +54,12 @@ std::optional<std::vector<ValueId>> add_flattened_softmax(Import& node, std::str
 }
 
 void define_softmax(Catalog& catalog) {
-  catalog.push_back(
-      {{"Softmax", 1, 1, QuantRole::kFloat, infer_softmax, reference_softmax<false>, import_softmax<false>},
-       "axis"});
-  catalog.push_back(
-      {{"LogSoftmax", 1, 1, QuantRole::kFloat, infer_softmax, reference_softmax<true>, import_softmax<true>},
-       "axis"});
+  catalog.push_back({{"Softmax", 1, 1, QuantRole::kFloat, infer_along_axis, reference_softmax<false>,
+                      import_softmax<false>},
+                     "axis"});
+  catalog.push_back({{"LogSoftmax", 1, 1, QuantRole::kFloat, infer_along_axis, reference_softmax<true>,
+                      import_softmax<true>},
+                     "axis"});
 }
 
 }  // namespace octavo

@@ -93,7 +93,7 @@ Tensor random_pattern(const Port& port, std::optional<int64_t> index_bound) {
   std::mt19937 random(1);  // NOLINT(cert-msc51-cpp): timings should repeat.
   if (index_bound > 0) {
     Extents indices(kLength);
-    for (int64_t& index : indices) index = static_cast<int64_t>(random() % index_bound.value_or(1));
+    for (int64_t& index : indices) index = static_cast<int64_t>(random() % *index_bound);
     return integer_tensor({kLength}, indices, port.dtype);
   }
   if (!is_float(port.dtype) && !is_8bit(port.dtype)) return integer_tensor({1}, {1}, port.dtype);
