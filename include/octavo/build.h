@@ -51,6 +51,9 @@ struct BuildOptions : LoadOptions {
   // Either of these moves layers to float until it is met. Both need `calibration`.
   std::optional<double> min_sqnr;
   std::optional<Metric> metric;
+
+  bool sparsity = false;
+  bool skip_padding = false;
 };
 
 Engine build(const std::filesystem::path& model, const BuildOptions& options = {});

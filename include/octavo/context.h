@@ -8,6 +8,11 @@ namespace octavo {
 
 using Addresses = std::map<std::string, void*>;
 
+// The milliseconds that one inference took, from its inputs in the host's memory to its outputs there.
+struct Latency {
+  double upload = 0, compute = 0, download = 0;
+};
+
 // Holds the memory of one inference, so each thread needs its own. It keeps its engine alive. The first
 // context of an engine packs the weights and loads the kernels.
 class Context {
@@ -34,6 +39,11 @@ class Context {
   Shapes stage(const Shapes& shapes = {}, DataSource* data = nullptr);
   // The milliseconds of each of `count` inferences on what is bound, launched back to back.
   std::vector<double> time(int count);
+  // The same after stage(), with the copies from and to pinned memory. On a CPU there are none to make.
+  std::vector<Latency> time_with_copies(int count);
+  // The device memory that it holds for inner tensors and staged inputs and outputs. Weights are the
+  // engine's.
+  size_t memory_bytes() const;
   // The milliseconds of each layer of Engine::describe(), from one run. It leaves the outputs invalid.
   std::vector<double> profile();
 

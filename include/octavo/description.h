@@ -35,6 +35,19 @@ struct TensorInfo {
 // "[batch, 3, 224, 224]"
 std::string shape_text(const TensorInfo& tensor);
 
+// Whether a product makes use of 2:4 sparse weights.
+struct Sparsity {
+  bool eligible = false, chosen = false;
+  std::string why;
+};
+
+// The most that a device can do, in 10^12 operations a second, where a multiply-add is two, and in 10^9
+// bytes.
+struct Roofline {
+  double int8_tops = 0, fp16_tops = 0, fp32_tops = 0, gb_per_s = 0;
+  bool measured = false;  // If not, these are the chip's ratings.
+};
+
 struct LayerInfo {
   std::string name;
   std::string kind;
@@ -43,7 +56,12 @@ struct LayerInfo {
   std::vector<std::string> nodes;  // The model's nodes whose work it does.
   std::string tactic;
   std::vector<TensorInfo> inputs, outputs;
-  int64_t multiply_adds = 0;  // At the shapes that the engine is tuned for.
+  int64_t multiply_adds = 0;         // At the shapes that the engine is tuned for.
+  int64_t bytes = 0;                 // That it must read and write at those shapes, its weights included.
+  std::optional<Sparsity> sparsity;  // Of a product, in an engine that was built with `sparsity`.
+  // If its kernel keeps several layers' tensors on chip: those layers, in order.
+  std::vector<LayerInfo> links;
+  int lane = 0;  // Layers in different lanes may run at the same time.
 };
 
 // How close the outputs came to the FP32 model's on the first calibration samples.

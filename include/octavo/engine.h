@@ -29,6 +29,10 @@ class Engine {
   const std::vector<TensorInfo>& outputs() const;
   Shapes output_shapes(const Shapes& input_shapes) const;
   Description describe() const;
+  // With the layers' work counted at these shapes.
+  Description describe_at(const Shapes& input_shapes) const;
+  // Of the device. On a CPU this measures for a moment.
+  Roofline roofline() const;
 
   // Each of these replaces `path` in one step, or leaves it as it was.
   void save(const std::filesystem::path& path) const;

@@ -62,6 +62,8 @@ BuildOptions build_options(const Flags& flags) {
   options.layer_precision = parse_rules("--layer-precision", flags.layer_precision);
   options.output_precision = parse_rules("--output-precision", flags.output_precision);
   options.no_fuse = flags.no_fuse;
+  options.sparsity = flags.sparsity;
+  options.skip_padding = flags.skip_padding;
   if (!flags.min_sqnr.empty()) options.min_sqnr = parse_decibels("--min-sqnr", flags.min_sqnr);
   options.timing_cache = flags.timing_cache;
   if (!flags.workspace.empty()) options.workspace_bytes = parse_size("--workspace", flags.workspace);
@@ -85,8 +87,6 @@ Shapes bench_shapes(const Flags& flags) {
 void build_command(const Flags& flags) {
   const BuildOptions options = build_options(flags);
   check_destination(flags.output, "engine", {flags.model, flags.data, flags.ranges, flags.timing_cache});
-  if (flags.sparsity)
-    print_message("note: ", "--sparsity changes nothing: there are no 2:4 kernels, so dense ones will run");
   const Engine engine = build(flags.model, options);
   engine.save(flags.output);
   print_result(summary_text(engine.describe()));

@@ -20,7 +20,7 @@ struct Flags {
   std::string precision, float_type = "fp16", calibrator = "auto", timing_cache, workspace;
   std::vector<std::string> layer_precision, output_precision, no_fuse, io_formats;
   std::string min_sqnr;
-  bool symmetric = false, sparsity = false;
+  bool symmetric = false, sparsity = false, skip_padding = false;
 
   double seconds = 2;
   bool profile = false;

@@ -61,7 +61,9 @@ void declare_build(CLI::App& command, Flags& flags) {
            "Move the cheapest layers to float that bring every output to this signal-to-noise ratio");
   add_list(command, "--io-format", "NAME:TYPE[:LAYOUT]", flags.io_formats,
            "Take or give this tensor as int8, uint8, fp16 or the same type, and as nchw or nhwc");
-  command.add_flag("--sparsity", flags.sparsity, "Accepted, but dense kernels run");
+  command.add_flag("--sparsity", flags.sparsity, "Offer 2:4 kernels for weights that have that pattern");
+  command.add_flag("--skip-padding", flags.skip_padding,
+                   "Leave out masked tokens at the ends of sequences, whose outputs become 0");
   add_text(command, "--timing-cache", "FILE", flags.timing_cache,
            "Reuse and extend the tactics measured in this file");
   add_text(command, "--workspace", "SIZE", flags.workspace,

@@ -112,7 +112,9 @@ class Builder {
         target_.options = {.float_type = is_int8() ? options_.float_type : manifest.precision,
                            .shapes = completed_profile(options_.shapes, graph, sample_, observer_),
                            .io_formats = options_.io_formats,
-                           .workspace_limit = options_.workspace_bytes};
+                           .workspace_limit = options_.workspace_bytes,
+                           .sparsity = options_.sparsity,
+                           .skip_padding = options_.skip_padding};
     if (is_int8()) given_ = came_quantized ? as_read : graph;
     if (is_int8() && brings_ranges(options_)) {
       quantize(graph, as_read);

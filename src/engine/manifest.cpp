@@ -232,6 +232,8 @@ std::string encode_manifest(const Manifest& manifest) {
   json["float"] = name_of(manifest.options.float_type);
   json["shapes"] = write_map(manifest.options.shapes, write_range);
   json["io_formats"] = write_map(manifest.options.io_formats, write_format);
+  if (manifest.options.sparsity) json["sparsity"] = true;
+  if (manifest.options.skip_padding) json["skip_padding"] = true;
   if (manifest.options.workspace_limit) json["workspace"] = *manifest.options.workspace_limit;
   json["user_nodes"] = write_names(manifest.user_nodes);
   json["notes"] = write_map(manifest.notes, write_notes);
@@ -254,6 +256,8 @@ Manifest decode_manifest(std::string_view text) {
     manifest.options.float_type = read_precision(json.at("float"));
     manifest.options.shapes = read_map(json.at("shapes"), read_range);
     manifest.options.io_formats = read_map(json.at("io_formats"), read_format);
+    manifest.options.sparsity = json.value("sparsity", false);
+    manifest.options.skip_padding = json.value("skip_padding", false);
     if (json.contains("workspace")) manifest.options.workspace_limit = json["workspace"].get<size_t>();
     manifest.user_nodes = read_names(json.at("user_nodes"));
     manifest.notes = read_map(json.at("notes"), read_notes);

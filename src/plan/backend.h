@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "octavo/description.h"
 #include "plan/layer.h"
 
 namespace octavo {
@@ -17,6 +18,7 @@ struct BackendTraits {
   int alignment = 1;        // In bytes; see Product.
   // Neighbouring kernels overlap, so the tuner confirms its choices by timing the whole chain.
   bool overlaps_layers = false;
+  int lanes = 1;         // How many calls it can run side by side.
   int host_threads = 0;  // The most that preparing its kernels may use; 0 for all.
 };
 
@@ -25,6 +27,7 @@ struct Candidates {
   // first is the best guess. A name is all that prepare() needs, and engines and timing caches store it.
   std::vector<std::string> tactics;
   std::string why_none;
+  std::string why_dense;  // Of a sparse Product: why no tactic makes use of that.
 };
 
 // A layer made ready: weights packed, code loaded. Immutable, and shared by all contexts.
@@ -43,6 +46,11 @@ struct Call {
   std::vector<View> inputs, outputs;
   void* workspace = nullptr;
   Fault* fault = nullptr;  // Of a Lookup: in memory from Backend::allocate_shared().
+  // A call follows the earlier ones of its lane, and those of other lanes that `after` lists by their places
+  // in the sequence. Running all in their order is always right. Each lane has a workspace of its own.
+  int lane = 0;
+  std::vector<size_t> after;
+  const Bindings* bindings = nullptr;  // For the sizes of a Chain's inner tensors.
 };
 
 // Calls with their sizes and addresses fixed: on a GPU, one CUDA graph. It must not outlive its queue.
@@ -62,6 +70,8 @@ class Queue {
   // Both return once the host's side of the copy is done with.
   virtual void upload(void* device, const void* host, size_t bytes) = 0;
   virtual void download(void* host, const void* device, size_t bytes) = 0;
+  // Between memory from allocate() and from allocate_shared(). It does not wait.
+  virtual void copy(void* to, const void* from, size_t bytes) { upload(to, from, bytes); }
   virtual void wait() = 0;
   // Calls `enqueue` `samples` times with no wait between, and returns each one's milliseconds on the device.
   virtual std::vector<double> time(const std::function<void()>& enqueue, int samples) = 0;
@@ -89,6 +99,10 @@ class Backend {
   virtual bool packs_input(const Layer& layer) const = 0;
   // A pure function of the layer and the device. `typical` is where speed matters.
   virtual Candidates candidates(const Layer& layer, const Bindings& typical) const = 0;
+  // Whether the tactic multiplies only the weights that are not zero.
+  virtual bool is_sparse(const std::string& /*tactic*/) const { return false; }
+  // As the chip's maker rates it. Empty if it has to be measured.
+  virtual std::optional<Roofline> rated_roofline() const { return {}; }
 
   // Compiles, in parallel, what these need and is not at hand, and returns all that they need.
   virtual Binaries compile(std::span<const Choice> /*choices*/) { return {}; }

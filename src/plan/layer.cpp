@@ -80,6 +80,8 @@ int value_stored_by(const Layer& layer, size_t output) {
 }
 
 std::string kind_of(const Layer& layer) {
+  if (const auto* chain = layer.as<Chain>()) return kind_of(chain->links[0]);
+  if (layer.as<Packing>() != nullptr) return "packing";
   if (const auto* product = layer.as<Product>())
     return product->matrix        ? "gemm"
            : product->transposed  ? "deconv"
@@ -103,6 +105,11 @@ int64_t multiply_adds(const Layer& layer, const Bindings& bindings) {
   const auto elements = [&](const Operand& operand) {
     return element_count(evaluate(operand.shape, bindings));
   };
+  if (const auto* chain = layer.as<Chain>()) {
+    int64_t sum = 0;
+    for (const Layer& link : chain->links) sum += multiply_adds(link, bindings);
+    return sum;
+  }
   if (const auto* product = layer.as<Product>()) {
     const int64_t pixels = product->transposed ? elements(layer.inputs[0]) / product->channels()
                                                : elements(layer.outputs[0]) / product->filters();

@@ -67,6 +67,9 @@ struct Product {
   // Set where the back end asked for it (Backend::packs_input). inputs[0] then has any strides and may be
   // any float type, which the kernel first converts to the type, scale and zero point of `packed`.
   std::optional<Operand> packed;
+  // The user allows sparse kernels, and at most two of every four successive weights along the channels are
+  // not zero.
+  bool sparse = false;
 
   int filters() const { return static_cast<int>(weights.shape()[0]); }
   int group_channels() const { return static_cast<int>(weights.shape()[3]); }
@@ -173,6 +176,40 @@ struct Map {
       false;  // For reports: it does a node's work, such as a Concat's, and is no mere reformat.
 };
 
+// Lets a transformer leave out the padding at the ends of its sequences. In a *packed* tensor the tokens that
+// count follow each other without gaps: token i of sequence b lies where token starts[b] + i of sequence 0
+// would. Its shape and strides stay as they were, and the rows from starts[batch] on hold anything.
+struct Packing {
+  enum class Kind {
+    // From an FP32 mask [batch, tokens] to INT32 starts [batch + 1]. A sequence ends after its last token
+    // whose mask is above `hidden`, and is whole if it has none.
+    kStarts,
+    // These copy the bits of inputs[0], which is [batch, tokens, ...]. Unpacked padding stands for 0.
+    kPack,
+    kUnpack,
+  };
+  Kind kind = Kind::kStarts;
+  float hidden = 0;
+};
+
+struct Layer;
+
+// Layers that one kernel runs in turn, so that what they pass on need not reach memory. Each link rounds its
+// results as it would alone, so the bits are the same. The chain's own layer has no steps, and the precision
+// of its first link. An output lies on an input only if one link does that and no other reads the input.
+struct Chain {
+  // Where an input of a link comes from: one of the chain's inputs, or else an output of an earlier link.
+  struct Feed {
+    int input = kNone;
+    int link = kNone, output = 0;
+    int64_t offset = 0;  // In elements from that output's first, since the input may view a part of it.
+  };
+  std::vector<Layer> links;
+  std::vector<std::vector<Feed>> feeds;  // By link and its input.
+  // By link and its output: which of the chain's outputs that is, or kNone if only later links read it.
+  std::vector<std::vector<int>> stores;
+};
+
 // Moves no data: the outputs are other views of the inputs' memory. Back ends never see one.
 struct Alias {};
 
@@ -208,7 +245,8 @@ struct Layer {
   std::vector<std::string> nodes;  // The user's.
   Precision precision = Precision::kFp32;
   std::string why;
-  std::variant<Map, Product, Pool, Resample, Row, Attention, MatMul, Lookup, Alias, HostCall> main;
+  std::variant<Map, Product, Pool, Resample, Row, Attention, MatMul, Lookup, Packing, Chain, Alias, HostCall>
+      main;
   std::vector<Step> steps;
   // Outputs are one or two stores of the same result: FP32, FP16, INT8, UINT8 or bool. A Product with no
   // steps may instead store its exact sums as INT32. A layer for which copies_bits() holds may have any type.
@@ -218,6 +256,10 @@ struct Layer {
   std::vector<Operand> inputs, outputs;
   std::string tactic;
   bool keep_apart = false;  // The user asked that it merge with no other.
+  // If set, its tensors of tokens are packed, and this input holds their starts; see Packing. A layer that
+  // works token by token may leave out the rows that do not count.
+  int starts = kNone;
+  int lane = 0;  // Layers in different lanes may run at the same time; see plan/lanes.h.
 
   template <class T>
   const T* as() const {
@@ -267,7 +309,7 @@ View view_of(const Operand& operand, const Bindings& bindings);
 int value_stored_by(const Layer& layer, size_t output);
 
 // "conv", "depthwise", "deconv", "gemm", "matmul", "attention", "norm", "softmax", "reduce", "gather",
-// "pool", "resample", "map", "reformat", "view" or "host".
+// "pool", "resample", "map", "reformat", "packing", "view" or "host". A chain has the kind of its first link.
 std::string kind_of(const Layer& layer);
 int64_t multiply_adds(const Layer& layer, const Bindings& bindings);
 

@@ -48,6 +48,7 @@ struct PlanOptions {
   std::map<std::string, ShapeRange> shapes;
   std::map<std::string, IoFormat> io_formats;
   std::optional<size_t> workspace_limit;  // Kept to by the tuner.
+  bool sparsity = false, skip_padding = false;
 };
 
 // `graph` has been simplified. Each layer gets its back end's first tactic. Refuses a constraint in the

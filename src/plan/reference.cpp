@@ -201,6 +201,8 @@ class Evaluator {
   void compute(const Row& /*row*/) { finish(results_[next_result_++]); }
   void compute(const Attention& /*attention*/) { finish(results_[next_result_++]); }
   void compute(const Map& /*map*/) { finish(load(0)); }
+  void compute(const Packing& /*packing*/) { internal_error("packing has no reference yet"); }
+  void compute(const Chain& /*chain*/) { internal_error("a chain has no arithmetic of its own"); }
   void compute(const Alias& /*alias*/) { internal_error("a view has no arithmetic"); }
   void compute(const HostCall& /*call*/) { internal_error("a host layer is the runtime's to run"); }
 
@@ -236,6 +238,34 @@ class Evaluator {
   size_t next_result_ = 0;
 };
 
+void run_chain(const Chain& chain, std::span<const View> inputs, std::span<const View> outputs,
+               const Bindings& bindings) {
+  std::vector<std::vector<View>> results;
+  std::vector<Tensor> inner;
+  for (size_t link = 0; link < chain.links.size(); ++link) {
+    const Layer& layer = chain.links[link];
+    std::vector<View> from;
+    for (size_t i = 0; i < layer.inputs.size(); ++i) {
+      const Chain::Feed& feed = chain.feeds[link][i];
+      View& view = from.emplace_back(view_of(layer.inputs[i], bindings));
+      view.data = feed.link == kNone ? inputs[feed.input].data
+                                     : static_cast<char*>(results[feed.link][feed.output].data) +
+                                           feed.offset * static_cast<int64_t>(size_of(view.dtype));
+    }
+    std::vector<View>& to = results.emplace_back();
+    for (size_t i = 0; i < layer.outputs.size(); ++i) {
+      const int stored = chain.stores[link][i];
+      View& view = to.emplace_back(stored == kNone ? view_of(layer.outputs[i], bindings) : outputs[stored]);
+      if (stored != kNone) continue;
+      int64_t span = 1;
+      for (size_t axis = 0; axis < view.shape.size(); ++axis)
+        span += (view.shape[axis] - 1) * view.strides[axis];
+      view.data = inner.emplace_back(view.dtype, Extents{span}).data();
+    }
+    run_reference(layer, from, to);
+  }
+}
+
 }  // namespace
 
 float load_element(const Operand& operand, const void* data, int64_t offset) {
@@ -265,7 +295,11 @@ void store_element(const Operand& operand, void* data, int64_t offset, float y) 
 }
 
 void run_reference(const Layer& layer, std::span<const View> inputs, std::span<const View> outputs,
-                   Fault* fault) {
+                   Fault* fault, const Bindings* bindings) {
+  if (const auto* chain = layer.as<Chain>()) {
+    check(bindings != nullptr, "a chain's inner tensors have no sizes");
+    return run_chain(*chain, inputs, outputs, *bindings);
+  }
   Evaluator(layer, inputs, outputs, fault).run();
 }
 

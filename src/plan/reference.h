@@ -11,7 +11,8 @@ namespace octavo {
 float load_element(const Operand& operand, const void* data, int64_t offset);
 void store_element(const Operand& operand, void* data, int64_t offset, float y);
 
+// Only a Chain needs `bindings`.
 void run_reference(const Layer& layer, std::span<const View> inputs, std::span<const View> outputs,
-                   Fault* fault = nullptr);
+                   Fault* fault = nullptr, const Bindings* bindings = nullptr);
 
 }  // namespace octavo

@@ -104,6 +104,7 @@ void Schedule::point_at(const Addresses& addresses) {
       };
       void* workspace = static_cast<char*>(addresses.arena) + arena_.bytes;
       for (size_t i = 0; i < segment.calls.size(); ++i) {
+        segment.calls[i].bindings = &bindings_;
         point(plan_.layers[segment.layers[i]].inputs, segment.calls[i].inputs);
         point(plan_.layers[segment.layers[i]].outputs, segment.calls[i].outputs);
         moved = std::exchange(segment.calls[i].workspace, workspace) != workspace || moved;

@@ -78,6 +78,11 @@ void fill(Region& region, const Operand& operand, Fill fill, std::mt19937& rando
 // The error allowed in a result of about 1. Sums of FP32 products differ by their order: depth^0.5 * 2^-24
 // and a margin. Tensor cores cut their FP32 sums short of that, and fast sigmoids are good to 2^-11.
 float tolerance_of(const Layer& layer) {
+  if (const auto* chain = layer.as<Chain>()) {
+    float sum = 0;
+    for (const Layer& link : chain->links) sum += tolerance_of(link);
+    return sum;
+  }
   const bool inexact_step = std::ranges::any_of(
       layer.steps, [](const Step& step) { return step.kind == Step::Kind::kApply && step.fn > Fn::kWhere; });
   // On tensor cores the probabilities are FP16.
@@ -98,10 +103,19 @@ float rare_error_of(const Layer& layer) {
   return attention != nullptr && attention->probabilities ? 8 * attention->probabilities->scale : 0;
 }
 
+const Layer& writer_of(const Layer& layer, size_t output) {
+  if (const auto* chain = layer.as<Chain>())
+    for (size_t link = 0; link < chain->links.size(); ++link)
+      if (std::ranges::count(chain->stores[link], static_cast<int>(output)) > 0) return chain->links[link];
+  return layer;
+}
+
 // Empty if all is well.
-std::string compare(const Layer& layer, const Operand& operand, const Region& expected,
-                    std::vector<uint8_t> actual, int alignment) {
-  const float tolerance = tolerance_of(layer);
+std::string compare(const Layer& whole, size_t output, const Region& expected, std::vector<uint8_t> actual,
+                    int alignment) {
+  const Layer& layer = writer_of(whole, output);
+  const Operand& operand = whole.outputs[output];
+  const float tolerance = tolerance_of(whole);
   const auto size = static_cast<int64_t>(size_of(operand.dtype));
   const bool image = layer.as<Product>() != nullptr || layer.as<Pool>() != nullptr;
   const int channels = image ? channel_axis(layer) : kNone;
@@ -163,11 +177,12 @@ struct Problem {
   std::vector<Region> inputs, outputs, expected;
   int shared_input = kNone;  // outputs[0] lies on this one.
   Fault fault;
+  Bindings bindings;
 };
 
 Problem make_problem(const Layer& layer, const Trial& trial, const Bindings& bindings, int shared_input) {
   std::mt19937 random(trial.seed);
-  Problem problem{.shared_input = shared_input};
+  Problem problem{.shared_input = shared_input, .bindings = bindings};
   for (const Operand& operand : layer.inputs) {
     const auto given = trial.given.find(static_cast<int>(problem.inputs.size()));
     Region& region = problem.inputs.emplace_back(make_region(operand, bindings, random));
@@ -184,14 +199,14 @@ Problem make_problem(const Layer& layer, const Trial& trial, const Bindings& bin
   std::vector<View> inputs, outputs;
   for (Region& region : problem.inputs) inputs.push_back(region.at(region.bytes.data()));
   for (Region& region : problem.expected) outputs.push_back(region.at(region.bytes.data()));
-  run_reference(layer, inputs, outputs, &problem.fault);
+  run_reference(layer, inputs, outputs, &problem.fault, &bindings);
   return problem;
 }
 
 std::string run_problem(Backend& backend, Queue& queue, const Layer& layer, const Kernel& kernel,
                         const Problem& problem) {
   std::vector<Placed> inputs, outputs;
-  Call call{&kernel};
+  Call call{.kernel = &kernel, .bindings = &problem.bindings};
   for (size_t i = 0; i < layer.inputs.size(); ++i) {
     inputs.push_back(place(backend, queue, problem.inputs[i], layer.inputs[i].external));
     call.inputs.push_back(problem.inputs[i].at(inputs[i].base));
@@ -219,14 +234,19 @@ std::string run_problem(Backend& backend, Queue& queue, const Layer& layer, cons
   for (size_t i = 0; i < outputs.size(); ++i) {
     std::vector<uint8_t> actual = problem.outputs[i].bytes;
     queue.download(actual.data(), outputs[i].base, outputs[i].bytes);
-    const std::string fault =
-        compare(layer, layer.outputs[i], problem.expected[i], actual, backend.traits().alignment);
+    const std::string fault = compare(layer, i, problem.expected[i], actual, backend.traits().alignment);
     if (!fault.empty()) return fmt::format("output {}: {}", i, fault);
   }
   return "";
 }
 
 int sharable_input(const Layer& layer) {
+  if (const auto* chain = layer.as<Chain>()) {
+    const Layer& link = writer_of(layer, 0);
+    const int own = sharable_input(link);
+    const int input = own == kNone ? kNone : chain->feeds[&link - chain->links.data()][own].input;
+    return input != kNone && layer.inputs[input].last_use ? input : kNone;
+  }
   const Operand& output = layer.outputs[0];
   const auto suits = [&](const Operand& input) {
     return input.last_use && size_of(input.dtype) == size_of(output.dtype) && input.strides == output.strides;
