@@ -47,8 +47,7 @@ class CpuBackend : public Backend {
 }  // namespace
 
 std::shared_ptr<Backend> make_cpu_backend(int threads, cpu::Isa highest) {
-  return std::make_shared<CpuBackend>(threads > 0 ? threads : available_threads(),
-                                      std::min(highest, cpu::host_isa()));
+  return std::make_shared<CpuBackend>(threads > 0 ? threads : available_threads(), cpu::host_isa(highest));
 }
 
 std::shared_ptr<Backend> make_cpu_backend(int threads) { return make_cpu_backend(threads, cpu::host_isa()); }

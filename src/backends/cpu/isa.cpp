@@ -2,34 +2,74 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 #include <cstring>
 
 namespace octavo::cpu {
 
-Isa host_isa() {
+namespace {
+
 #ifdef __x86_64__
-  // Every processor with these three has F16C too.
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
-    return Isa::kPortable;
-  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
-      !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl"))
-    return Isa::kAvx2;
-  return __builtin_cpu_supports("avx512vnni") ? Isa::kVnni : Isa::kAvx512;
-#else
-  return Isa::kPortable;
+// Linux gives a process the tiles only on request, since they make its signal frames 8 KiB larger.
+bool may_use_tiles() {
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  static const bool granted = syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return granted;
+}
+
+// Not every compiler's __builtin_cpu_supports knows the newer features.
+struct ExtendedFeatures {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+
+  explicit ExtendedFeatures(unsigned subleaf) { __get_cpuid_count(7, subleaf, &eax, &ebx, &ecx, &edx); }
+};
 #endif
+
+bool is_supported(Isa isa) {
+  switch (isa) {
+#ifdef __x86_64__
+    case Isa::kAvx2:  // Every processor with these three has F16C too.
+      return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+             __builtin_cpu_supports("bmi2");
+    case Isa::kAvxVnni:
+      return is_supported(Isa::kAvx2) && (ExtendedFeatures(1).eax >> 4 & 1) != 0;
+    case Isa::kAvx512:
+      return is_supported(Isa::kAvx2) && __builtin_cpu_supports("avx512f") &&
+             __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+             __builtin_cpu_supports("avx512vl");
+    case Isa::kVnni:
+      return is_supported(Isa::kAvx512) && __builtin_cpu_supports("avx512vnni");
+    case Isa::kAmx:  // Bits 24 and 25 are AMX-TILE and AMX-INT8.
+      return is_supported(Isa::kVnni) && __builtin_cpu_supports("avx512vbmi") &&
+             (ExtendedFeatures(0).edx >> 24 & 3) == 3 && may_use_tiles();
+#endif
+    default:
+      return isa == Isa::kPortable;
+  }
+}
+
+}  // namespace
+
+Isa host_isa(Isa highest) {
+  while (!is_supported(highest)) highest = static_cast<Isa>(static_cast<int>(highest) - 1);
+  return highest;
 }
 
 const char* isa_name(Isa isa) {
   switch (isa) {
     case Isa::kAvx2:
       return "avx2";
+    case Isa::kAvxVnni:
+      return "avxvnni";
     case Isa::kAvx512:
       return "avx512";
     case Isa::kVnni:
       return "vnni";
+    case Isa::kAmx:
+      return "amx";
     case Isa::kPortable:
       break;
   }

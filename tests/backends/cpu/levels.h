@@ -34,7 +34,8 @@ class ExhaustiveBackend : public Backend {
 class AtEveryLevel : public ::testing::TestWithParam<cpu::Isa> {
  protected:
   void SetUp() override {
-    if (GetParam() > cpu::host_isa()) GTEST_SKIP() << "this processor lacks " << cpu::isa_name(GetParam());
+    if (cpu::host_isa(GetParam()) != GetParam())
+      GTEST_SKIP() << "this processor lacks " << cpu::isa_name(GetParam());
     for (int threads = 1; threads <= 3; ++threads)
       backends_.push_back(std::make_shared<ExhaustiveBackend>(threads, GetParam()));
   }
@@ -59,7 +60,8 @@ class AtEveryLevel : public ::testing::TestWithParam<cpu::Isa> {
 };
 
 inline auto every_level() {
-  return ::testing::Values(cpu::Isa::kPortable, cpu::Isa::kAvx2, cpu::Isa::kAvx512, cpu::Isa::kVnni);
+  return ::testing::Values(cpu::Isa::kPortable, cpu::Isa::kAvx2, cpu::Isa::kAvxVnni, cpu::Isa::kAvx512,
+                           cpu::Isa::kVnni, cpu::Isa::kAmx);
 }
 
 inline std::string level_name(const ::testing::TestParamInfo<cpu::Isa>& info) {
