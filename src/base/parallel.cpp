@@ -4,33 +4,22 @@
 
 #include <algorithm>
 #include <atomic>
-#include <fstream>
+#include <cmath>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "base/cgroups.h"
+
 namespace octavo {
-namespace {
-
-// Rounded up; 0 if there is none. cgroup v2 has both numbers in one file, and v1 has a file for each.
-int quota_in_processors() {
-  int64_t quota = 0, period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? static_cast<int>((quota + period - 1) / period) : 0;
-}
-
-}  // namespace
 
 int available_threads() {
-  static const int quota = quota_in_processors();
-  cpu_set_t allowed;
-  const int count = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                        ? CPU_COUNT(&allowed)
-                        : static_cast<int>(std::thread::hardware_concurrency());
-  return std::max(1, quota > 0 ? std::min(count, quota) : count);
+  static const std::optional<double> quota = processor_quota();
+  cpu_set_t allowed[8];  // One holds 1,024 processors, and the kernel refuses a mask that is too short.
+  const double count = sched_getaffinity(0, sizeof allowed, allowed) == 0
+                           ? CPU_COUNT_S(sizeof allowed, allowed)
+                           : std::thread::hardware_concurrency();
+  return std::max(1, static_cast<int>(std::min(count, std::ceil(quota.value_or(count)))));
 }
 
 void parallel_for(size_t count, int threads, const std::function<void(size_t)>& job) {
