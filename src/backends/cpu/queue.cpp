@@ -14,50 +14,49 @@ double milliseconds(Clock::duration duration) {
   return std::chrono::duration<double, std::milli>(duration).count();
 }
 
-// One pass over some calls, shared by all threads.
-class Walk {
+// One pass over some calls, in which each phase of each call is a step of the pool. Every thread reads it at
+// every step, so it shares no cache line with the rest of the caller's stack.
+class alignas(128) Walk {
  public:
   // If not empty, `marks` takes the time before each call and after the last.
-  Walk(ThreadPool& pool, std::span<const Call> calls, std::span<Clock::time_point> marks)
-      : pool_(pool), calls_(calls), marks_(marks) {}
+  Walk(std::span<const Call> calls, std::span<Clock::time_point> marks) : calls_(calls), marks_(marks) {
+    steps_.reserve(2 * calls.size());
+    for (size_t call = 0; call < calls.size(); ++call)
+      for (int phase = 0, phases = kernel(call).phases(); phase < phases; ++phase)
+        steps_.push_back({call, phase});
+  }
 
-  void run() {
-    pool_.run([this](Worker& worker) { follow(worker); });
+  void run(ThreadPool& pool) {
+    if (!marks_.empty()) pool.muster();
+    pool.run(steps_.size(), job_);
+    if (!marks_.empty()) marks_.back() = Clock::now();
     if (error_) std::rethrow_exception(error_);
   }
 
  private:
-  void follow(Worker& worker) {
-    if (!marks_.empty()) pool_.barrier();  // Waking the threads is no part of the first call.
-    mark(worker, 0);
-    for (size_t i = 0; i < calls_.size(); ++i) {
-      const auto& kernel = static_cast<const CpuKernel&>(*calls_[i].kernel);
-      for (int phase = 0, phases = kernel.phases(); phase < phases; ++phase) {
-        worker.phase = phase;
-        attempt(kernel, calls_[i], worker);
-        pool_.barrier();
-      }
-      mark(worker, i + 1);
-    }
-  }
+  struct Step {
+    size_t call;
+    int phase;
+  };
 
-  // After a failure the threads skip the work but still pass every barrier, so that none is left waiting.
-  void attempt(const CpuKernel& kernel, const Call& call, Worker& worker) {
+  const CpuKernel& kernel(size_t call) const { return static_cast<const CpuKernel&>(*calls_[call].kernel); }
+
+  // After a failure the remaining steps do nothing.
+  void attempt(const Step& step, Worker& worker) {
     if (failed_.load(std::memory_order_relaxed)) return;
+    if (!marks_.empty() && worker.index == 0 && step.phase == 0) marks_[step.call] = Clock::now();
+    worker.phase = step.phase;
     try {
-      kernel.run(call, worker);
+      kernel(step.call).run(calls_[step.call], worker);
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
     }
   }
 
-  void mark(const Worker& worker, size_t index) const {
-    if (worker.index == 0 && !marks_.empty()) marks_[index] = Clock::now();
-  }
-
-  ThreadPool& pool_;
   std::span<const Call> calls_;
   std::span<Clock::time_point> marks_;
+  std::vector<Step> steps_;
+  ThreadPool::Job job_ = [this](size_t step, Worker& worker) { attempt(steps_[step], worker); };
   std::atomic<bool> failed_ = false;
   std::exception_ptr error_;
 };
@@ -93,7 +92,7 @@ class CpuQueue : public Queue {
 
   void run(std::span<const Call> calls, std::span<Clock::time_point> marks = {}) {
     if (!pool_) pool_ = std::make_unique<ThreadPool>(threads_);
-    Walk(*pool_, calls, marks).run();
+    Walk(calls, marks).run(*pool_);
   }
 
  private:

@@ -1,11 +1,12 @@
-// The threads of one queue. Within a job they meet at spinning barriers, since a layer may last a
-// microsecond. Between jobs they spin for about a millisecond, and then sleep.
+// The threads of one queue. A job is a series of steps, each cut into one share for each thread, and a step
+// starts when all shares of the one before are done.
+//
+// A thread does the share of its own number, whose input is in its cache, and then any that nobody has begun.
+// So a step waits for work and never for a thread: one that sleeps or has lost its core is not missed.
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -15,7 +16,8 @@ namespace octavo::cpu {
 
 class ThreadPool {
  public:
-  using Job = std::function<void(Worker&)>;
+  // Does one share of a step, and must not throw. A share has the same Worker whichever thread does it.
+  using Job = std::function<void(size_t step, Worker&)>;
 
   // The caller of run() counts as one of the `count`.
   explicit ThreadPool(int count);
@@ -23,26 +25,44 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool() { stop(); }
 
-  // Returns when every thread has done `job`, which must not throw.
-  void run(const Job& job);
-  // For use inside a job. Every thread must call it equally often.
-  void barrier();
+  // Returns when all steps are done. In the child of a fork(), it starts the threads again.
+  void run(size_t steps, const Job& job);
+  // Returns when every thread is awake, so that waking them is no part of what is timed next.
+  void muster();
 
  private:
-  void announce(const Job* job);
-  void await_job(unsigned done);
-  void serve(int index);
-  void stop();
+  // Processors fetch cache lines in pairs.
+  static constexpr size_t kApart = 128;
 
-  Worker caller_;
+  // Steps are counted through all jobs. Every thread polls every `done`, which costs one round of cache
+  // misses, where a common counter would cost one after another for each thread.
+  struct Share {
+    alignas(kApart) std::atomic<uint64_t> done = 0;
+    alignas(kApart) std::atomic<uint64_t> begun = 0;
+    alignas(kApart) Worker worker;
+  };
+
+  void start();
+  void stop();
+  void forget_threads_of_parent();
+  void serve(size_t home);
+  void work(size_t home, uint64_t end);
+  void attempt(Share& share, uint64_t step);
+  uint64_t steps_done() const;
+  template <class Condition, class Duration>
+  void await(Condition met, Duration patience);
+  void wake_sleepers();
+
+  std::vector<Share> shares_;
   std::vector<std::thread> threads_;
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  const Job* job_ = nullptr;  // Null tells the threads to end.
-  // Each has a cache line of its own, so that arriving does not disturb those who wait.
-  alignas(64) std::atomic<unsigned> jobs_ = 0;
-  alignas(64) std::atomic<int> arrived_ = 0;
-  alignas(64) std::atomic<unsigned> barriers_ = 0;
+  unsigned forks_at_start_ = 0;
+  // The job's steps are [first_, end_). Only a thread that holds a share may read job_ and first_.
+  alignas(kApart) std::atomic<uint64_t> end_ = 0;
+  uint64_t first_ = 0;
+  const Job* job_ = nullptr;
+  std::atomic<bool> stopping_ = false;
+  alignas(kApart) std::atomic<int> sleepers_ = 0;
+  std::atomic<uint32_t> alarms_ = 0;  // The futex that sleepers wait on.
 };
 
 }  // namespace octavo::cpu
