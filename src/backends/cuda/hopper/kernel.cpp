@@ -1,26 +1,11 @@
 #include "backends/cuda/hopper/kernel.h"
 
-#include <bit>
-
+#include "backends/cuda/hopper/arguments.h"
 #include "backends/cuda/hopper/weights.h"
 #include "base/text.h"
 
 namespace octavo::cuda::hopper {
 namespace {
-
-GridAxis grid_axis(const LoweredAxis& axis, int64_t positions, int64_t input, int64_t output) {
-  return {.positions = Divisor::of(positions),
-          .dilation = Divisor::of(axis.dilation),
-          .phases = Divisor::of(axis.phases),
-          .input = static_cast<int>(input),
-          .output = static_cast<int>(output),
-          .stride = axis.stride,
-          .start = axis.start,
-          .taps = axis.taps,
-          .origin = axis.origin,
-          .most_before = axis.most_before,
-          .most_after = axis.most_after};
-}
 
 class ProductKernel : public CudaKernel {
  public:
@@ -54,16 +39,13 @@ class ProductKernel : public CudaKernel {
     const Product& product = problem_.product;
     const int streamed_weights =
         tactic_.resident ? 0 : schedule.stages * tactic_.burst * tactic_.n * tactic_.k;
-    // A residual is as a rule the larger of the two tensors that may still be in L2.
-    const int followed =
-        problem_.image_loads == 0 ? 0 : problem_.steps.loads[std::countr_zero(problem_.image_loads)];
     ProductParams params{
         .y = grid_axis(problem_.y, grid.height, input.height, output.height),
         .x = grid_axis(problem_.x, grid.width, input.width, output.width),
         .rows = static_cast<int>(grid.positions()),
         .tiles = static_cast<int>(schedule.tiles),
         .stages = schedule.stages,
-        .reverse = stream.take_reverse_turn(call, call.inputs[followed]),
+        .reverse = stream.take_reverse_turn(call, call.inputs[followed_input(problem_)]),
         .evict_input = layer_.inputs[0].last_use,
         .evict_weights = product.matrix,
         .slots_at = tiling_.slots_at,
@@ -88,7 +70,7 @@ class ProductKernel : public CudaKernel {
         .borders = reinterpret_cast<const int*>(constants + borders_at_)};
     problem_.packed() ? describe_source(call.inputs[0], params)
                       : map_input(call.inputs[0].data, input, params);
-    describe_epilogue(call, params);
+    describe_epilogue(problem_, call, params);
     stream.launch(function_,
                   {.grid = {tiling_.columns, schedule.walkers, tactic_.split},
                    .threads = tactic_.threads(),
@@ -108,63 +90,11 @@ class ProductKernel : public CudaKernel {
     params.packing = quantizer_of(multiplied_input(layer_));
   }
 
-  // The map counts in bytes whatever the type. It ends at the last channel, so the rest of a pixel reads as
-  // 0.
   void map_input(void* data, const Image& image, ProductParams& params) const {
-    const uint64_t bytes = image.channels * problem_.element_bytes,
-                   pitch = image.pitch * problem_.element_bytes;
-    const uint64_t width = image.width, height = image.height, batch = image.batch;
-    const uint64_t extents[] = {bytes, width, height, batch};
-    const uint64_t pitches[] = {pitch, width * pitch, height * width * pitch};
-    const uint32_t k = tactic_.k, stride_x = problem_.x.stride, stride_y = problem_.y.stride;
-    const uint32_t rows = params.copied_rows / (tactic_.pairing == Pairing::kInputs ? 2 : 1);
-    const MapSwizzle swizzle = k == 128 ? MapSwizzle::k128 : k == 64 ? MapSwizzle::k64 : MapSwizzle::k32;
-    const auto map_tiles = [&](std::span<const uint64_t> whole, std::array<uint32_t, 4> box) {
-      const uint32_t steps[] = {1, stride_x, 1, 1};
-      driver().encode_tiled(&params.input, MapType::kUInt8, whole.size(), data, whole.data(), pitches,
-                            box.data(), steps, MapInterleave::kNone, swizzle, MapPromotion::k128,
-                            MapFill::kZero);
-    };
     if (tactic_.patch)
-      return map_tiles(extents,
-                       {k, tiling_.patch_width * stride_x, static_cast<uint32_t>(tiling_.patch_height), 1});
-    if (problem_.pointwise) return map_tiles(std::array{bytes, batch * height * width}, {k, rows});
-
-    // The corners bound where a window may begin, as offsets from the first and the last pixel. They are
-    // ordered {width, height}, although cuda.h says otherwise.
-    const auto upper_corner = [](const GridAxis& axis) {
-      return (static_cast<int>(axis.positions.value) - 1) * axis.stride + axis.start - (axis.input - 1);
-    };
-    const int lower[] = {params.x.start, params.y.start},
-              upper[] = {upper_corner(params.x), upper_corner(params.y)};
-    const uint32_t steps[] = {1, stride_x, stride_y, 1};
-
-    driver().encode_im2col(&params.input, MapType::kUInt8, 4, data, extents, pitches, lower, upper, k, rows,
-                           steps, MapInterleave::kNone, swizzle, MapPromotion::k128, MapFill::kZero);
-  }
-
-  void describe_epilogue(const Call& call, ProductParams& params) const {
-    const auto port = [&](const View& view, bool image) {
-      const int64_t pitch = image ? image_of(layer_, view).pitch : view.strides[channel_axis(layer_)];
-      return Port{static_cast<char*>(view.data), static_cast<int>(pitch * size_of(view.dtype))};
-    };
-    for (size_t i = 0; i < call.outputs.size(); ++i) {
-      params.stores[i] = port(call.outputs[i], true);
-      params.quantizers[i] = quantizer_of(layer_.outputs[i]);
-    }
-    for (size_t i = 0; i < problem_.steps.loads.size(); ++i) {
-      const int input = problem_.steps.loads[i];
-      params.loads[i] = port(call.inputs[input], (problem_.image_loads >> i & 1) != 0);
-      // Lines that an output overwrites are the ones to keep.
-      params.loads[i].last_use = layer_.inputs[input].last_use &&
-                                 std::ranges::count(call.outputs, call.inputs[input].data, &View::data) == 0;
-    }
-    params.constants = problem_.steps.constants;
-    params.filters = problem_.product.filters();
-    params.phase_filters = Divisor::of(problem_.phase_filters);
-    params.zero_point = multiplied_input(layer_).zero_point;
-    if (const int input = problem_.product.zero_point_input; input != kNone)
-      params.zero_point_at = call.inputs[input].data;
+      return map_patches(problem_, data, image, tactic_.k, tiling_.patch_width, tiling_.patch_height, params);
+    map_rows(problem_, data, image, tactic_.k,
+             params.copied_rows / (tactic_.pairing == Pairing::kInputs ? 2 : 1), params);
   }
 
   const Lowered problem_;

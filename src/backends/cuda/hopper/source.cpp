@@ -55,29 +55,16 @@ Registers registers_of(const Lowered& problem, const Tactic& tactic) {
 
 std::string constants(const Lowered& problem, const Tactic& tactic) {
   const Tiling tiling = tiling_of(problem, tactic);
-  std::string text;
-  const auto define = [&](const char* name, int64_t value) {
-    text += fmt::format("  static constexpr int {} = {};\n", name, value);
-  };
+  std::string text = arithmetic_constants(problem);
+  const auto define = [&](const char* name, int64_t value) { text += constant(name, value); };
   define("kTeams", tactic.teams), define("kTeamSize", tactic.team_size), define("kMmas", tactic.mmas);
   define("kTileN", tactic.n), define("kTileK", tactic.k), define("kMmaN", mma_width(tactic));
-  define("kPasses", problem.passes), define("kSpan", problem.span), define("kPhased", problem.phased());
-  define("kGeluCodes", static_cast<int>(problem.gelu_codes));
-  define("kZeroPoint", problem.zero_point && problem.gelu_codes == GeluCodes::kNo),
-      define("kBorders", problem.borders);
-  define("kImageLoads", problem.image_loads), define("kSlotSets", tiling.slot_sets);
+  define("kSpan", problem.span), define("kPhased", problem.phased()), define("kSlotSets", tiling.slot_sets);
   define("kImageBytes", problem.image_bytes), define("kRagged", problem.filters() % tactic.n != 0);
   define("kConstantVectors", std::ranges::all_of(problem.steps.loads, [&](int input) {
            const Operand& load = problem.layer.inputs[input];
            return load.constant || spread_of(problem.layer, load) == Spread::kImage;
          }));
-  int scaled = 0, shifted = 0;
-  for (size_t i = 0; i < problem.layer.outputs.size(); ++i) {
-    const Operand& output = problem.layer.outputs[i];
-    if (is_8bit(output.dtype) && output.inverse_scale != 1) scaled |= 1 << i;
-    if (is_8bit(output.dtype) && output.zero_point != 0) shifted |= 1 << i;
-  }
-  define("kScaledStores", scaled), define("kShiftedStores", shifted);
   if (!tactic.patch) {
     define("kBurst", tactic.burst), define("kResident", tactic.resident);
     define("kPairing", static_cast<int>(tactic.pairing)), define("kIm2col", !problem.pointwise);
@@ -106,6 +93,23 @@ std::string constants(const Lowered& problem, const Tactic& tactic) {
 }
 
 }  // namespace
+
+std::string constant(std::string_view name, int64_t value) {
+  return fmt::format("  static constexpr int {} = {};\n", name, value);
+}
+
+std::string arithmetic_constants(const Lowered& problem) {
+  int scaled = 0, shifted = 0;
+  for (size_t i = 0; i < problem.layer.outputs.size(); ++i) {
+    const Operand& output = problem.layer.outputs[i];
+    if (is_8bit(output.dtype) && output.inverse_scale != 1) scaled |= 1 << i;
+    if (is_8bit(output.dtype) && output.zero_point != 0) shifted |= 1 << i;
+  }
+  return constant("kPasses", problem.passes) + constant("kGeluCodes", static_cast<int>(problem.gelu_codes)) +
+         constant("kZeroPoint", problem.zero_point && problem.gelu_codes == GeluCodes::kNo) +
+         constant("kBorders", problem.borders) + constant("kImageLoads", problem.image_loads) +
+         constant("kScaledStores", scaled) + constant("kShiftedStores", shifted);
+}
 
 Source source_of(const Lowered& problem, const Tactic& tactic) {
   const DType input = multiplied_input(problem.layer).dtype;

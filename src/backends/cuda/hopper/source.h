@@ -8,4 +8,9 @@ namespace octavo::cuda::hopper {
 
 Source source_of(const Lowered& problem, const Tactic& tactic);
 
+// A line of a kernel's Config.
+std::string constant(std::string_view name, int64_t value);
+// The lines that say what a product computes, however it is cut into tiles.
+std::string arithmetic_constants(const Lowered& problem);
+
 }  // namespace octavo::cuda::hopper

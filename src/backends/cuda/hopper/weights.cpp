@@ -8,8 +8,9 @@ namespace {
 
 class Packer {
  public:
-  Packer(const Lowered& problem, const Tactic& tactic)
-      : problem_(problem),
+  Packer(const Lowered& problem, const Tactic& tactic, bool plain)
+      : plain_(plain),
+        problem_(problem),
         product_(problem.product),
         tactic_(tactic),
         tiling_(tiling_of(problem, tactic)),
@@ -41,7 +42,11 @@ class Packer {
     for (int tap = 0; tap < problem_.taps(); ++tap)
       if (const int source_tap = problem_.source_tap(tap, phase); source_tap != kNone)
         add_tap(column, filter, tap, source_tap);
-    scatter_row(column, place);
+    if (plain_) {
+      std::memcpy(&result_.weights[lowered * row_.size()], row_.data(), row_.size());
+    } else {
+      scatter_row(column, place);
+    }
 
     const int group = (column * tactic_.n + place) / 16, own = place % 16 / 8 * 2 + place % 2;
     ColumnGroup& constants = result_.columns[group];
@@ -114,6 +119,7 @@ class Packer {
     }
   }
 
+  const bool plain_;
   const Lowered& problem_;
   const Product& product_;
   const Tactic& tactic_;
@@ -127,7 +133,12 @@ class Packer {
 }  // namespace
 
 PackedConstants pack_constants(const Lowered& problem, const Tactic& tactic) {
-  return Packer(problem, tactic).pack();
+  return Packer(problem, tactic, false).pack();
+}
+
+// A tile of 16 filters has its constants in their own order.
+PackedConstants plain_constants(const Lowered& problem, int k) {
+  return Packer(problem, {.teams = 1, .team_size = 1, .mmas = 1, .n = 16, .k = k}, true).pack();
 }
 
 }  // namespace octavo::cuda::hopper

@@ -13,4 +13,8 @@ struct PackedConstants {
 
 PackedConstants pack_constants(const Lowered& problem, const Tactic& tactic);
 
+// For kernels with a layout of their own, and products with one group. The filters keep their order, and are
+// rounded up to 16. The weights are [filter][pass][tap][bytes], with a tap's bytes rounded up to `k`.
+PackedConstants plain_constants(const Lowered& problem, int k);
+
 }  // namespace octavo::cuda::hopper

@@ -22,6 +22,27 @@ OCTAVO_INLINE void copy_column_constants(const ProductParams& p, Barrier& done) 
              kGroups * sizeof(ColumnGroup));
 }
 
+// Names how many taps fall into the padding on each side; 0 is none.
+OCTAVO_INLINE int border_class(const ProductParams& p, const Position& row) {
+  const auto along = [](const GridAxis& axis, int position) {
+    const int first = position * axis.stride + axis.start, dilation = axis.dilation.value;
+    const int before = divide(max(dilation - 1 - first, 0), axis.dilation);
+    const int after = divide(max(first + axis.taps * dilation - axis.input, 0), axis.dilation);
+    return min(before, axis.most_before) * (axis.most_after + 1) + min(after, axis.most_after);
+  };
+  return along(p.y, row.y) * (p.x.most_before + 1) * (p.x.most_after + 1) + along(p.x, row.x);
+}
+
+template <class C, int kStore>
+OCTAVO_INLINE auto convert_four(const ProductParams& p, const float (&y)[4]) {
+  using T = typename C::Steps::Stores::template At<kStore>;
+  const Quantizer& given = p.quantizers[kStore];
+  constexpr bool kScaled = C::kScaledStores >> kStore & 1, kShifted = C::kShiftedStores >> kStore & 1;
+  if (kShifted) __builtin_assume(given.zero_point != 0);
+  using Stored = typename Types<T, float>::template At<kSame<T, s32>>;
+  return to_stored<Stored, 4>(y, {kScaled ? given.inverse_scale : 1.0f, kShifted ? given.zero_point : 0});
+}
+
 // `Locate` is as in loads.cuh.
 template <class C, class Locate>
 class Epilogue {
@@ -51,7 +72,7 @@ class Epilogue {
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
       rows[r] = locate_(tile, r);
-      borders[r] = C::kBorders && rows[r].valid ? border_class(rows[r]) : 0;
+      borders[r] = C::kBorders && rows[r].valid ? border_class(p_, rows[r]) : 0;
     }
     for_each_span<C>([&]<int kColumn, int kOwn>() {
       finish_span<kColumn, kOwn>(sums, rows, borders);
@@ -65,17 +86,6 @@ class Epilogue {
   using Images =
       typename Types<ImagesInSlots<C, Locate>, ImagesInRegisters<C, Locate>>::template At<C::kSlotSets == 0>;
   static constexpr int kRows = Sums<C>::kRows;
-
-  // Names how many taps fall into the padding on each side; 0 is none.
-  OCTAVO_INLINE int border_class(const Position& row) const {
-    const auto along = [](const GridAxis& axis, int position) {
-      const int first = position * axis.stride + axis.start, dilation = axis.dilation.value;
-      const int before = divide(max(dilation - 1 - first, 0), axis.dilation);
-      const int after = divide(max(first + axis.taps * dilation - axis.input, 0), axis.dilation);
-      return min(before, axis.most_before) * (axis.most_after + 1) + min(after, axis.most_after);
-    };
-    return along(p_.y, row.y) * (p_.x.most_before + 1) * (p_.x.most_after + 1) + along(p_.x, row.x);
-  }
 
   // The product's result for four channels, as bits if those are to be stored as they are.
   OCTAVO_INLINE void rescale_four(const Sums<C>& sums, int row, int column, int border, float (&y)[4]) const {
@@ -97,16 +107,6 @@ class Epilogue {
                    : rescale(sum, __uint_as_float(scale.words[i]), __uint_as_float(bias.words[i]));
       }
     }
-  }
-
-  template <int kStore>
-  OCTAVO_INLINE auto convert_four(const float (&y)[4]) const {
-    using T = typename Stores::template At<kStore>;
-    const Quantizer& given = p_.quantizers[kStore];
-    constexpr bool kScaled = C::kScaledStores >> kStore & 1, kShifted = C::kShiftedStores >> kStore & 1;
-    if (kShifted) __builtin_assume(given.zero_point != 0);
-    using Stored = typename Types<T, float>::template At<kSame<T, s32>>;
-    return to_stored<Stored, 4>(y, {kScaled ? given.inverse_scale : 1.0f, kShifted ? given.zero_point : 0});
   }
 
   // See Lowered::gelu_codes. The staged gains include the output's scale.
@@ -151,7 +151,7 @@ class Epilogue {
             y[i] = C::Steps::apply(y[i], loaded, p_.constants);
           }
           unroll<Stores::kCount>([&]<int kStore>(Index<kStore>) {
-            const auto four = convert_four<kStore>(y);
+            const auto four = convert_four<C, kStore>(p_, y);
 #pragma unroll
             for (int i = 0; i < four.kWords; ++i)
               results[kStore][r][first / 4 * four.kWords + i] = four.words[i];
