@@ -21,12 +21,9 @@ struct Resolved {
   Tactic tactic;
 };
 
-// The unfolding kernel reads elements of up to 4 bytes.
-bool unfolds(const Layer& layer) { return should_unfold(layer) && size_of(layer.inputs[0].dtype) <= 4; }
-
 Resolved resolve(const Layer& layer, const std::string& name, const Chip& chip) {
   Resolved resolved;
-  if (name.starts_with(kUnfold) && unfolds(layer)) resolved.unfolded = unfolded_layer(layer);
+  if (name.starts_with(kUnfold) && should_unfold(layer)) resolved.unfolded = unfolded_layer(layer);
   const Layer& multiplied = resolved.unfolded ? *resolved.unfolded : layer;
   if (chip.architecture != kArchitecture || !is_covered(multiplied)) refuse_tactic(layer, name);
   const std::optional<Tactic> tactic =
@@ -53,13 +50,13 @@ class HopperFamily : public Family {
 
   bool packs_input(const Layer& layer, const Chip& chip) const override {
     return chip.architecture == kArchitecture &&
-           (should_pack(layer) || (unfolds(layer) && has_few_channels(*layer.as<Product>())));
+           (should_pack(layer) || (should_unfold(layer) && has_few_channels(*layer.as<Product>())));
   }
 
   Candidates candidates(const Layer& layer, const Bindings& typical, const Chip& chip) const override {
     if (chip.architecture != kArchitecture) return {};
-    return unfolds(layer) ? candidates_of(unfolded_layer(layer), kUnfold, typical, chip)
-                          : candidates_of(layer, "", typical, chip);
+    return should_unfold(layer) ? candidates_of(unfolded_layer(layer), kUnfold, typical, chip)
+                                : candidates_of(layer, "", typical, chip);
   }
 
   std::vector<Source> sources(const Layer& layer, const std::string& name, const Chip& chip) const override {
@@ -70,9 +67,11 @@ class HopperFamily : public Family {
 
   std::unique_ptr<CudaKernel> prepare(const Layer& layer, const std::string& name,
                                       std::vector<Function> functions, const Device& device) const override {
-    const auto [unfolded, tactic] = resolve(layer, name, device.chip());
-    if (!unfolded) return make_kernel(lower(layer), tactic, std::move(functions[0]), device);
-    return make_unfolding_kernel(layer, tactic, std::move(functions[0]), std::move(functions[1]), device);
+    const Resolved resolved = resolve(layer, name, device.chip());
+    const auto make_product = [&](const Layer& multiplied) {
+      return make_kernel(lower(multiplied), resolved.tactic, functions.back(), device);
+    };
+    return resolved.unfolded ? make_unfolding_kernel(layer, functions[0], make_product) : make_product(layer);
   }
 };
 

@@ -14,63 +14,25 @@ class ProductKernel : public CudaKernel {
         layer_(problem.layer),
         tactic_(tactic),
         tiling_(tiling_of(problem, tactic)),
-        function_(std::move(function)) {
-    // One allocation and one copy, since the tuner prepares every candidate.
-    PackedConstants constants = pack_constants(problem, tactic);
-    std::vector<uint8_t>& bytes = constants.weights;
-    const auto append = [&](const auto& values) {
-      const auto* first = reinterpret_cast<const uint8_t*>(values.data());
-      const size_t offset = bytes.size();
-      bytes.insert(bytes.end(), first, first + std::span(values).size_bytes());
-      return offset;
-    };
-    columns_at_ = append(constants.columns);
-    borders_at_ = append(constants.borders);
-    constants_ = device.upload(bytes);
-  }
+        function_(std::move(function)),
+        arguments_(problem, tactic, device) {}
 
   void enqueue(const Call& call, Stream& stream) const override {
-    const Image input = image_of(layer_, call.inputs[0]), output = image_of(layer_, call.outputs[0]);
+    ProductParams params = arguments_.bind(call, stream);
     const Grid grid = grid_of(problem_, call.outputs[0]);
-    check_pixels(layer_, call.inputs[0],
-                 input.pixels() == 0 ? 0 : std::max({input.pixels(), output.pixels(), grid.positions()}));
     const Schedule schedule = schedule_of(tactic_, tiling_, grid, stream.chip());
-    const char* constants = static_cast<const char*>(constants_.get());
-    const Product& product = problem_.product;
     const int streamed_weights =
         tactic_.resident ? 0 : schedule.stages * tactic_.burst * tactic_.n * tactic_.k;
-    ProductParams params{
-        .y = grid_axis(problem_.y, grid.height, input.height, output.height),
-        .x = grid_axis(problem_.x, grid.width, input.width, output.width),
-        .rows = static_cast<int>(grid.positions()),
-        .tiles = static_cast<int>(schedule.tiles),
-        .stages = schedule.stages,
-        .reverse = stream.take_reverse_turn(call, call.inputs[followed_input(problem_)]),
-        .evict_input = layer_.inputs[0].last_use,
-        .evict_weights = product.matrix,
-        .slots_at = tiling_.slots_at,
-        .inboxes_at = tiling_.inboxes_at,
-        .weights_at = tiling_.weights_at,
-        .inputs_at = static_cast<int>(tiling_.weights_at + tiling_.resident_bytes + streamed_weights),
-        .weights = constants,
-        .columns = reinterpret_cast<const ColumnGroup*>(constants + columns_at_),
-
-        .depth = tiling_.depth,
-        .group_filters = Divisor::of(product.filters() / product.groups),
-        .group_bytes = problem_.splits_groups() ? product.group_channels() * problem_.element_bytes : 0,
-        .bursts = tiling_.bursts,
-        .chunks = Divisor::of(tiling_.chunks),
-        .taps_x = Divisor::of(tiling_.taps_x),
-        .taps_y = Divisor::of(tiling_.taps_y),
-        .copied_rows = static_cast<int>(tactic_.pairing == Pairing::kInputs
-                                            ? tactic_.m()
-                                            : std::min<int64_t>(tactic_.m(), grid.positions())),
-        .tiles_y = Divisor::of(divide_up(grid.height, 8)),
-        .tiles_x = Divisor::of(divide_up(grid.width, 8 * tactic_.mmas)),
-        .borders = reinterpret_cast<const int*>(constants + borders_at_)};
+    params.tiles = static_cast<int>(schedule.tiles), params.stages = schedule.stages;
+    params.slots_at = tiling_.slots_at, params.inboxes_at = tiling_.inboxes_at;
+    params.weights_at = tiling_.weights_at;
+    params.inputs_at = static_cast<int>(tiling_.weights_at + tiling_.resident_bytes + streamed_weights);
+    params.copied_rows =
+        tactic_.pairing == Pairing::kInputs ? tactic_.m() : std::min(tactic_.m(), params.rows);
+    params.tiles_y = Divisor::of(divide_up(grid.height, 8));
+    params.tiles_x = Divisor::of(divide_up(grid.width, 8 * tactic_.mmas));
     problem_.packed() ? describe_source(call.inputs[0], params)
-                      : map_input(call.inputs[0].data, input, params);
-    describe_epilogue(problem_, call, params);
+                      : map_input(call.inputs[0].data, image_of(layer_, call.inputs[0]), params);
     stream.launch(function_,
                   {.grid = {tiling_.columns, schedule.walkers, tactic_.split},
                    .threads = tactic_.threads(),
@@ -102,8 +64,7 @@ class ProductKernel : public CudaKernel {
   const Tactic tactic_;
   const Tiling tiling_;
   const Function function_;
-  std::shared_ptr<void> constants_;
-  size_t columns_at_, borders_at_;
+  const ProductArguments arguments_;
 };
 
 }  // namespace
@@ -115,6 +76,51 @@ void check_pixels(const Layer& layer, const View& input, int64_t pixels) {
     refuse(fmt::format("layer {} has an input of {}, which is empty or too large for the GPU's kernels",
                        quote(layer.name), shape_text(input.shape)),
            "give it between 1 and two thousand million pixels or rows at a time");
+}
+
+ProductArguments::ProductArguments(const Lowered& problem, const Tactic& tactic, const Device& device)
+    : problem_(problem), tiling_(tiling_of(problem, tactic)) {
+  // One allocation and one copy, since the tuner prepares every candidate.
+  PackedConstants constants = pack_constants(problem, tactic);
+  std::vector<uint8_t>& bytes = constants.weights;
+  const auto append = [&](const auto& values) {
+    const auto* first = reinterpret_cast<const uint8_t*>(values.data());
+    const size_t offset = bytes.size();
+    bytes.insert(bytes.end(), first, first + std::span(values).size_bytes());
+    return offset;
+  };
+  columns_at_ = append(constants.columns);
+  borders_at_ = append(constants.borders);
+  constants_ = device.upload(bytes);
+}
+
+ProductParams ProductArguments::bind(const Call& call, Stream& stream) const {
+  const Layer& layer = problem_.layer;
+  const Product& product = problem_.product;
+  const Image input = image_of(layer, call.inputs[0]), output = image_of(layer, call.outputs[0]);
+  const Grid grid = grid_of(problem_, call.outputs[0]);
+  check_pixels(layer, call.inputs[0],
+               input.pixels() == 0 ? 0 : std::max({input.pixels(), output.pixels(), grid.positions()}));
+  const char* constants = static_cast<const char*>(constants_.get());
+  ProductParams params{
+      .y = grid_axis(problem_.y, grid.height, input.height, output.height),
+      .x = grid_axis(problem_.x, grid.width, input.width, output.width),
+      .rows = static_cast<int>(grid.positions()),
+      .reverse = stream.take_reverse_turn(call, call.inputs[followed_input(problem_)]),
+      .evict_input = layer.inputs[0].last_use,
+      .evict_weights = product.matrix,
+      .weights = constants,
+      .columns = reinterpret_cast<const ColumnGroup*>(constants + columns_at_),
+      .depth = tiling_.depth,
+      .group_filters = Divisor::of(product.filters() / product.groups),
+      .group_bytes = problem_.splits_groups() ? product.group_channels() * problem_.element_bytes : 0,
+      .bursts = tiling_.bursts,
+      .chunks = Divisor::of(tiling_.chunks),
+      .taps_x = Divisor::of(tiling_.taps_x),
+      .taps_y = Divisor::of(tiling_.taps_y),
+      .borders = reinterpret_cast<const int*>(constants + borders_at_)};
+  describe_epilogue(problem_, call, params);
+  return params;
 }
 
 std::unique_ptr<CudaKernel> make_kernel(const Lowered& problem, const Tactic& tactic, Function function,

@@ -55,16 +55,11 @@ Registers registers_of(const Lowered& problem, const Tactic& tactic) {
 
 std::string constants(const Lowered& problem, const Tactic& tactic) {
   const Tiling tiling = tiling_of(problem, tactic);
-  std::string text = arithmetic_constants(problem);
+  std::string text = epilogue_constants(problem, tactic.n);
   const auto define = [&](const char* name, int64_t value) { text += constant(name, value); };
   define("kTeams", tactic.teams), define("kTeamSize", tactic.team_size), define("kMmas", tactic.mmas);
   define("kTileN", tactic.n), define("kTileK", tactic.k), define("kMmaN", mma_width(tactic));
-  define("kSpan", problem.span), define("kPhased", problem.phased()), define("kSlotSets", tiling.slot_sets);
-  define("kImageBytes", problem.image_bytes), define("kRagged", problem.filters() % tactic.n != 0);
-  define("kConstantVectors", std::ranges::all_of(problem.steps.loads, [&](int input) {
-           const Operand& load = problem.layer.inputs[input];
-           return load.constant || spread_of(problem.layer, load) == Spread::kImage;
-         }));
+  define("kSlotSets", tiling.slot_sets);
   if (!tactic.patch) {
     define("kBurst", tactic.burst), define("kResident", tactic.resident);
     define("kPairing", static_cast<int>(tactic.pairing)), define("kIm2col", !problem.pointwise);
@@ -109,6 +104,16 @@ std::string arithmetic_constants(const Lowered& problem) {
          constant("kZeroPoint", problem.zero_point && problem.gelu_codes == GeluCodes::kNo) +
          constant("kBorders", problem.borders) + constant("kImageLoads", problem.image_loads) +
          constant("kScaledStores", scaled) + constant("kShiftedStores", shifted);
+}
+
+std::string epilogue_constants(const Lowered& problem, int n) {
+  const bool constant_vectors = std::ranges::all_of(problem.steps.loads, [&](int input) {
+    const Operand& load = problem.layer.inputs[input];
+    return load.constant || spread_of(problem.layer, load) == Spread::kImage;
+  });
+  return arithmetic_constants(problem) + constant("kSpan", problem.span) +
+         constant("kPhased", problem.phased()) + constant("kImageBytes", problem.image_bytes) +
+         constant("kRagged", problem.filters() % n != 0) + constant("kConstantVectors", constant_vectors);
 }
 
 Source source_of(const Lowered& problem, const Tactic& tactic) {

@@ -12,5 +12,7 @@ Source source_of(const Lowered& problem, const Tactic& tactic);
 std::string constant(std::string_view name, int64_t value);
 // The lines that say what a product computes, however it is cut into tiles.
 std::string arithmetic_constants(const Lowered& problem);
+// Those, and what else the epilogue needs of the problem in a block of `n` filters.
+std::string epilogue_constants(const Lowered& problem, int n);
 
 }  // namespace octavo::cuda::hopper

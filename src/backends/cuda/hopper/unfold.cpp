@@ -29,12 +29,12 @@ Layer with_weights_in_order(const Layer& layer) {
 
 class UnfoldingKernel : public CudaKernel {
  public:
-  UnfoldingKernel(const Layer& layer, const Tactic& tactic, Function unfold, Function multiply,
-                  const Device& device)
+  UnfoldingKernel(const Layer& layer, Function unfold,
+                  const std::function<std::unique_ptr<CudaKernel>(const Layer&)>& make_product)
       : layer_(layer),
         unfolded_(with_weights_in_order(layer)),
         unfold_(std::move(unfold)),
-        product_(make_kernel(lower(unfolded_), tactic, std::move(multiply), device)) {}
+        product_(make_product(unfolded_)) {}
 
   size_t workspace_bytes(std::span<const View> /*inputs*/, std::span<const View> outputs) const override {
     return image_of(layer_, outputs[0]).pixels() * pitch_of(layer_) * size_of(unfolded_.inputs[0].dtype);
@@ -94,10 +94,11 @@ class UnfoldingKernel : public CudaKernel {
 bool should_unfold(const Layer& layer) {
   // The matrix is larger than the input by the number of windows that cover a pixel.
   constexpr int64_t kMostOverlap = 16, kMostOverlapByChoice = 4, kMostDepth = 1 << 20;
+  constexpr size_t kWidestElement = 4;
   const auto* product = layer.as<Product>();
   if (product == nullptr || !is_tensor_core_precision(layer) || product->matrix || product->transposed ||
       product->groups > 1 || product->zero_point_input != kNone || product->weights.size() == 0 ||
-      depth_of(*product) > kMostDepth)
+      depth_of(*product) > kMostDepth || size_of(layer.inputs[0].dtype) > kWidestElement)
     return false;
   const Window2D& window = product->window;
   const int64_t overlap =
@@ -122,20 +123,22 @@ Layer unfolded_layer(const Layer& layer) {
 }
 
 Source unfolding_source(const Layer& layer) {
-  return {"wgmma_unfold", fmt::format(R"(#include "backends/cuda/hopper/kernels/unfold.cuh"
+  return {"unfold_windows",
+          fmt::format(R"(#include "backends/cuda/hopper/kernels/unfold.cuh"
 namespace octavo::cuda::hopper {{
-extern "C" __global__ void __launch_bounds__({}) wgmma_unfold(const __grid_constant__ UnfoldParams p) {{
+extern "C" __global__ void __launch_bounds__({}) unfold_windows(const __grid_constant__ UnfoldParams p) {{
   unfold<{}, {}, {}>(p);
 }}
 }}
 )",
-                                      32 * kUnfoldWarps, device_type(layer.inputs[0].dtype),
-                                      device_type(multiplied_input(layer).dtype), has_channels_inner(layer))};
+                      32 * kUnfoldWarps, device_type(layer.inputs[0].dtype),
+                      device_type(multiplied_input(layer).dtype), has_channels_inner(layer))};
 }
 
-std::unique_ptr<CudaKernel> make_unfolding_kernel(const Layer& layer, const Tactic& tactic, Function unfold,
-                                                  Function multiply, const Device& device) {
-  return std::make_unique<UnfoldingKernel>(layer, tactic, std::move(unfold), std::move(multiply), device);
+std::unique_ptr<CudaKernel> make_unfolding_kernel(
+    const Layer& layer, Function unfold,
+    const std::function<std::unique_ptr<CudaKernel>(const Layer&)>& make_product) {
+  return std::make_unique<UnfoldingKernel>(layer, std::move(unfold), make_product);
 }
 
 }  // namespace octavo::cuda::hopper

@@ -3,7 +3,9 @@
 // a matrix in the workspace. A 1x1 convolution of that matrix follows.
 #pragma once
 
-#include "backends/cuda/hopper/tactic.h"
+#include <functional>
+
+#include "backends/cuda/hopper/lowering.h"
 #include "backends/cuda/launch.h"
 #include "backends/cuda/nvrtc.h"
 
@@ -16,8 +18,9 @@ Layer unfolded_layer(const Layer& layer);
 
 Source unfolding_source(const Layer& layer);
 
-// `tactic` and `multiply` are for unfolded_layer().
-std::unique_ptr<CudaKernel> make_unfolding_kernel(const Layer& layer, const Tactic& tactic, Function unfold,
-                                                  Function multiply, const Device& device);
+// `make_product` gets unfolded_layer(), which outlives the kernel that it makes.
+std::unique_ptr<CudaKernel> make_unfolding_kernel(
+    const Layer& layer, Function unfold,
+    const std::function<std::unique_ptr<CudaKernel>(const Layer&)>& make_product);
 
 }  // namespace octavo::cuda::hopper

@@ -11,7 +11,7 @@ namespace octavo::cuda::hopper {
 // first.
 template <class C>
 OCTAVO_INLINE int first_input_byte(const ProductParams& p) {
-  return divide(blockIdx.x * C::kTileN, p.group_filters) * p.group_bytes & ~15;
+  return divide(blockIdx.x * block_columns<C>(), p.group_filters) * p.group_bytes & ~15;
 }
 
 template <class C>
@@ -89,13 +89,15 @@ class Epilogue {
 
   // The product's result for four channels, as bits if those are to be stored as they are.
   OCTAVO_INLINE void rescale_four(const Sums<C>& sums, int row, int column, int border, float (&y)[4]) const {
-    const auto& group = reinterpret_cast<const ColumnGroup*>(shared_memory + kBarrierBytes)[column / 16];
+    const auto& group = reinterpret_cast<const ColumnGroup*>(
+        shared_memory + kBarrierBytes)[warp_column<C>() / 16 + column / 16];
     const auto four = [](const auto* values) { return *reinterpret_cast<const Vector<u32, 4>*>(values); };
     const auto scale = four(group.scale[quarter()]), bias = four(group.bias[quarter()]);
     const auto negated_sum = four(group.negated_sum[quarter()]);
     Vector<u32, 4> padded{};
     if (border != 0)
-      padded = four(p_.borders + (border * gridDim.x + blockIdx.x) * C::kTileN + 4 * quarter() + column);
+      padded = four(p_.borders + border * gridDim.x * block_columns<C>() + first_column<C>() + 4 * quarter() +
+                    column);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       if constexpr (kSame<typename C::Sum, float>) {

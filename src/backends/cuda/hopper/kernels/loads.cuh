@@ -183,9 +183,9 @@ struct ChannelVectors {
     constexpr int kThreads = 128 * C::kTeams * C::kTeamSize;
     if constexpr (count_bits(C::kImageLoads) < C::Steps::Loads::kCount) {
 #pragma unroll 1
-      for (int i = 32 * warp + threadIdx.x % 32; i < C::kTileN; i += kThreads) {
-        const int span = span_at(i, C::kTileN, C::kSpan), within = i & (span - 1);
-        u32 filter = blockIdx.x * C::kTileN + i - within + i % 16 / 4 * (span / 4) + within / 16 * 4 + i % 4;
+      for (int i = 32 * warp + threadIdx.x % 32; i < kColumns; i += kThreads) {
+        const int span = span_at(i, kColumns, C::kSpan), within = i & (span - 1);
+        u32 filter = blockIdx.x * kColumns + i - within + i % 16 / 4 * (span / 4) + within / 16 * 4 + i % 4;
         const int channel = min(int(C::kPhased ? split_off(filter, p.phase_filters) : filter), p.filters - 1);
         unroll<C::Steps::Loads::kCount>([&]<int kLoad>(Index<kLoad>) {
           if constexpr ((C::kImageLoads >> kLoad & 1) == 0) {
@@ -202,14 +202,17 @@ struct ChannelVectors {
   // This thread's channels in the group of 16 columns that starts at `column`.
   template <int kLoad>
   static OCTAVO_INLINE Vector<float, 4> four(int column) {
-    return *reinterpret_cast<const Vector<float, 4>*>(values<kLoad>() + column + 4 * quarter());
+    return *reinterpret_cast<const Vector<float, 4>*>(values<kLoad>() + warp_column<C>() + column +
+                                                      4 * quarter());
   }
 
  private:
+  static constexpr int kColumns = block_columns<C>();
+
   template <int kLoad>
   static OCTAVO_INLINE float* values() {
     constexpr int kBefore = kLoad - count_bits(C::kImageLoads & ((1 << kLoad) - 1));
-    return reinterpret_cast<float*>(shared_memory + vectors_at(C::kTileN)) + kBefore * C::kTileN;
+    return reinterpret_cast<float*>(shared_memory + vectors_at(kColumns)) + kBefore * kColumns;
   }
 };
 

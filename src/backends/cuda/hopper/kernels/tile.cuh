@@ -42,6 +42,25 @@ struct Sums {
 
 OCTAVO_INLINE int quarter() { return threadIdx.x % 4; }
 
+// With mma.sync, C::kWarpsN warps lie side by side in a block, and each has C::kTileN columns of its own.
+template <class C>
+constexpr int block_columns() {
+  if constexpr (requires { C::kWarpsN; }) return C::kWarpsN * C::kTileN;
+  return C::kTileN;
+}
+
+// The first column of this warp within its block.
+template <class C>
+OCTAVO_INLINE u32 warp_column() {
+  return threadIdx.x / 32 % (block_columns<C>() / C::kTileN) * C::kTileN;
+}
+
+// And within the product.
+template <class C>
+OCTAVO_INLINE u32 first_column() {
+  return blockIdx.x * block_columns<C>() + warp_column<C>();
+}
+
 // Calls body<first column, channels in one thread>().
 template <class C, class Body>
 OCTAVO_INLINE void for_each_span(Body body) {
@@ -70,14 +89,14 @@ constexpr int kSpanOffset = C::kPhased ? 0 : kColumn * sizeof(T);
 template <class C>
 OCTAVO_INLINE Target target_of(const ProductParams& p, const Position& row, int column, int own) {
   if constexpr (C::kPhased) {
-    u32 phase = blockIdx.x * C::kTileN + column;
+    u32 phase = first_column<C>() + column;
     const int channel = split_off(phase, p.phase_filters) + quarter() * own;
     const u32 x = row.x * p.x.phases.value + p.x.origin + split_off(phase, p.x.phases);
     const u32 y = row.y * p.y.phases.value + p.y.origin + phase;
     return {(row.image * p.y.output + y) * p.x.output + x, channel,
             row.valid && channel < p.filters && phase < p.y.phases.value && y < p.y.output && x < p.x.output};
   } else {
-    const int channel = blockIdx.x * C::kTileN + quarter() * own;
+    const int channel = first_column<C>() + quarter() * own;
     return {u32(row.index), channel, row.valid && (!C::kRagged || channel + column < p.filters)};
   }
 }
