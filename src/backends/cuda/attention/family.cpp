@@ -42,7 +42,7 @@ class AttentionKernel : public CudaKernel {
       : problem_(problem), tactic_(tactic), function_(std::move(function)) {}
 
   void enqueue(const Call& call, Stream& stream) const override {
-    Params params = params_of(call);
+    Params params = params_of(problem_, call, tactic_.queries());
     params.reverse = stream.take_reverse_turn(call, call.inputs[0]);
     Geometry geometry{.grid = {params.items, 1, 1},
                       .threads = tactic_.threads(),
@@ -66,47 +66,6 @@ class AttentionKernel : public CudaKernel {
   }
 
  private:
-  Params params_of(const Call& call) const {
-    const Layer& layer = problem_.layer;
-    const Attention& attention = problem_.attention;
-    const Extents& shape = call.inputs[0].shape;
-    const int64_t heads = shape[1], queries = shape[2], keys = call.inputs[1].shape[2];
-    const int64_t tiles = divide_up(queries, tactic_.queries());
-    checked_count(layer, queries + keys);
-    Params params{
-        .q = rows_of(call.inputs[0]),
-        .k = rows_of(call.inputs[1]),
-        .v = rows_of(call.inputs[2]),
-        .queries = static_cast<int>(queries),
-        .keys = static_cast<int>(keys),
-        .reach = static_cast<int>(attention.causal == Attention::Causal::kFromEnd ? keys - queries + 1 : 1),
-        .items = checked_count(layer, shape[0] * heads * tiles),
-        .tiles = Divisor::of(tiles),
-        .heads = Divisor::of(heads),
-        .all_heads = Divisor::of(shape[0] * heads),
-        .heads_per_group = Divisor::of(heads / call.inputs[1].shape[1]),
-        .scale = attention.scale,
-        .zero_empty_rows = attention.zero_empty_rows || keys == 0,
-        .evict = layer.inputs[0].last_use && layer.inputs[1].last_use && layer.inputs[2].last_use};
-    for (size_t i = 0; i < call.outputs.size(); ++i) {
-      params.outputs[i] = rows_of(call.outputs[i]);
-      params.quantizers[i] = quantizer_of(layer.outputs[i]);
-    }
-    if (attention.mask != kNone) {
-      const View& view = call.inputs[attention.mask];
-      const Rows& mask = params.mask = rows_of(view);
-      params.mask_key = view.strides[3] * static_cast<int64_t>(sizeof(float));
-      params.mask_pairs =
-          keys % 2 == 0 &&
-          (reinterpret_cast<intptr_t>(mask.data) | mask.sequence | mask.head | mask.row) % 8 == 0;
-    }
-    if (const std::optional<Operand>& codes = attention.probabilities) {
-      params.step = codes->scale, params.inverse_step = codes->inverse_scale;
-      params.most_steps = static_cast<float>((codes->dtype == DType::kInt8 ? 127 : 255) - codes->zero_point);
-    }
-    return params;
-  }
-
   const Problem problem_;
   const Tactic tactic_;
   const Function function_;
@@ -140,6 +99,48 @@ class AttentionFamily : public Family {
 };
 
 }  // namespace
+
+Params params_of(const Problem& problem, const Call& call, int tile_queries) {
+  const Layer& layer = problem.layer;
+  const Attention& attention = problem.attention;
+  const Extents& shape = call.inputs[0].shape;
+  const int64_t heads = shape[1], queries = shape[2], keys = call.inputs[1].shape[2];
+  const int64_t tiles = divide_up(queries, tile_queries);
+  checked_count(layer, queries + keys);
+  Params params{
+      .q = rows_of(call.inputs[0]),
+      .k = rows_of(call.inputs[1]),
+      .v = rows_of(call.inputs[2]),
+      .queries = static_cast<int>(queries),
+      .keys = static_cast<int>(keys),
+      .reach = static_cast<int>(attention.causal == Attention::Causal::kFromEnd ? keys - queries + 1 : 1),
+      .items = checked_count(layer, shape[0] * heads * tiles),
+      .tiles = Divisor::of(tiles),
+      .heads = Divisor::of(heads),
+      .all_heads = Divisor::of(shape[0] * heads),
+      .heads_per_group = Divisor::of(heads / call.inputs[1].shape[1]),
+      .scale = attention.scale,
+      .zero_empty_rows = attention.zero_empty_rows || keys == 0,
+      .evict = layer.inputs[0].last_use && layer.inputs[1].last_use && layer.inputs[2].last_use};
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    params.outputs[i] = rows_of(call.outputs[i]);
+    params.quantizers[i] = quantizer_of(layer.outputs[i]);
+  }
+  if (attention.mask != kNone) {
+    const View& view = call.inputs[attention.mask];
+    const Rows& mask = params.mask = rows_of(view);
+    params.mask_key = view.strides[3] * static_cast<int64_t>(sizeof(float));
+    params.mask_pairs =
+        keys % 2 == 0 &&
+        (reinterpret_cast<intptr_t>(mask.data) | mask.sequence | mask.head | mask.row) % 8 == 0;
+  }
+  if (const std::optional<Operand>& codes = attention.probabilities) {
+    params.step = codes->scale, params.inverse_step = codes->inverse_scale;
+    params.most_steps = static_cast<float>((codes->dtype == DType::kInt8 ? 127 : 255) - codes->zero_point);
+  }
+  return params;
+}
+
 }  // namespace attention
 
 const Family& attention_family() {

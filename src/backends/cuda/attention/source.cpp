@@ -8,18 +8,6 @@
 namespace octavo::cuda::attention {
 namespace {
 
-// wgmma names each register of its sums, which no template can spell for every width.
-struct SumList {
-  std::string registers, operands;
-
-  explicit SumList(int count) {
-    for (int i = 0; i < count; ++i) {
-      registers += fmt::format("{}%{}", i > 0 ? "," : "", i);
-      operands += fmt::format("{}\"+f\"(d[{}])", i > 0 ? "," : "", i);
-    }
-  }
-};
-
 // d (64 x keys) = a (64 x 16) * transposed(b (keys x 16)), plus d if `add`.
 std::string score_function(int keys) {
   const SumList sums(keys / 2);
@@ -32,7 +20,15 @@ std::string score_function(int keys) {
                      keys / 2, keys / 2 + 1, keys / 2 + 2, keys, sums.registers, sums.operands);
 }
 
-// d (64 x width) += a (64 x 16, in registers) * b (16 x width).
+}  // namespace
+
+SumList::SumList(int count) {
+  for (int i = 0; i < count; ++i) {
+    registers += fmt::format("{}%{}", i > 0 ? "," : "", i);
+    operands += fmt::format("{}\"+f\"(d[{}])", i > 0 ? "," : "", i);
+  }
+}
+
 std::string accumulate_function(int width) {
   const int count = width / 2;
   const SumList sums(count);
@@ -59,8 +55,6 @@ std::string layer_members(const Problem& problem) {
          constant("kCausal", problem.attention.causal != Attention::Causal::kNo) +
          constant("kRounded", problem.attention.probabilities.has_value());
 }
-
-}  // namespace
 
 Source source_of(const Problem& problem, const Tactic& tactic) {
   std::string config = layer_members(problem);

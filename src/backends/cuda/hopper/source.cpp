@@ -3,7 +3,6 @@
 #include "base/text.h"
 
 namespace octavo::cuda::hopper {
-namespace {
 
 // wgmma names each register of its sums, which no template can spell for every width.
 std::string mma_function(DType input, int n) {
@@ -25,6 +24,8 @@ std::string mma_function(DType input, int n) {
       halves ? "k16.f32.f16.f16" : fmt::format("k32.s32.{}.s8", device_type(input)), join(registers, ","),
       halves ? ", 1, 1, 0, 0" : "", join(operands, ","));
 }
+
+namespace {
 
 // ptxas checks each MMA against an even split of the registers, whatever setmaxnreg grants later.
 int mma_width(const Tactic& tactic) {

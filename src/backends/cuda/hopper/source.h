@@ -15,4 +15,7 @@ std::string arithmetic_constants(const Lowered& problem);
 // Those, and what else the epilogue needs of the problem in a block of `n` filters.
 std::string epilogue_constants(const Lowered& problem, int n);
 
+// The members Sum and mma() of a Config, for MMAs of `n` filters.
+std::string mma_function(DType input, int n);
+
 }  // namespace octavo::cuda::hopper
