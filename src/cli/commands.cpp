@@ -10,6 +10,7 @@
 #include "report/comparison_text.h"
 #include "report/json.h"
 #include "report/plan_text.h"
+#include "report/timings_text.h"
 
 namespace octavo::cli {
 namespace {
@@ -111,11 +112,14 @@ void bench_command(const Flags& flags) {
 
   const auto start = std::chrono::steady_clock::now();
   const Engine engine = load(flags.engine, load_options(flags));
-  Context context(engine);
+  std::vector<Context> contexts;
+  contexts.emplace_back(engine);
   const std::chrono::duration<double, std::milli> loading = std::chrono::steady_clock::now() - start;
 
-  const Shapes staged = context.stage(shapes, data.get());
-  Timings timings = measure(context, engine.describe(), staged, flags.seconds, flags.profile);
+  const Shapes staged = contexts[0].stage(shapes, data.get());
+  while (std::ssize(contexts) < flags.contexts)
+    contexts.emplace_back(engine).stage(shapes, open_flagged_data(flags).get());
+  Timings timings = measure(engine, contexts, staged, {flags.seconds, flags.copies, flags.profile});
   timings.load_ms = loading.count();
   print_result(flags.json ? timings_json(timings) : timings_text(timings));
 }

@@ -23,7 +23,8 @@ struct Flags {
   bool symmetric = false, sparsity = false, skip_padding = false;
 
   double seconds = 2;
-  bool profile = false;
+  bool profile = false, copies = false;
+  int contexts = 1;
 
   std::string labels, reference;
   double target = CompareOptions{}.target_db;

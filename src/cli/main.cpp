@@ -79,10 +79,15 @@ void declare_run(CLI::App& command, Flags& flags) {
 }
 
 void declare_bench(CLI::App& command, Flags& flags) {
+  constexpr int kMostContexts = 64;
   add_text(command, "--inputs", "DATA", flags.data, "Time on these values, and not on random ones");
   add_list(command, "--shape", "NAME:DIMS", flags.shapes, "Time at this shape, written 8x3x224x224");
   command.add_option("--seconds", flags.seconds, "How long to measure; 2 by default")->type_name("S");
-  command.add_flag("--profile", flags.profile, "Also time each layer");
+  command.add_flag("--profile", flags.profile, "Also time each layer, and compare it with the roofline");
+  command.add_flag("--copies", flags.copies, "Include the copies of inputs and outputs from and to the host");
+  command.add_option("--contexts", flags.contexts, "Run this many inferences at once")
+      ->type_name("N")
+      ->check(CLI::Range(1, kMostContexts).description(""));
   command.add_flag("--json", flags.json, "Print JSON");
   add_picture_flags(command, flags.pictures);
 }

@@ -71,6 +71,10 @@ Batch timing_piece(DataSource& data, const std::vector<TensorInfo>& inputs, cons
   return kept;
 }
 
+void check_count(int count) {
+  if (count < 1) refuse(fmt::format("cannot time {} inferences", count), "ask for at least one");
+}
+
 }  // namespace
 
 struct Context::State {
@@ -131,11 +135,20 @@ Shapes Context::stage(const Shapes& shapes, DataSource* data) {
 }
 
 std::vector<double> Context::time(int count) {
-  if (count < 1) refuse(fmt::format("cannot time {} inferences", count), "ask for at least one");
+  check_count(count);
   std::vector<double> times = state_->bound_runner().time(count);
   state_->runner.wait();
   return times;
 }
+
+std::vector<Latency> Context::time_with_copies(int count) {
+  check_count(count);
+  std::vector<Latency> times = state_->bound_runner().time_with_copies(count);
+  state_->runner.wait();
+  return times;
+}
+
+size_t Context::memory_bytes() const { return state_->runner.memory_bytes(); }
 
 std::vector<double> Context::profile() { return state_->bound_runner().profile(); }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "plan/traffic.h"
 
 namespace octavo {
 namespace {
@@ -56,6 +57,30 @@ std::vector<TensorInfo> describe_operands(const std::vector<Operand>& operands, 
   return tensors;
 }
 
+LayerInfo describe_layer(const Layer& layer, const Bindings& typical) {
+  LayerInfo info{.name = layer.name,
+                 .kind = kind_of(layer),
+                 .precision = layer.precision,
+                 .why = layer.why,
+                 .nodes = layer.nodes,
+                 .tactic = layer.tactic,
+                 .inputs = describe_operands(layer.inputs, typical),
+                 .outputs = describe_operands(layer.outputs, typical),
+                 .multiply_adds = multiply_adds(layer, typical),
+                 .bytes = bytes_moved(layer, typical),
+                 .lane = layer.lane};
+  if (const auto* chain = layer.as<Chain>())
+    for (const Layer& link : chain->links)
+      info.links.emplace_back(describe_layer(link, typical)).tactic.clear();
+  return info;
+}
+
+int64_t int8_multiply_adds(const LayerInfo& layer) {
+  int64_t sum = layer.links.empty() && layer.precision == Precision::kInt8 ? layer.multiply_adds : 0;
+  for (const LayerInfo& link : layer.links) sum += int8_multiply_adds(link);
+  return sum;
+}
+
 }  // namespace
 
 TensorInfo describe_port(const Port& port) {
@@ -75,19 +100,10 @@ Description describe_plan(const Plan& plan, const std::vector<std::string>& user
   std::unordered_set<std::string> placed;
   double all = 0, int8 = 0;
   for (const Layer& layer : plan.layers) {
-    const int64_t work = multiply_adds(layer, plan.typical);
-    description.layers.push_back({.name = layer.name,
-                                  .kind = kind_of(layer),
-                                  .precision = layer.precision,
-                                  .why = layer.why,
-                                  .nodes = layer.nodes,
-                                  .tactic = layer.tactic,
-                                  .inputs = describe_operands(layer.inputs, plan.typical),
-                                  .outputs = describe_operands(layer.outputs, plan.typical),
-                                  .multiply_adds = work});
+    const LayerInfo& info = description.layers.emplace_back(describe_layer(layer, plan.typical));
     placed.insert(layer.nodes.begin(), layer.nodes.end());
-    all += static_cast<double>(work);
-    if (layer.precision == Precision::kInt8) int8 += static_cast<double>(work);
+    all += static_cast<double>(info.multiply_adds);
+    int8 += static_cast<double>(int8_multiply_adds(info));
   }
   description.int8_mac_share = all > 0 ? int8 / all : 0;
   for (const std::string& node : user_nodes)

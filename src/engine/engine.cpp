@@ -4,8 +4,24 @@
 #include "onnx/writer.h"
 #include "quantize/quantize.h"
 #include "runtime/devices.h"
+#include "runtime/roofline.h"
 
 namespace octavo {
+namespace {
+
+Description describe_engine(const Engine::State& engine, const Plan& plan) {
+  const Manifest& manifest = engine.file.manifest;
+  Description description = describe_plan(plan, manifest.user_nodes);
+  description.device = engine.backend->traits().name;
+  description.built_for = manifest.built_for;
+  description.precision = manifest.precision;
+  description.file_bytes = engine_file_bytes(engine.file);
+  description.accuracy = manifest.accuracy;
+  description.search = manifest.search;
+  return description;
+}
+
+}  // namespace
 
 std::string_view version() { return OCTAVO_VERSION; }
 
@@ -37,17 +53,15 @@ Shapes Engine::output_shapes(const Shapes& input_shapes) const {
   return shapes;
 }
 
-Description Engine::describe() const {
-  const Manifest& manifest = state_->file.manifest;
-  Description description = describe_plan(*state_->plan, manifest.user_nodes);
-  description.device = state_->backend->traits().name;
-  description.built_for = manifest.built_for;
-  description.precision = manifest.precision;
-  description.file_bytes = engine_file_bytes(state_->file);
-  description.accuracy = manifest.accuracy;
-  description.search = manifest.search;
-  return description;
+Description Engine::describe() const { return describe_engine(*state_, *state_->plan); }
+
+Description Engine::describe_at(const Shapes& input_shapes) const {
+  Plan plan = *state_->plan;
+  plan.typical = bind_shapes(plan, input_shapes);
+  return describe_engine(*state_, plan);
 }
+
+Roofline Engine::roofline() const { return roofline_of(*state_->backend); }
 
 void Engine::save(const std::filesystem::path& path) const {
   protect_sources(state_->sources, path, "engine");

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "plan/lanes.h"
 #include "plan/strides.h"
 
 namespace octavo {
@@ -14,6 +15,7 @@ struct Lifetime {
 };
 
 std::vector<Lifetime> lifetimes_of(const Plan& plan) {
+  const std::vector<int> last = last_concurrent(plan);
   std::vector<Lifetime> lifetimes(plan.storages.size());
   for (int i = 0; i < static_cast<int>(plan.layers.size()); ++i) {
     const Layer& layer = plan.layers[i];
@@ -21,7 +23,7 @@ std::vector<Lifetime> lifetimes_of(const Plan& plan) {
     for (const auto* operands : {&layer.inputs, &layer.outputs}) {
       for (const Operand& operand : *operands) {
         Lifetime& lifetime = lifetimes[operand.storage];
-        lifetime = {lifetime.first == kNone ? i : lifetime.first, i};
+        lifetime = {lifetime.first == kNone ? i : lifetime.first, std::max(lifetime.last, last[i])};
       }
     }
   }
@@ -33,13 +35,31 @@ int uses_of(const Layer& layer, int storage) {
                           std::ranges::count(layer.outputs, storage, &Operand::storage));
 }
 
+std::vector<int> overwritable_inputs(const Chain& chain);
+
 // The inputs that its kernel has done with, element by element or row by row, before it stores.
 std::vector<int> overwritable_inputs(const Layer& layer) {
+  if (const auto* chain = layer.as<Chain>()) return overwritable_inputs(*chain);
   const auto* row = layer.as<Row>();
   if (row != nullptr && row->kind <= Row::Kind::kRmsNorm) return {0};
   std::vector<int> inputs;
   for (const Step& step : layer.steps)
     if (step.kind == Step::Kind::kAddInput) inputs.push_back(step.input);
+  return inputs;
+}
+
+// Links work on neighbouring pixels at different times, so no other may read what one overwrites.
+std::vector<int> overwritable_inputs(const Chain& chain) {
+  std::vector<int> inputs;
+  for (size_t link = 0; link < chain.links.size(); ++link) {
+    if (chain.stores[link][0] != 0) continue;
+    for (const int own : overwritable_inputs(chain.links[link])) {
+      const int input = chain.feeds[link][own].input;
+      int64_t readers = 0;
+      for (const auto& feeds : chain.feeds) readers += std::ranges::count(feeds, input, &Chain::Feed::input);
+      if (input != kNone && readers == 1) inputs.push_back(input);
+    }
+  }
   return inputs;
 }
 
@@ -139,6 +159,27 @@ void overwrite_residuals(Plan& plan) {
   for (Layer& layer : plan.layers)
     for (auto* operands : {&layer.inputs, &layer.outputs})
       for (Operand& operand : *operands) operand.storage = merged[operand.storage];
+}
+
+bool works_in_place(const Layer& layer) {
+  return needs_kernel(layer) && std::ranges::any_of(layer.inputs, [&](const Operand& input) {
+           return input.shape == layer.outputs[0].shape && same_place(input, layer.outputs[0]);
+         });
+}
+
+void stop_overwriting(Plan& plan) {
+  std::vector<int> current(plan.storages.size());
+  std::iota(current.begin(), current.end(), 0);
+  for (Layer& layer : plan.layers) {
+    const bool in_place = works_in_place(layer);
+    for (Operand& input : layer.inputs) input.storage = current[input.storage];
+    if (in_place) {
+      current[layer.outputs[0].storage] = static_cast<int>(plan.storages.size());
+      plan.storages.push_back(Storage(plan.storages[layer.outputs[0].storage]));
+    }
+    for (Operand& output : layer.outputs) output.storage = current[output.storage];
+  }
+  mark_last_uses(plan);
 }
 
 ArenaLayout lay_out_arena(const Plan& plan, const Bindings& bindings) {

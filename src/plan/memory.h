@@ -10,6 +10,10 @@ void mark_last_uses(Plan& plan);
 // Lets a product overwrite its residual, and a normalization its input, if nothing else will read that: the
 // cache lines that it writes are then those that it has just fetched.
 void overwrite_residuals(Plan& plan);
+// Whether its first output lies on an input.
+bool works_in_place(const Layer& layer);
+// Undoes overwrite_residuals(), so that no tensor shares a storage with a later one.
+void stop_overwriting(Plan& plan);
 
 struct ArenaLayout {
   std::vector<size_t> offsets;  // By storage. Those of tensors that live at the same time do not overlap.

@@ -260,7 +260,7 @@ void run_chain(const Chain& chain, std::span<const View> inputs, std::span<const
       int64_t span = 1;
       for (size_t axis = 0; axis < view.shape.size(); ++axis)
         span += (view.shape[axis] - 1) * view.strides[axis];
-      view.data = inner.emplace_back(view.dtype, Extents{span}).data();
+      view.data = inner.emplace_back(view.dtype, Extents{element_count(view.shape) > 0 ? span : 0}).data();
     }
     run_reference(layer, from, to);
   }

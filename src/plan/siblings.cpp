@@ -63,12 +63,8 @@ bool is_cut_along_pixels(const Layer& sibling, const Layer& user, const Operand&
 }
 
 // Such a storage holds several tensors in turn, so none of them can be written earlier than planned.
-bool works_in_place(const Layer& layer, int storage) {
-  const Operand& output = layer.outputs[0];
-  return needs_kernel(layer) && output.storage == storage &&
-         std::ranges::any_of(layer.inputs, [&](const Operand& input) {
-           return input.shape == output.shape && same_place(input, output);
-         });
+bool overwrites(const Layer& layer, int storage) {
+  return works_in_place(layer) && layer.outputs[0].storage == storage;
 }
 
 class Finder {
@@ -115,7 +111,7 @@ class Finder {
     return std::ranges::all_of(users_[output.storage], [&](const auto& user) {
       return (is_in_same_pixels(layer, *user.second) ||
               is_cut_along_pixels(layer, *user.first, *user.second)) &&
-             !works_in_place(*user.first, output.storage);
+             !overwrites(*user.first, output.storage) && !std::holds_alternative<Chain>(user.first->main);
     });
   }
 

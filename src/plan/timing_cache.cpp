@@ -2,6 +2,8 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "plan/fusion.h"
+#include "plan/lanes.h"
 #include "plan/siblings.h"
 
 namespace octavo {
@@ -19,12 +21,11 @@ std::string text_of(const Operand& operand, const Bindings& typical) {
                      shape_text(evaluate(operand.strides, typical)), operand.zero_point != 0 ? "z" : "");
 }
 
-}  // namespace
-
-std::string timing_key(const Layer& layer, const Bindings& typical, const Backend& backend) {
-  std::string text =
-      fmt::format("{} {} {}", backend.traits().fingerprint, kind_of(layer), name_of(layer.precision));
-  if (const auto* product = layer.as<Product>()) {
+std::string text_of(const Layer& layer, const Bindings& typical) {
+  std::string text = fmt::format(" {} {}", kind_of(layer), name_of(layer.precision));
+  if (const auto* chain = layer.as<Chain>()) {
+    for (const Layer& link : chain->links) text += text_of(link, typical);
+  } else if (const auto* product = layer.as<Product>()) {
     text += fmt::format("{} g{} {}{}", text_of(product->window), product->groups,
                         product->weight_zero.empty() ? "" : "wz",
                         product->packed ? name_of(product->packed->dtype) : "");
@@ -40,11 +41,19 @@ std::string timing_key(const Layer& layer, const Bindings& typical, const Backen
     text += fmt::format(" s{}.{}", static_cast<int>(step.kind), static_cast<int>(step.fn));
   for (const auto* operands : {&layer.inputs, &layer.outputs})
     for (const Operand& operand : *operands) text += text_of(operand, typical);
+  return text;
+}
+
+}  // namespace
+
+std::string timing_key(const Layer& layer, const Bindings& typical, const Backend& backend) {
+  const std::string text = backend.traits().fingerprint + text_of(layer, typical);
   // Weights can rule a tactic out, so two layers of one shape may have different lists.
   return content_hash(text + join(backend.candidates(layer, typical).tactics, ";"));
 }
 
 int apply_cache(Plan& plan, const Backend& backend, const TimingCache& cache) {
+  apply_fusions(plan, find_fusions(plan, backend), cache);
   const std::vector<Siblings> sets = find_siblings(plan, backend);
   merge_siblings(plan, sets, cache, backend);
   int missing = 0;
@@ -59,6 +68,7 @@ int apply_cache(Plan& plan, const Backend& backend, const TimingCache& cache) {
       ++missing;
     }
   }
+  apply_lanes(plan, backend, cache);
   return missing;
 }
 

@@ -42,15 +42,19 @@ Json tensors_json(const std::vector<TensorInfo>& tensors) {
 }
 
 Json layer_json(const LayerInfo& layer) {
-  return {{"name", layer.name},
-          {"kind", layer.kind},
-          {"precision", name_of(layer.precision)},
-          {"nodes", layer.nodes},
-          {"tactic", layer.tactic},
-          {"why", layer.why},
-          {"macs", layer.multiply_adds},
-          {"inputs", tensors_json(layer.inputs)},
-          {"outputs", tensors_json(layer.outputs)}};
+  Json json = {{"name", layer.name},
+               {"kind", layer.kind},
+               {"precision", name_of(layer.precision)},
+               {"nodes", layer.nodes},
+               {"tactic", layer.tactic},
+               {"why", layer.why},
+               {"macs", layer.multiply_adds},
+               {"bytes", layer.bytes},
+               {"lane", layer.lane},
+               {"inputs", tensors_json(layer.inputs)},
+               {"outputs", tensors_json(layer.outputs)}};
+  for (const LayerInfo& link : layer.links) json["links"].push_back(layer_json(link));
+  return json;
 }
 
 Json accuracy_json(const Accuracy& accuracy) {
@@ -139,11 +143,28 @@ std::string timings_json(const Timings& timings) {
                {"samples_per_s", timings.samples_per_s},
                {"load_ms", timings.load_ms},
                {"runs", timings.runs},
-               {"shapes", timings.shapes}};
+               {"shapes", timings.shapes},
+               {"contexts", timings.contexts},
+               {"context_bytes", timings.context_bytes}};
+  if (const std::optional<Latency>& parts = timings.parts)
+    json["copies"] = {
+        {"upload_ms", parts->upload}, {"compute_ms", parts->compute}, {"download_ms", parts->download}};
   if (timings.layers) {
+    const Roofline& roofline = timings.roofline;
+    json["roofline"] = {{"int8_tops", roofline.int8_tops},
+                        {"fp16_tops", roofline.fp16_tops},
+                        {"fp32_tops", roofline.fp32_tops},
+                        {"gb_per_s", roofline.gb_per_s},
+                        {"measured", roofline.measured}};
     json["layers"] = Json::array();
     for (const LayerTime& layer : *timings.layers)
-      json["layers"].push_back({{"name", layer.name}, {"kind", layer.kind}, {"ms", layer.ms}});
+      json["layers"].push_back({{"name", layer.name},
+                                {"kind", layer.kind},
+                                {"ms", layer.ms},
+                                {"tops", layer.tops},
+                                {"gb_per_s", layer.gb_per_s},
+                                {"roofline_ms", layer.roofline_ms},
+                                {"limit", layer.compute_bound ? "compute" : "memory"}});
   }
   return dumped(json);
 }

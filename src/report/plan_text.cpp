@@ -78,9 +78,34 @@ std::vector<Layers> grouped(const Layers& layers, std::string LayerInfo::*key) {
   return groups;
 }
 
+// A chain's links may differ in precision.
+std::vector<LayerInfo> without_chains(const Description& engine) {
+  std::vector<LayerInfo> layers;
+  for (const LayerInfo& layer : engine.layers) {
+    if (layer.links.empty()) layers.push_back(layer);
+    layers.insert(layers.end(), layer.links.begin(), layer.links.end());
+  }
+  return layers;
+}
+
+// What the tuner did across layers.
+std::string fusions_text(const Description& engine) {
+  size_t chains = 0, links = 0, aside = 0;
+  for (const LayerInfo& layer : engine.layers) {
+    chains += layer.links.empty() ? 0 : 1;
+    links += layer.links.size();
+    aside += layer.lane > 0 && layer.kind != "view" ? 1 : 0;
+  }
+  std::vector<std::string> lines;
+  if (chains > 0)
+    lines.push_back(fmt::format("{} in {}", counted(links, "layer"), counted(chains, "kernel")));
+  if (aside > 0) lines.push_back(counted(aside, "layer") + " beside other branches");
+  return entry("Fused", lines);
+}
+
 // The layers that a search moved each have their own figures, which would scatter them.
 std::vector<LayerInfo> with_one_reason_for_moves(const Description& engine) {
-  std::vector<LayerInfo> layers = engine.layers;
+  std::vector<LayerInfo> layers = without_chains(engine);
   if (!engine.search) return layers;
   for (const MovedLayer& moved : engine.search->moved)
     for (LayerInfo& layer : layers)
@@ -203,13 +228,17 @@ std::string result_text(const LayerInfo& layer) {
 std::string layers_text(const Description& engine) {
   std::vector<std::string> reasons;
   std::vector<Row> rows{{"#", "kind", "precision", "why", "MACs", "result", "tactic", "layer"}};
-  for (const LayerInfo& layer : engine.layers) {
+  const auto add_row = [&](const LayerInfo& layer, const std::string& number, const std::string& indent) {
     auto reason = std::ranges::find(reasons, layer.why);
     if (reason == reasons.end()) reason = reasons.insert(reason, layer.why);
-    rows.push_back({std::to_string(rows.size() - 1), layer.kind, std::string(name_of(layer.precision)),
+    rows.push_back({number, indent + layer.kind, std::string(name_of(layer.precision)),
                     fmt::format("({})", reason - reasons.begin() + 1),
                     layer.multiply_adds > 0 ? with_prefix(static_cast<double>(layer.multiply_adds), "") : "",
-                    result_text(layer), layer.tactic, layer.name});
+                    result_text(layer), layer.tactic, indent + layer.name});
+  };
+  for (size_t i = 0; i < engine.layers.size(); ++i) {
+    add_row(engine.layers[i], std::to_string(i), "");
+    for (const LayerInfo& link : engine.layers[i].links) add_row(link, "", "> ");
   }
   std::string text = format_table(rows, "rlllrlll") + "\n";
   for (size_t i = 0; i < reasons.size(); ++i) text += fmt::format("({}) {}\n", i + 1, printable(reasons[i]));
@@ -228,6 +257,7 @@ std::string summary_text(const Description& engine) {
   text += engine.precision == Precision::kInt8 ? float_layers_text(engine) : float_engine_text(engine);
   if (engine.search) text += search_text(*engine.search, engine.int8_mac_share);
   if (engine.accuracy) text += accuracy_text(*engine.accuracy);
+  text += fusions_text(engine);
   text += fmt::format("Reformats  {}{}{}\n", reformats.size(), reformats.empty() ? "" : ": ",
                       some_names(reformats));
   if (!hosted.empty())

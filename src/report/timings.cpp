@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
-
-#include "base/text.h"
-#include "report/table.h"
+#include <future>
 
 namespace octavo {
 namespace {
@@ -20,22 +18,43 @@ double median_of(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+template <class Part>
+std::vector<double> each(const std::vector<Latency>& runs, Part part) {
+  std::vector<double> values;
+  values.reserve(runs.size());
+  for (const Latency& run : runs) values.push_back(std::invoke(part, run));
+  return values;
+}
+
 // Runs come in long bursts, since a GPU that idles between them does not reach its sustained clocks.
-std::vector<double> run_for(Context& context, double seconds, size_t least_runs) {
+std::vector<Latency> run_for(Context& context, double seconds, size_t least_runs, bool copies) {
   constexpr double kBurstSeconds = 0.25, kLongestBurst = 1000;
-  std::vector<double> all;
+  std::vector<Latency> all;
   const Clock::time_point start = Clock::now();
-  double burst = 1;
+  int burst = 1;
   while (all.size() < least_runs || seconds_since(start) < seconds) {
-    const std::vector<double> times = context.time(static_cast<int>(burst));
-    all.insert(all.end(), times.begin(), times.end());
+    if (copies) {
+      std::ranges::copy(context.time_with_copies(burst), std::back_inserter(all));
+    } else {
+      for (const double ms : context.time(burst)) all.push_back({.compute = ms});
+    }
     const double spent = seconds_since(start), pace = spent / static_cast<double>(all.size());
-    burst = std::clamp(std::min(seconds - spent, kBurstSeconds) / pace, 1.0, kLongestBurst);
+    burst = static_cast<int>(std::clamp(std::min(seconds - spent, kBurstSeconds) / pace, 1.0, kLongestBurst));
   }
   return all;
 }
 
-std::vector<LayerTime> profile_layers(Context& context, const Description& engine) {
+std::vector<Latency> run_together(std::span<Context> contexts, double seconds, size_t least_runs,
+                                  bool copies) {
+  std::vector<std::future<std::vector<Latency>>> others;
+  for (Context& context : contexts.subspan(1))
+    others.push_back(std::async(std::launch::async, run_for, std::ref(context), seconds, least_runs, copies));
+  std::vector<Latency> all = run_for(contexts[0], seconds, least_runs, copies);
+  for (auto& other : others) std::ranges::copy(other.get(), std::back_inserter(all));
+  return all;
+}
+
+std::vector<LayerTime> profile_layers(Context& context, const Description& engine, const Roofline& roofline) {
   constexpr int kRounds = 7;
   std::vector<std::vector<double>> times(engine.layers.size());
   for (int round = 0; round < kRounds; ++round) {
@@ -44,25 +63,25 @@ std::vector<LayerTime> profile_layers(Context& context, const Description& engin
   }
   std::vector<LayerTime> layers;
   for (size_t i = 0; i < times.size(); ++i)
-    layers.push_back({engine.layers[i].name, engine.layers[i].kind, median_of(times[i])});
+    layers.push_back(rate_layer(engine.layers[i], median_of(times[i]), roofline));
   return layers;
 }
 
-int64_t batch_of(const Description& engine, const Shapes& shapes) {
-  for (const TensorInfo& input : engine.inputs)
+int64_t batch_of(const Engine& engine, const Shapes& shapes) {
+  for (const TensorInfo& input : engine.inputs())
     if (!input.shape.empty()) return shapes.at(input.name)[0];
   return 1;
 }
 
-std::string layers_text(const std::vector<LayerTime>& layers) {
-  double total = 0;
-  for (const LayerTime& layer : layers) total += layer.ms;
-  std::vector<Row> rows{{"ms", "share", "kind", "layer"}};
-  for (const LayerTime& layer : layers)
-    rows.push_back({fmt::format("{:.4f}", layer.ms),
-                    fmt::format("{:.1f}%", total > 0 ? 100 * layer.ms / total : 0), layer.kind, layer.name});
-  rows.push_back({fmt::format("{:.4f}", total), "", "", "in all"});
-  return format_table(rows, "rrll") + "\n";
+double least_arithmetic_ms(const LayerInfo& layer, const Roofline& roofline) {
+  double ms = 0;
+  for (const LayerInfo& link : layer.links) ms += least_arithmetic_ms(link, roofline);
+  if (!layer.links.empty()) return ms;
+  const double dense = layer.precision == Precision::kInt8   ? roofline.int8_tops
+                       : layer.precision == Precision::kFp16 ? roofline.fp16_tops
+                                                             : roofline.fp32_tops;
+  const double tops = layer.sparsity && layer.sparsity->chosen ? 2 * dense : dense;
+  return 2 * static_cast<double>(layer.multiply_adds) / tops / 1e9;
 }
 
 }  // namespace
@@ -77,31 +96,46 @@ Timings summarize_runs(std::vector<double> milliseconds, int64_t batch) {
           .samples_per_s = median > 0 ? static_cast<double>(batch) * 1000 / median : 0};
 }
 
-Timings measure(Context& context, const Description& engine, const Shapes& shapes, double seconds,
-                bool profile) {
-  constexpr double kWarmUpShare = 0.25;
-  constexpr size_t kLeastRuns = 3;
-  run_for(context, seconds * kWarmUpShare, 1);
-  Timings timings = summarize_runs(run_for(context, seconds, kLeastRuns), batch_of(engine, shapes));
-  timings.device = engine.device;
-  timings.shapes = shapes;
-  if (profile) timings.layers = profile_layers(context, engine);
-  return timings;
+LayerTime rate_layer(const LayerInfo& layer, double ms, const Roofline& roofline) {
+  const auto bytes = static_cast<double>(layer.bytes);
+  const double arithmetic_ms = least_arithmetic_ms(layer, roofline),
+               memory_ms = bytes / roofline.gb_per_s / 1e6;
+  return {.name = layer.name,
+          .kind = layer.kind,
+          .ms = ms,
+          .tops = ms > 0 ? 2 * static_cast<double>(layer.multiply_adds) / ms / 1e9 : 0,
+          .gb_per_s = ms > 0 ? bytes / ms / 1e6 : 0,
+          .roofline_ms = std::max(arithmetic_ms, memory_ms),
+          .compute_bound = arithmetic_ms > memory_ms};
 }
 
-std::string timings_text(const Timings& timings) {
-  std::vector<std::string> inputs;
-  for (const auto& [name, shape] : timings.shapes)
-    inputs.push_back(printable(name) + " " + shape_text(shape));
-  return (timings.layers ? layers_text(*timings.layers) : "") +
-         fmt::format(
-             "Device      {}\n"
-             "Inputs      {}\n"
-             "Latency     median {:.4f} ms, min {:.4f} ms, p99 {:.4f} ms, over {} runs\n"
-             "Throughput  {:.1f} samples/s\n"
-             "Load        {:.1f} ms\n",
-             timings.device, join(inputs, ", "), timings.median_ms, timings.min_ms, timings.p99_ms,
-             timings.runs, timings.samples_per_s, timings.load_ms);
+Timings measure(const Engine& engine, std::span<Context> contexts, const Shapes& shapes,
+                const TimingOptions& options) {
+  constexpr double kWarmUpShare = 0.25;
+  constexpr size_t kLeastRuns = 3;
+  run_together(contexts, options.seconds * kWarmUpShare, 1, options.copies);
+  const Clock::time_point start = Clock::now();
+  const std::vector<Latency> runs = run_together(contexts, options.seconds, kLeastRuns, options.copies);
+  const double seconds = seconds_since(start);
+
+  const int64_t batch = batch_of(engine, shapes);
+  Timings timings = summarize_runs(
+      each(runs, [](const Latency& run) { return run.upload + run.compute + run.download; }), batch);
+  // Contexts wait for each other unevenly, so only the clock tells what they did together.
+  if (contexts.size() > 1) timings.samples_per_s = static_cast<double>(batch * std::ssize(runs)) / seconds;
+  timings.contexts = contexts.size();
+  timings.context_bytes = contexts[0].memory_bytes();
+  if (options.copies)
+    timings.parts = Latency{median_of(each(runs, &Latency::upload)), median_of(each(runs, &Latency::compute)),
+                            median_of(each(runs, &Latency::download))};
+  const Description description = engine.describe_at(shapes);
+  timings.device = description.device;
+  timings.shapes = shapes;
+  if (options.profile) {
+    timings.roofline = engine.roofline();
+    timings.layers = profile_layers(contexts[0], description, timings.roofline);
+  }
+  return timings;
 }
 
 }  // namespace octavo

@@ -11,6 +11,13 @@ namespace {
 // Each holds a CUDA graph. A server with more shapes than this records the rarest again.
 constexpr size_t kMostSchedules = 32;
 
+// A staged tensor's twin in pinned memory.
+struct Mirror {
+  void* device;
+  std::shared_ptr<void> host;
+  size_t bytes;
+};
+
 }  // namespace
 
 struct Runner::State {
@@ -18,12 +25,13 @@ struct Runner::State {
   std::optional<Faults> faults;
   Buffer arena;
   std::vector<Buffer> input_buffers, output_buffers;
+  std::vector<Mirror> mirrors;  // Of the staged inputs and then the outputs, once copies have been timed.
   Batch held_inputs;
   std::vector<Tensor> results;  // Where fetch() puts the outputs.
   std::unique_ptr<Queue> queue;
   std::list<std::pair<Bindings, Schedule>> schedules;  // The most recent first.
   bool bound = false;
-  Addresses addresses;
+  Locations addresses;
 
   Backend& backend() const { return *executable->backend; }
 
@@ -41,6 +49,19 @@ struct Runner::State {
       schedules.pop_back();
     }
     schedules.emplace_front(bindings, Schedule(*executable, *queue, *faults, bindings, std::move(spares)));
+  }
+
+  void make_mirrors() {
+    const auto add = [&](const std::vector<Port>& ports, const std::vector<void*>& places) {
+      for (size_t i = 0; i < ports.size(); ++i) {
+        const size_t bytes =
+            product(ports[i].shape).evaluate(schedules.front().first) * size_of(ports[i].dtype);
+        const Mirror& mirror = mirrors.emplace_back(places[i], backend().allocate_shared(bytes), bytes);
+        queue->download(mirror.host.get(), mirror.device, bytes);
+      }
+    };
+    add(executable->plan->inputs, addresses.inputs);
+    add(executable->plan->outputs, addresses.outputs);
   }
 
   Schedule& current() {
@@ -128,6 +149,7 @@ void Runner::bind(const Bindings& bindings, const std::vector<void*>& inputs,
   s.bound = false;
   s.results.clear();
   s.held_inputs.clear();
+  s.mirrors.clear();
   const auto known = std::ranges::find(s.schedules, bindings, &std::pair<Bindings, Schedule>::first);
   if (known != s.schedules.end()) {
     s.schedules.splice(s.schedules.begin(), s.schedules, known);
@@ -149,16 +171,52 @@ std::vector<double> Runner::time(int samples) {
   return state_->queue->time([&] { schedule.launch(); }, samples);
 }
 
+std::vector<Latency> Runner::time_with_copies(int samples) {
+  State& s = *state_;
+  Schedule& schedule = s.current();
+  if (s.results.empty()) refuse("the context has no inputs of its own to copy", "call stage(), not bind()");
+  std::vector<Latency> latencies;
+  if (s.backend().traits().host_memory) {
+    for (const double ms : time(samples)) latencies.push_back({.compute = ms});
+    return latencies;
+  }
+  if (s.mirrors.empty()) s.make_mirrors();
+  const std::span<const Mirror> mirrors = s.mirrors;
+  const size_t inputs = s.input_buffers.size();
+  const std::array<std::function<void()>, 3> parts = {
+      [&] {
+        for (const Mirror& input : mirrors.first(inputs))
+          s.queue->copy(input.device, input.host.get(), input.bytes);
+      },
+      [&] { schedule.launch(); },
+      [&] {
+        for (const Mirror& output : mirrors.subspan(inputs))
+          s.queue->copy(output.host.get(), output.device, output.bytes);
+      }};
+  size_t turn = 0;
+  const std::vector<double> times = s.queue->time([&] { parts[turn++ % parts.size()](); }, 3 * samples);
+  for (size_t i = 0; i < times.size(); i += parts.size())
+    latencies.push_back({times[i], times[i + 1], times[i + 2]});
+  return latencies;
+}
+
 std::vector<double> Runner::profile() { return state_->current().profile(); }
 
 size_t Runner::arena_bytes() const { return state_->arena.bytes; }
+
+size_t Runner::memory_bytes() const {
+  size_t bytes = arena_bytes();
+  for (const auto* buffers : {&state_->input_buffers, &state_->output_buffers})
+    for (const Buffer& buffer : *buffers) bytes += buffer.bytes;
+  return bytes;
+}
 
 void Runner::replace_kernels(std::shared_ptr<const Executable> executable) {
   State& s = *state_;
   check(s.bound && executable->plan == s.executable->plan, "kernels were replaced by those of another plan");
   s.queue->wait();
   const Bindings bindings = s.schedules.front().first;
-  const Addresses addresses = s.addresses;
+  const Locations addresses = s.addresses;
   Batch held_inputs = std::move(s.held_inputs);
   std::vector<Tensor> results = std::move(s.results);
   s.schedules.clear();

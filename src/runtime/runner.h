@@ -1,6 +1,7 @@
 // Runs an executable. A runner owns a queue and an arena, and serves one thread at a time.
 #pragma once
 
+#include "octavo/context.h"
 #include "runtime/executable.h"
 
 namespace octavo {
@@ -28,9 +29,12 @@ class Runner {
 
   // The milliseconds of each of `samples` inferences, launched back to back.
   std::vector<double> time(int samples);
+  // The same for what was staged, each time from pinned memory and back.
+  std::vector<Latency> time_with_copies(int samples);
   // The milliseconds of each of the plan's layers, from one run. The outputs are not valid afterwards.
   std::vector<double> profile();
   size_t arena_bytes() const;
+  size_t memory_bytes() const;  // The arena, and its own inputs and outputs.
 
   // Goes on with other kernels for the same plan, at what was last bound.
   void replace_kernels(std::shared_ptr<const Executable> executable);

@@ -3,11 +3,17 @@
 #include <algorithm>
 #include <bit>
 #include <chrono>
+#include <numeric>
 #include <utility>
 
 #include "runtime/host_layer.h"
 
 namespace octavo {
+namespace {
+
+constexpr int64_t kAlignment = 256;
+
+}  // namespace
 
 Schedule::Schedule(const Executable& executable, Queue& queue, const Faults& faults, const Bindings& bindings,
                    Spares spares)
@@ -21,7 +27,7 @@ Schedule::Schedule(const Executable& executable, Queue& queue, const Faults& fau
   for (size_t i = 0; i < plan_.layers.size(); ++i) {
     const Layer& layer = plan_.layers[i];
     if (layer.as<Alias>() != nullptr) continue;
-    Call call{.kernel = executable.kernels[i].get(), .fault = faults.slot(i)};
+    Call call{.kernel = executable.kernels[i].get(), .fault = faults.slot(i), .lane = layer.lane};
     for (const Operand& operand : layer.outputs) call.outputs.push_back(view_of(operand, bindings));
     if (std::ranges::all_of(call.outputs, [](const View& view) { return element_count(view.shape) == 0; }))
       continue;
@@ -34,13 +40,18 @@ Schedule::Schedule(const Executable& executable, Queue& queue, const Faults& fau
       if (!table.host) table.host = storage.compute(bindings);
       if (!on_host) table.offset = 0;
     }
-    if (!on_host)
-      workspace_bytes_ =
-          std::max(workspace_bytes_, call.kernel->workspace_bytes(call.inputs, call.outputs) + kSlackBytes);
+    if (!on_host) {
+      size_t& bytes = workspaces_[layer.lane + 1];
+      bytes = std::max<size_t>(
+          bytes, round_up(call.kernel->workspace_bytes(call.inputs, call.outputs) + kSlackBytes, kAlignment));
+    }
     if (on_host || segments_.empty() || segments_.back().on_host) segments_.push_back({on_host});
     segments_.back().layers.push_back(i);
     segments_.back().calls.push_back(std::move(call));
   }
+  workspaces_[0] = arena_.bytes;
+  std::partial_sum(workspaces_.begin(), workspaces_.end(), workspaces_.begin());
+  order_lanes();
   upload_tables();
   auto spare = spares.sequences.begin();
   for (Segment& segment : segments_)
@@ -54,9 +65,30 @@ Schedule::Spares Schedule::take_apart() {
   return spares;
 }
 
+// A layer with empty outputs has no call, so a call waits for the last one that there is before it.
+void Schedule::order_lanes() {
+  const std::vector<Progress> progress = progress_before(plan_);
+  if (progress.empty()) return;
+  for (Segment& segment : segments_) {
+    std::array<std::vector<size_t>, kMostLanes> lanes;
+    std::array<std::array<size_t, kMostLanes>, kMostLanes> awaited{};  // How many of the second lane's calls.
+    for (size_t i = 0; i < segment.calls.size(); ++i) {
+      Call& call = segment.calls[i];
+      for (int other = 0; other < kMostLanes; ++other) {
+        const std::vector<size_t>& calls = lanes[other];
+        size_t& count = awaited[call.lane][other];
+        const size_t known = count;
+        const int needed = progress[segment.layers[i]][other];
+        while (count < calls.size() && std::cmp_less_equal(segment.layers[calls[count]], needed)) ++count;
+        if (count > known && other != call.lane) call.after.push_back(calls[count - 1]);
+      }
+      lanes[call.lane].push_back(i);
+    }
+  }
+}
+
 // In one piece, since each allocation and each copy to a GPU costs as much as recording many layers.
 void Schedule::upload_tables() {
-  constexpr int64_t kAlignment = 256;
   size_t bytes = 0;
   for (auto& [storage, table] : tables_)
     if (table.offset)
@@ -88,7 +120,7 @@ void* Schedule::base_of(int id, bool for_host) const {
   return nullptr;
 }
 
-void Schedule::point_at(const Addresses& addresses) {
+void Schedule::point_at(const Locations& addresses) {
   if (addresses_ == addresses) return;
   addresses_ = addresses;
   try {
@@ -102,8 +134,8 @@ void Schedule::point_at(const Addresses& addresses) {
           moved = std::exchange(views[i].data, data) != data || moved;
         }
       };
-      void* workspace = static_cast<char*>(addresses.arena) + arena_.bytes;
       for (size_t i = 0; i < segment.calls.size(); ++i) {
+        void* workspace = static_cast<char*>(addresses.arena) + workspaces_[segment.calls[i].lane];
         segment.calls[i].bindings = &bindings_;
         point(plan_.layers[segment.layers[i]].inputs, segment.calls[i].inputs);
         point(plan_.layers[segment.layers[i]].outputs, segment.calls[i].outputs);

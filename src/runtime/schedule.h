@@ -2,6 +2,7 @@
 // patched when an address changes.
 #pragma once
 
+#include "plan/lanes.h"
 #include "plan/memory.h"
 #include "runtime/buffer.h"
 #include "runtime/executable.h"
@@ -9,11 +10,11 @@
 
 namespace octavo {
 
-struct Addresses {
+struct Locations {
   void* arena = nullptr;
   std::vector<void*> inputs, outputs;
 
-  bool operator==(const Addresses&) const = default;
+  bool operator==(const Locations&) const = default;
 };
 
 // The executable, the queue and the faults outlive it.
@@ -31,8 +32,8 @@ class Schedule {
   Spares take_apart();
 
   // The inner tensors, then the kernels' workspace.
-  size_t arena_bytes() const { return arena_.bytes + workspace_bytes_; }
-  void point_at(const Addresses& addresses);
+  size_t arena_bytes() const { return workspaces_.back(); }
+  void point_at(const Locations& addresses);
   void launch();
   std::vector<double> profile();
 
@@ -49,6 +50,7 @@ class Schedule {
     std::optional<size_t> offset;  // In `table_memory_`, if a kernel reads it.
   };
 
+  void order_lanes();
   void upload_tables();
   void* base_of(int storage, bool for_host) const;
   void run_on_host(const Segment& segment);
@@ -59,11 +61,11 @@ class Schedule {
   const Faults& faults_;
   Bindings bindings_;
   ArenaLayout arena_;
-  size_t workspace_bytes_ = 0;
-  std::map<int, Table> tables_;  // By storage.
+  std::array<size_t, kMostLanes + 1> workspaces_{};  // Where each lane's begins, and where the last ends.
+  std::map<int, Table> tables_;                      // By storage.
   Buffer table_memory_;
   std::vector<Segment> segments_;
-  std::optional<Addresses> addresses_;
+  std::optional<Locations> addresses_;
 };
 
 }  // namespace octavo

@@ -1,84 +1,21 @@
 #include "runtime/tuning.h"
 
 #include <cstring>
+#include <numeric>
 #include <random>
 
-#include "base/parallel.h"
 #include "base/text.h"
+#include "plan/lanes.h"
 #include "plan/siblings.h"
-#include "plan/tuner.h"
+#include "runtime/device_bench.h"
 #include "runtime/faults.h"
-#include "runtime/runner.h"
+#include "runtime/fusion_trials.h"
 
 namespace octavo {
 namespace {
 
-constexpr int kProfiles = 2;
-// Enough whole runs to fill this time, within these counts.
-constexpr double kTimingMs = 8;
-constexpr int kFewestRuns = 7, kMostRuns = 41;
-
-// Nothing is prepared or allocated until a time is asked for: a full cache needs neither.
-class DeviceBench : public Bench {
- public:
-  DeviceBench(const Plan& plan, std::shared_ptr<Backend> backend, const Batch& sample)
-      : plan_(std::make_shared<const Plan>(plan)), backend_(std::move(backend)), sample_(sample) {}
-
-  std::vector<double> layer_times(const Tactics& tactics) override {
-    use(tactics);
-    std::vector<double> least(plan_->layers.size(), INFINITY);
-    runner_->launch();
-    for (int i = 0; i < kProfiles; ++i)
-      std::ranges::transform(least, runner_->profile(), least.begin(),
-                             [](double a, double b) { return std::min(a, b); });
-    return least;
-  }
-
-  double total_time(const Tactics& tactics) override {
-    use(tactics);
-    const double rough = runner_->time(2).back();
-    std::vector<double> times =
-        runner_->time(static_cast<int>(std::clamp<double>(kTimingMs / rough, kFewestRuns, kMostRuns)));
-    std::ranges::sort(times);
-    return times[times.size() / 2];
-  }
-
-  size_t workspace_bytes(size_t index, const std::string& tactic) override {
-    const Layer& layer = plan_->layers[index];
-    std::vector<View> inputs, outputs;
-    for (const Operand& operand : layer.inputs) inputs.push_back(view_of(operand, plan_->typical));
-    for (const Operand& operand : layer.outputs) outputs.push_back(view_of(operand, plan_->typical));
-    return backend_->prepare(layer, tactic)->workspace_bytes(inputs, outputs);
-  }
-
- private:
-  void use(const Tactics& tactics) {
-    if (!runner_) {
-      executable_ = make_executable(backend_, plan_);
-      for (const Layer& layer : plan_->layers) tactics_.push_back(layer.tactic);
-      runner_.emplace(executable_);
-      runner_->stage(timing_inputs(*plan_, plan_->typical, sample_));
-    }
-    std::vector<size_t> changed;
-    for (size_t i = 0; i < tactics.size(); ++i)
-      if (tactics[i] != tactics_[i]) changed.push_back(i);
-    auto next = std::make_shared<Executable>(*executable_);
-    parallel_for(changed.size(), backend_->traits().host_threads, [&](size_t turn) {
-      const size_t i = changed[turn];
-      next->kernels[i] = backend_->prepare(plan_->layers[i], tactics[i]);
-    });
-    runner_->replace_kernels(next);
-    executable_ = next;
-    tactics_ = tactics;
-  }
-
-  std::shared_ptr<const Plan> plan_;
-  std::shared_ptr<Backend> backend_;
-  const Batch& sample_;
-  std::shared_ptr<const Executable> executable_;
-  Tactics tactics_;
-  std::optional<Runner> runner_;
-};
+// Lanes cost memory, so they must gain at least this share.
+constexpr double kLeastLaneGain = 0.005;
 
 void repeat_into(const Tensor& tensor, const Tensor& pattern) {
   auto* to = static_cast<char*>(tensor.data());
@@ -101,6 +38,22 @@ Tensor random_pattern(const Port& port, std::optional<int64_t> index_bound) {
   const Tensor values(DType::kFloat32, {kLength});
   for (float& value : values.values<float>()) value = normal(random);
   return cast(values, port.dtype);
+}
+
+void time_lanes(const Plan& plan, const std::shared_ptr<Backend>& backend, TimingCache& cache,
+                const std::function<Batch()>& inputs, const Observer& observer) {
+  const std::string key = lanes_key(plan, *backend);
+  Plan branched = plan;
+  if (cache.contains(key) || !assign_lanes(branched, backend->traits().lanes)) return;
+  std::vector<size_t> places(plan.layers.size());
+  std::iota(places.begin(), places.end(), 0);
+  DeviceBench in_turn(plan, backend, inputs), overlapped(branched, in_turn, places);
+  const Lead lead = race(in_turn, tactics_in(plan), overlapped, tactics_in(plan));
+  const bool pays = lead.ms > std::max(lead.noise, lead.first_ms * kLeastLaneGain);
+  cache[key] = pays ? kOverlapped : kInTurn;
+  detail(observer,
+         fmt::format("{} independent branches: {:.4f} ms side by side and {:.4f} ms in turn",
+                     pays ? "overlap:" : "declined to overlap", lead.first_ms - lead.ms, lead.first_ms));
 }
 
 }  // namespace
@@ -130,18 +83,23 @@ void tune_plan(Plan& plan, const std::shared_ptr<Backend>& backend, TimingCache&
     return warn(observer, "the engine is not tuned, for want of a typical shape (give one with --shape): " +
                               error.cause());
   }
+  Batch made;
+  const auto inputs = [&] { return made.empty() ? made = timing_inputs(plan, plan.typical, sample) : made; };
   const auto tune_and_time = [&](Plan& variant, bool timed) {
-    DeviceBench bench(variant, backend, sample);
+    DeviceBench bench(variant, backend, inputs);
     tune(variant, *backend, bench, cache, options.workspace_limit, observer);
-    Tactics tactics;
-    for (const Layer& layer : variant.layers) tactics.push_back(layer.tactic);
-    return timed ? bench.layer_times(tactics) : std::vector<double>{};
+    return timed ? bench.layer_times(tactics_in(variant)) : std::vector<double>{};
   };
+  const std::vector<Fusion> fusions = find_fusions(plan, *backend);
+  time_fusions(plan, fusions, backend, cache, inputs, options.workspace_limit, observer);
+  apply_fusions(plan, fusions, cache);
   const std::vector<Siblings> sets = find_siblings(plan, *backend);
   decide_siblings(
       plan, sets, *backend, cache, [&](Plan& variant) { return tune_and_time(variant, true); }, observer);
   merge_siblings(plan, sets, cache, *backend);
   tune_and_time(plan, false);
+  time_lanes(plan, backend, cache, inputs, observer);
+  apply_lanes(plan, *backend, cache);
 }
 
 }  // namespace octavo

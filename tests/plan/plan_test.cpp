@@ -3,6 +3,8 @@
 
 #include <gmock/gmock.h>
 
+#include "plan/fusion.h"
+#include "plan/lanes.h"
 #include "plan/memory.h"
 #include "plan/siblings.h"
 #include "rewrite/rewrite.h"
@@ -155,6 +157,75 @@ TEST_F(Planner, MergesSiblingsEvenIntoAConcat) {
   EXPECT_THAT(kinds(plan), ElementsAre("reformat", "conv", "conv", "view", "conv", "reformat"));
   EXPECT_THAT(plan.layers[1].nodes, IsSupersetOf({"a", "b"}));
   EXPECT_EQ(tactics_of(plan, *backend).at(sets[0].key), Siblings::kMerged);
+}
+
+class Chains : public Planner {
+ protected:
+  // reformat, stem, first, second + stem's result, next, reformat
+  Plan residual_block(bool keep_first_apart = false) {
+    backend = make_reference_backend(/*fuses=*/true);
+    const ValueId skip = g.round(conv_relu("stem", image()));
+    const ValueId first = g.conv("first", skip, 16);
+    notes(first).no_fuse = keep_first_apart;
+    const ValueId sum = g.op("Add", "add", {g.conv("second", g.round(first), 16), skip});
+    return plan_for({g.conv("next", g.round(sum), 16, 1)});
+  }
+
+  // Fuses the best by these gains, which are by first and last layer.
+  Plan fused(const std::map<std::pair<size_t, size_t>, double>& gains) {
+    const Plan plan = residual_block();
+    TimingCache cache;
+    for (const Fusion& fusion : find_fusions(plan, *backend))
+      if (gains.contains({fusion.first, fusion.last}))
+        record_gain(fusion, gains.at({fusion.first, fusion.last}), cache);
+    Plan built = plan, loaded = plan;
+    apply_cache(built, *backend, cache);
+    apply_cache(loaded, *backend, tactics_of(built, *backend));
+    EXPECT_EQ(kinds(loaded), kinds(built));
+    return loaded;
+  }
+};
+
+TEST_F(Chains, TheSetThatSavesMostIsFused) {
+  const Plan plan = fused({{{0, 1}, -1}, {{1, 2}, 2}, {{2, 3}, 3}, {{3, 4}, 2}});
+  ASSERT_EQ(plan.layers.size(), 4U);
+  EXPECT_THAT(plan.layers[1].nodes, IsSupersetOf({"stem", "first"}));
+  EXPECT_EQ(plan.layers[1].outputs.size(), 2U) << "the skip is read later, so it is stored";
+  EXPECT_THAT(plan.layers[2].nodes, IsSupersetOf({"second", "add", "next"}));
+  EXPECT_EQ(plan.layers[2].outputs.size(), 1U);
+}
+
+TEST_F(Chains, ASkipThatAnotherLinkReadsIsNotOverwritten) {
+  const Plan plan = fused({{{2, 3}, 1}});
+  ASSERT_NE(plan.layers[2].as<Chain>(), nullptr);
+  EXPECT_FALSE(works_in_place(plan.layers[2]));
+}
+
+TEST_F(Chains, NoFuseKeepsALayerOut) {
+  const std::vector<Fusion> fusions = find_fusions(residual_block(/*keep_first_apart=*/true), *backend);
+  EXPECT_FALSE(fusions.empty());
+  for (const Fusion& fusion : fusions) EXPECT_EQ(std::ranges::count(fusion.layer.nodes, "first"), 0);
+}
+
+TEST_F(Planner, BranchesGetLanesAndKeepTheirTensorsApart) {
+  const ValueId x = image();
+  const auto branch = [&](const std::string& name) {
+    return conv_relu(name + "2", g.round(conv_relu(name, x)));
+  };
+  const ValueId left = branch("left"), right = branch("right");
+  Plan plan = plan_for(
+      {g.conv("head", g.round(g.op("Concat", "concat", {left, right}, {{{"axis", int64_t{1}}}})), 16)});
+  const auto share_memory = [&] {
+    const std::vector<size_t> offsets = lay_out_arena(plan, {{"batch", 4}}).offsets;
+    return offsets[plan.layers[1].outputs[0].storage] == offsets[plan.layers[3].outputs[0].storage];
+  };
+  EXPECT_TRUE(share_memory());
+  ASSERT_TRUE(assign_lanes(plan, 2));
+  std::vector<int> lanes;
+  for (const Choice& choice : choices_of(plan)) lanes.push_back(choice.layer->lane);
+  EXPECT_THAT(lanes, ElementsAre(0, 0, 0, 1, 1, 0, 0));
+  EXPECT_FALSE(share_memory());
+  EXPECT_FALSE(assign_lanes(plan, 1));
 }
 
 TEST_F(Planner, TheArenaDoesNotGrowWithDepth) {

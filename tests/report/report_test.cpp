@@ -5,6 +5,7 @@
 #include "report/json.h"
 #include "report/plan_text.h"
 #include "report/table.h"
+#include "report/timings_text.h"
 
 namespace octavo {
 namespace {
@@ -44,6 +45,24 @@ TEST(Summary, PutsTheCostliestReasonFirstAndNeverRoundsUpToAll) {
                               "           softmax: cheap\n"
                               "           3 norm layers, such as first: reads first\nReformats"));
   EXPECT_THAT(text, Not(HasSubstr("flatten")));
+}
+
+TEST(Reports, ALayerIsRatedByWhatLimitsIt) {
+  const Roofline roofline{.int8_tops = 100, .fp16_tops = 50, .fp32_tops = 10, .gb_per_s = 1000};
+  LayerInfo layer{.precision = Precision::kInt8, .multiply_adds = 100'000'000'000, .bytes = 1'000'000'000};
+  const LayerTime dense = rate_layer(layer, 4, roofline);
+  EXPECT_DOUBLE_EQ(dense.tops, 50);
+  EXPECT_DOUBLE_EQ(dense.gb_per_s, 250);
+  EXPECT_DOUBLE_EQ(dense.roofline_ms, 2);
+  EXPECT_TRUE(dense.compute_bound);
+
+  LayerInfo chain = layer;
+  chain.links = {layer, {.precision = Precision::kFp16, .multiply_adds = 25'000'000'000}};
+  EXPECT_DOUBLE_EQ(rate_layer(chain, 4, roofline).roofline_ms, 3);
+
+  layer.bytes *= 3;
+  EXPECT_DOUBLE_EQ(rate_layer(layer, 4, roofline).roofline_ms, 3);
+  EXPECT_FALSE(rate_layer(layer, 4, roofline).compute_bound);
 }
 
 TEST(Reports, NamesStayText) {

@@ -244,6 +244,11 @@ TEST(RandomGraphs, QuantizedAreExactInGpuLayouts) {
   check_networks(make_reference_backend(), 300, {true, Precision::kFp32, INFINITY, true});
 }
 
+TEST(RandomGraphs, KeepTheirResultsInChains) {
+  check_networks(make_reference_backend(/*fuses=*/true), 80, {true, Precision::kFp32, INFINITY, true});
+  check_networks(make_reference_backend(/*fuses=*/true), 30, {false, Precision::kFp32, 100, true, true});
+}
+
 TEST(RandomGraphs, FloatAreCloseInGpuLayoutsWithFp16) {
   check_networks(make_reference_backend(), 100, {false, Precision::kFp16, 45, true});
 }

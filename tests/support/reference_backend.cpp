@@ -48,7 +48,7 @@ struct ReferenceKernel : Kernel {
 
   void run(const Call& call) const {
     const auto* product = layer.as<Product>();
-    run_reference(layer, call.inputs, call.outputs, call.fault);
+    run_reference(layer, call.inputs, call.outputs, call.fault, call.bindings);
     if (layer.as<Attention>() != nullptr) return expect_aligned_rows(layer, call);
     if (product == nullptr && layer.as<Pool>() == nullptr) return;
     if (product == nullptr || !product->packed) expect_image(layer, call.inputs[0]);
@@ -65,36 +65,59 @@ struct ReferenceKernel : Kernel {
 };
 
 struct ReferenceSequence : Sequence {
+  explicit ReferenceSequence(double& queue_clock) : clock(queue_clock) {}
+
   void update(std::span<const Call> given) override { calls.assign(given.begin(), given.end()); }
+
+  // Each call runs as early as it may, and of those that could start together the last one first.
   void launch() override {
-    for (const Call& call : calls) static_cast<const ReferenceKernel*>(call.kernel)->run(call);
+    std::map<int, int> lanes;
+    std::vector<int> ends;
+    std::set<std::pair<int, int>> order;
+    for (const Call& call : calls) {
+      int start = lanes[call.lane];
+      for (const size_t earlier : call.after) start = std::max(start, ends.at(earlier));
+      order.emplace(start, -static_cast<int>(ends.size()));
+      ends.push_back(lanes[call.lane] = start + 1);
+    }
+    for (const auto& [start, minus_index] : order)
+      static_cast<const ReferenceKernel*>(calls[-minus_index].kernel)->run(calls[-minus_index]);
+    clock += std::ranges::max(ends);
   }
 
+  double& clock;
   std::vector<Call> calls;
 };
 
-// Every layer takes the same time, so merging always pays.
+// Every layer takes the same time, so merging and overlapping always pay.
 struct ReferenceQueue : Queue {
   std::unique_ptr<Sequence> record(std::span<const Call> calls) override {
-    auto sequence = std::make_unique<ReferenceSequence>();
+    auto sequence = std::make_unique<ReferenceSequence>(clock);
     sequence->update(calls);
     return sequence;
   }
   void upload(void* device, const void* host, size_t bytes) override { std::memcpy(device, host, bytes); }
   void download(void* host, const void* device, size_t bytes) override { std::memcpy(host, device, bytes); }
   void wait() override {}
-  std::vector<double> time(const std::function<void()>& /*enqueue*/, int samples) override {
-    return std::vector<double>(samples, 1);
+  std::vector<double> time(const std::function<void()>& enqueue, int samples) override {
+    clock = 0;
+    enqueue();
+    return std::vector<double>(samples, clock);
   }
   std::vector<double> profile(std::span<const Call> calls) override {
     return std::vector<double>(calls.size(), 1);
   }
+
+  double clock = 0;
 };
 
 struct ReferenceBackend : Backend {
+  explicit ReferenceBackend(bool takes_chains) : fuses(takes_chains) {}
+
   const BackendTraits& traits() const override { return like_a_gpu; }
   bool packs_input(const Layer& layer) const override { return layer.as<Product>()->channels() <= 4; }
-  Candidates candidates(const Layer& /*layer*/, const Bindings& /*typical*/) const override {
+  Candidates candidates(const Layer& layer, const Bindings& /*typical*/) const override {
+    if (layer.as<Chain>() != nullptr && !fuses) return {};
     return {{"reference"}};
   }
   std::unique_ptr<Kernel> prepare(const Layer& layer, const std::string& /*tactic*/) override {
@@ -106,15 +129,19 @@ struct ReferenceBackend : Backend {
   }
   std::unique_ptr<Queue> make_queue() override { return std::make_unique<ReferenceQueue>(); }
 
+  bool fuses;
   BackendTraits like_a_gpu{.name = "reference",
                            .fingerprint = "reference",
                            .host_memory = false,
                            .fp16 = true,
-                           .alignment = kAlignment};
+                           .alignment = kAlignment,
+                           .lanes = 3};
 };
 
 }  // namespace
 
-std::shared_ptr<Backend> make_reference_backend() { return std::make_shared<ReferenceBackend>(); }
+std::shared_ptr<Backend> make_reference_backend(bool fuses) {
+  return std::make_shared<ReferenceBackend>(fuses);
+}
 
 }  // namespace octavo::testing

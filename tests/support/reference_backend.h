@@ -6,6 +6,7 @@
 
 namespace octavo::testing {
 
-std::shared_ptr<Backend> make_reference_backend();
+// With `fuses` it takes every chain.
+std::shared_ptr<Backend> make_reference_backend(bool fuses = false);
 
 }  // namespace octavo::testing

@@ -3,6 +3,7 @@
 #include "backends/cuda/families.h"
 #include "backends/cuda/jit.h"
 #include "backends/cuda/queue.h"
+#include "backends/cuda/ratings.h"
 #include "base/text.h"
 
 namespace octavo {
@@ -38,7 +39,8 @@ class CudaBackend : public Backend {
                .host_memory = false,
                .fp16 = true,
                .alignment = 16,
-               .overlaps_layers = true};
+               .overlaps_layers = true,
+               .lanes = 4};
   }
 
   const BackendTraits& traits() const override { return traits_; }
@@ -60,6 +62,11 @@ class CudaBackend : public Backend {
     }
     if (all.tactics.empty()) all.why_none = reasons.empty() ? "no GPU kernel covers it" : join(reasons, "; ");
     return all;
+  }
+
+  std::optional<Roofline> rated_roofline() const override {
+    device();  // Refuses a GPU that is only described.
+    return ratings_of(ordinal_);
   }
 
   Binaries compile(std::span<const Choice> choices) override {

@@ -18,7 +18,10 @@ using GraphHandle = struct OpaqueGraph*;
 using GraphExecHandle = struct OpaqueGraphExec*;
 
 enum class DeviceAttribute {
+  kKilohertz = 13,
   kMultiprocessors = 16,
+  kMemoryKilohertz = 36,
+  kMemoryBusBits = 37,
   kL2Bytes = 38,
   kMajor = 75,
   kMinor = 76,
@@ -74,6 +77,7 @@ constexpr int kCaptureRelaxed = 2;
   X(free_host, cuMemFreeHost, void*)                                                                         \
   X(upload, cuMemcpyHtoDAsync_v2, void*, const void*, size_t, StreamHandle)                                  \
   X(download, cuMemcpyDtoHAsync_v2, void*, const void*, size_t, StreamHandle)                                \
+  X(copy, cuMemcpyAsync, void*, const void*, size_t, StreamHandle)                                           \
   X(load_module, cuModuleLoadData, ModuleHandle*, const void*)                                               \
   X(unload_module, cuModuleUnload, ModuleHandle)                                                             \
   X(get_function, cuModuleGetFunction, FunctionHandle*, ModuleHandle, const char*)                           \
@@ -83,6 +87,7 @@ constexpr int kCaptureRelaxed = 2;
   X(create_stream, cuStreamCreate, StreamHandle*, unsigned)                                                  \
   X(destroy_stream, cuStreamDestroy_v2, StreamHandle)                                                        \
   X(wait_for_stream, cuStreamSynchronize, StreamHandle)                                                      \
+  X(wait_for_event, cuStreamWaitEvent, StreamHandle, EventHandle, unsigned)                                  \
   X(begin_capture, cuStreamBeginCapture_v2, StreamHandle, int)                                               \
   X(end_capture, cuStreamEndCapture, StreamHandle, GraphHandle*)                                             \
   X(destroy_graph, cuGraphDestroy, GraphHandle)                                                              \

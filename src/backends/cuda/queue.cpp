@@ -46,15 +46,65 @@ GraphExec instantiate(const Device& device, const Graph& graph) {
   return own(device, exec, driver().destroy_graph_exec);
 }
 
+std::shared_ptr<OpaqueStream> make_stream(const Device& device) {
+  StreamHandle handle = nullptr;
+  driver().create_stream(&handle, kStreamNonBlocking);
+  return own(device, handle, driver().destroy_stream);
+}
+
+std::shared_ptr<OpaqueEvent> make_event(const Device& device) {
+  EventHandle event = nullptr;
+  driver().create_event(&event, 0);
+  return own(device, event, driver().destroy_event);
+}
+
+// Records each lane on a stream of its own. In the graph, streams and events leave only edges.
+class Lanes {
+ public:
+  explicit Lanes(const Device& device) : device_(device) {}
+
+  // Lane 0 is `origin`, which is capturing. The others fork from its start, and join it at the end.
+  void enqueue_all(std::span<const Call> calls, Stream& first, StreamHandle origin) {
+    std::map<int, Stream> others;
+    std::map<size_t, std::shared_ptr<OpaqueEvent>> ends;  // Of the calls that another waits for.
+    for (const Call& call : calls) {
+      for (const size_t earlier : call.after) ends[earlier] = nullptr;
+      if (call.lane == 0 || others.contains(call.lane)) continue;
+      if (!streams_[call.lane]) streams_[call.lane] = make_stream(device_);
+      others.try_emplace(call.lane, device_.chip(), streams_[call.lane].get());
+      driver().wait_for_event(streams_[call.lane].get(), mark(origin).get(), 0);
+    }
+    for (size_t i = 0; i < calls.size(); ++i) {
+      const Call& call = calls[i];
+      StreamHandle handle = call.lane == 0 ? origin : streams_[call.lane].get();
+      for (const size_t earlier : call.after) driver().wait_for_event(handle, ends[earlier].get(), 0);
+      enqueue(call, call.lane == 0 ? first : others.at(call.lane));
+      if (ends.contains(i)) ends[i] = mark(handle);
+    }
+    for (const auto& [lane, stream] : others)
+      driver().wait_for_event(origin, mark(streams_[lane].get()).get(), 0);
+  }
+
+ private:
+  std::shared_ptr<OpaqueEvent> mark(StreamHandle stream) const {
+    std::shared_ptr<OpaqueEvent> event = make_event(device_);
+    driver().record_event(event.get(), stream, 0);
+    return event;
+  }
+
+  const Device& device_;
+  std::map<int, std::shared_ptr<OpaqueStream>> streams_;
+};
+
 class CudaSequence : public Sequence {
  public:
-  CudaSequence(const Device& device, StreamHandle stream) : device_(device), stream_(stream) {}
+  CudaSequence(const Device& device, StreamHandle stream, Lanes& lanes)
+      : device_(device), stream_(stream), lanes_(lanes) {}
 
   void update(std::span<const Call> calls) override {
     const ContextScope scope(device_);
-    const Graph graph = capture(device_, stream_, [&](Stream& stream) {
-      for (const Call& call : calls) enqueue(call, stream);
-    });
+    const Graph graph =
+        capture(device_, stream_, [&](Stream& stream) { lanes_.enqueue_all(calls, stream, stream_); });
     // Patching is much quicker than instantiating, but fails if an address changed which kernels run.
     GraphUpdateResult result{};
     if (!exec_ || driver().update_graph.unchecked(exec_.get(), graph.get(), &result) != 0)
@@ -69,20 +119,19 @@ class CudaSequence : public Sequence {
  private:
   const Device& device_;
   StreamHandle stream_;
+  Lanes& lanes_;
   GraphExec exec_;
 };
 
 class CudaQueue : public Queue {
  public:
-  explicit CudaQueue(const Device& device) : device_(device) {
+  explicit CudaQueue(const Device& device) : device_(device), lanes_(device) {
     const ContextScope scope(device_);
-    StreamHandle handle = nullptr;
-    driver().create_stream(&handle, kStreamNonBlocking);
-    stream_ = own(device_, handle, driver().destroy_stream);
+    stream_ = make_stream(device_);
   }
 
   std::unique_ptr<Sequence> record(std::span<const Call> calls) override {
-    auto sequence = std::make_unique<CudaSequence>(device_, stream_.get());
+    auto sequence = std::make_unique<CudaSequence>(device_, stream_.get(), lanes_);
     sequence->update(calls);
     return sequence;
   }
@@ -98,6 +147,11 @@ class CudaQueue : public Queue {
     const ContextScope scope(device_);
     if (bytes > 0) driver().download(host, device, bytes, stream_.get());
     wait();
+  }
+
+  void copy(void* to, const void* from, size_t bytes) override {
+    const ContextScope scope(device_);
+    if (bytes > 0) driver().copy(to, from, bytes, stream_.get());
   }
 
   void wait() override {
@@ -137,11 +191,7 @@ class CudaQueue : public Queue {
 
  private:
   void reserve_events(size_t count) {
-    while (events_.size() < count) {
-      EventHandle event = nullptr;
-      driver().create_event(&event, 0);
-      events_.push_back(own(device_, event, driver().destroy_event));
-    }
+    while (events_.size() < count) events_.push_back(make_event(device_));
   }
 
   void mark(size_t event, unsigned flags = 0) {
@@ -181,6 +231,7 @@ class CudaQueue : public Queue {
   }
 
   const Device& device_;
+  Lanes lanes_;
   std::shared_ptr<OpaqueStream> stream_;
   std::vector<std::shared_ptr<OpaqueEvent>> events_;
 };
