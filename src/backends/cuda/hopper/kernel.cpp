@@ -79,9 +79,12 @@ void check_pixels(const Layer& layer, const View& input, int64_t pixels) {
 }
 
 ProductArguments::ProductArguments(const Lowered& problem, const Tactic& tactic, const Device& device)
-    : problem_(problem), tiling_(tiling_of(problem, tactic)) {
+    : ProductArguments(problem, tiling_of(problem, tactic), pack_constants(problem, tactic), device) {}
+
+ProductArguments::ProductArguments(const Lowered& problem, const Tiling& tiling, PackedConstants constants,
+                                   const Device& device)
+    : problem_(problem), tiling_(tiling) {
   // One allocation and one copy, since the tuner prepares every candidate.
-  PackedConstants constants = pack_constants(problem, tactic);
   std::vector<uint8_t>& bytes = constants.weights;
   const auto append = [&](const auto& values) {
     const auto* first = reinterpret_cast<const uint8_t*>(values.data());

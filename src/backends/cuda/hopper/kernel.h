@@ -1,7 +1,7 @@
 // A product made ready: its constants on the device, and a launch for tensors of any size.
 #pragma once
 
-#include "backends/cuda/hopper/tactic.h"
+#include "backends/cuda/hopper/weights.h"
 #include "backends/cuda/launch.h"
 
 namespace octavo::cuda::hopper {
@@ -13,6 +13,9 @@ void check_pixels(const Layer& layer, const View& input, int64_t pixels);
 class ProductArguments {
  public:
   ProductArguments(const Lowered& problem, const Tactic& tactic, const Device& device);
+  // For constants in another order.
+  ProductArguments(const Lowered& problem, const Tiling& tiling, PackedConstants constants,
+                   const Device& device);
 
   // All but the input, the count of tiles and the use of shared memory. It takes the stream's reverse turn.
   ProductParams bind(const Call& call, Stream& stream) const;
