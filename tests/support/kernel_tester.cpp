@@ -269,9 +269,12 @@ std::vector<Choice> all_choices(const Backend& backend, std::span<const Layer> l
 }
 
 std::vector<std::string> expect_matches_reference(Backend& backend, const Layer& layer, const Trial& trial) {
-  const Candidates candidates = backend.candidates(layer, trial.typical);
+  const Candidates candidates =
+      trial.tactics.empty() ? backend.candidates(layer, trial.typical) : Candidates{trial.tactics};
   EXPECT_FALSE(candidates.tactics.empty()) << "no kernel: " << candidates.why_none;
-  backend.compile(all_choices(backend, {&layer, 1}, trial.typical));
+  std::vector<Choice> choices;
+  for (const std::string& tactic : candidates.tactics) choices.push_back({&layer, tactic});
+  backend.compile(choices);
   std::vector<Problem> problems;
   for (const int64_t batch : trial.batches) {
     Bindings bindings = trial.typical;

@@ -15,6 +15,7 @@ struct Trial {
   Fill fill = Fill::kRandom;
   std::map<int, Tensor> given;  // Inputs that are not to be random, such as a Resample's tables.
   uint32_t seed = 1;
+  std::vector<std::string> tactics;  // To run in place of the candidates, if there are any.
 };
 
 // Returns the tactics that it ran. It is a failure if there are none.
