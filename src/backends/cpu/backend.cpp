@@ -26,6 +26,7 @@ class CpuBackend : public Backend {
   }
 
   Candidates candidates(const Layer& layer, const Bindings& typical) const override {
+    if (layer.as<Chain>() != nullptr) return {};
     return cpu::is_direct(layer) ? cpu::direct_candidates(layer, typical, isa_)
                                  : cpu::dense_candidates(layer, typical, isa_);
   }
