@@ -106,7 +106,8 @@ struct Softmax {
   }
 
  private:
-  // `top` need only keep the weights within FP16, so it may lag behind the maximum, and seldom moves.
+  // `top` need only keep the weights within FP16, so it may lag behind the maximum, and seldom moves. It
+  // moves only for its own row's sake, or the bits of a query would depend on the padding beside it.
   template <int kCount>
   OCTAVO_INLINE void follow_maximum(const float (&scores)[kCount], float scale, bool first) {
     constexpr float kLag = 5.5f;
@@ -120,7 +121,8 @@ struct Softmax {
     for (int half = 0; half < 2; ++half) {
       float& high = highest[half];
       high = fmaxf(high, __shfl_xor_sync(~0u, high, 1));
-      high = fmaxf(fmaxf(high, top[half]), __shfl_xor_sync(~0u, high, 2));
+      high = fmaxf(high, __shfl_xor_sync(~0u, high, 2));
+      high = high > top[half] + kLag ? high : top[half];
       shrink[half] = fast_exp2((top[half] - high) * kLog2E);
       top[half] = high;
       total[half] *= shrink[half];
