@@ -3,13 +3,15 @@
 #include "backends/cuda/attention/family.h"
 #include "backends/cuda/direct/direct.h"
 #include "backends/cuda/hopper/family.h"
+#include "backends/cuda/packing/family.h"
 
 namespace octavo::cuda {
 
 std::span<const Family* const> families() {
   static const std::vector<const Family*> all = {
-      &hopper_family(),   &attention_family(), &depthwise_family(), &pool_family(),   &map_family(),
-      &resample_family(), &row_family(),       &lookup_family(),    &matmul_family(), &product_family(),
+      &hopper_family(), &attention_family(), &depthwise_family(), &pool_family(),
+      &map_family(),    &resample_family(),  &row_family(),       &lookup_family(),
+      &matmul_family(), &product_family(),   &packing_family(),
   };
   return all;
 }

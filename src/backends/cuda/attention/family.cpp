@@ -18,9 +18,21 @@ Rows rows_of(const View& view) {
   return {static_cast<char*>(view.data), stride(0), stride(1), stride(2)};
 }
 
-// The map ends where the rows and the sequence do, so what lies beyond reads as 0.
-void map_rows(hopper::TensorMap& map, const View& view, int box_rows) {
-  const Rows rows = rows_of(view);
+// Of Q, K, V or an output. Packed sequences may begin at any row.
+Rows tokens_of(const View& view, bool packed) {
+  Rows rows = rows_of(view);
+  if (packed) rows.sequence = rows.row = view.strides[2] * static_cast<int64_t>(size_of(view.dtype));
+  return rows;
+}
+
+// The map ends where the rows and the sequence do, so what lies beyond reads as 0. Of packed tokens, its
+// "sequence" n is a window of as many rows as a padded sequence has, which ends before token n.
+void map_rows(hopper::TensorMap& map, View view, int box_rows, bool packed) {
+  const Rows rows = tokens_of(view, packed);
+  if (packed) {
+    view.data = rows.data - view.shape[2] * rows.row;
+    view.shape[0] = view.shape[0] * view.shape[2] + 1;
+  }
   const int64_t strides[] = {rows.row, rows.head, rows.sequence};
   uint64_t extents[4] = {static_cast<uint64_t>(view.shape[3])}, pitches[3];
   for (int i = 0; i < 3; ++i) {
@@ -51,15 +63,16 @@ class AttentionKernel : public CudaKernel {
     if (!tactic_.copied) return stream.launch(function_, geometry, params);
 
     const bool persistent = tactic_.engine == Engine::kWgmma;
+    const bool packed = params.starts != nullptr;
     MappedParams mapped{params};
-    map_rows(mapped.q_map, call.inputs[0], persistent ? tactic_.rows : tactic_.queries());
+    map_rows(mapped.q_map, call.inputs[0], persistent ? tactic_.rows : tactic_.queries(), packed);
     if (params.keys > 0) {
-      map_rows(mapped.k_map, call.inputs[1], tactic_.chunk());
-      map_rows(mapped.v_map, call.inputs[2], tactic_.chunk());
+      map_rows(mapped.k_map, call.inputs[1], tactic_.chunk(), packed);
+      map_rows(mapped.v_map, call.inputs[2], tactic_.chunk(), packed);
     }
     if (params.keys > 0 && persistent) {
-      map_rows(mapped.k_tail_map, call.inputs[1], kTailKeys);
-      map_rows(mapped.v_tail_map, call.inputs[2], kTailKeys);
+      map_rows(mapped.k_tail_map, call.inputs[1], kTailKeys, packed);
+      map_rows(mapped.v_tail_map, call.inputs[2], kTailKeys, packed);
     }
     if (persistent) geometry.grid[0] = std::min<int64_t>(params.items, stream.chip().multiprocessors);
     stream.launch(function_, geometry, mapped);
@@ -106,11 +119,12 @@ Params params_of(const Problem& problem, const Call& call, int tile_queries) {
   const Extents& shape = call.inputs[0].shape;
   const int64_t heads = shape[1], queries = shape[2], keys = call.inputs[1].shape[2];
   const int64_t tiles = divide_up(queries, tile_queries);
+  const bool packed = layer.starts != kNone;
   checked_count(layer, queries + keys);
   Params params{
-      .q = rows_of(call.inputs[0]),
-      .k = rows_of(call.inputs[1]),
-      .v = rows_of(call.inputs[2]),
+      .q = tokens_of(call.inputs[0], packed),
+      .k = tokens_of(call.inputs[1], packed),
+      .v = tokens_of(call.inputs[2], packed),
       .queries = static_cast<int>(queries),
       .keys = static_cast<int>(keys),
       .reach = static_cast<int>(attention.causal == Attention::Causal::kFromEnd ? keys - queries + 1 : 1),
@@ -123,9 +137,10 @@ Params params_of(const Problem& problem, const Call& call, int tile_queries) {
       .zero_empty_rows = attention.zero_empty_rows || keys == 0,
       .evict = layer.inputs[0].last_use && layer.inputs[1].last_use && layer.inputs[2].last_use};
   for (size_t i = 0; i < call.outputs.size(); ++i) {
-    params.outputs[i] = rows_of(call.outputs[i]);
+    params.outputs[i] = tokens_of(call.outputs[i], packed);
     params.quantizers[i] = quantizer_of(layer.outputs[i]);
   }
+  if (packed) params.starts = static_cast<const int*>(call.inputs[layer.starts].data);
   if (attention.mask != kNone) {
     const View& view = call.inputs[attention.mask];
     const Rows& mask = params.mask = rows_of(view);

@@ -51,7 +51,7 @@ std::string layer_members(const Problem& problem) {
          type_alias("Stores", fmt::format("Types<{}>", join(stores, ", "))) +
          constant("kShiftedStores", shifted) + constant("kDepth", problem.depth) +
          constant("kWidth", problem.width) + constant("kMask", problem.mask) +
-         constant("kDenseMask", problem.dense_mask) +
+         constant("kDenseMask", problem.dense_mask) + constant("kPacked", problem.layer.starts != kNone) +
          constant("kCausal", problem.attention.causal != Attention::Causal::kNo) +
          constant("kRounded", problem.attention.probabilities.has_value());
 }
@@ -66,6 +66,9 @@ Source source_of(const Problem& problem, const Tactic& tactic) {
               constant("kRegisters", claimed_registers(problem, tactic)) +
               constant("kSharedBytes", shared_bytes(problem, tactic)) + score_function(tactic.keys) +
               score_function(kTailKeys) + accumulate_function(static_cast<int>(round_up(problem.width, 16)));
+    const int unit = packed_step_unit(tactic.keys);
+    for (int step = unit; problem.layer.starts != kNone && step < tactic.keys; step += unit)
+      config += score_function(step);
   } else if (tactic.engine == Engine::kMma) {
     kernel = "mma",
     type = tactic.copied ? "Mma<Config, CopiedStream<Config>>" : "Mma<Config, FetchedStream<Config>>";

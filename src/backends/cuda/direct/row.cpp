@@ -2,6 +2,7 @@
 
 #include "backends/cuda/direct/direct.h"
 #include "backends/cuda/direct/row_tactic.h"
+#include "backends/cuda/packing/family.h"
 
 namespace octavo::cuda {
 namespace {
@@ -28,7 +29,7 @@ Source source_for(const RowProblem& problem, const RowTactic& tactic) {
       constant("kPieces", tactic.pieces) + constant("kRows", tactic.rows) +
       constant("kAcross", tactic.across) + constant("kPersistent", kept.resident_blocks > 0) +
       constants("kKept", kept.flags) + constant("kEvictsInput", tactic.evicts) +
-      constant("kEvictsFloats", tactic.evicts && stores_codes);
+      constant("kEvictsFloats", tactic.evicts && stores_codes) + constant("kCounted", layer.starts != kNone);
   Source source = instantiate(
       {"row", "row", "RowParams", tactic.threads(), config, problem.steps.text, kept.resident_blocks});
   source.prefers_cache = tactic.large_cache;
@@ -59,6 +60,8 @@ class RowKernel : public CudaKernel {
     }
     params.length = checked_count(layer, length);
     params.rows = checked_count(layer, rows);
+    params.token_count = token_count(layer, call);
+    if (layer.starts != kNone) params.token_rows = rows / (call.inputs[0].shape[0] * call.inputs[0].shape[1]);
     params.inverse_length = 1 / static_cast<float>(std::max<int64_t>(length, 1));
     bind_stores(layer, walk_, call, params.stores, params.quantizers);
     bind_loads(walk_, problem_.steps.loads, call, params.loads);

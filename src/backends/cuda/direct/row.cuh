@@ -31,22 +31,24 @@ class RowWorker {
   };
 
  public:
-  OCTAVO_INLINE explicit RowWorker(const RowParams& p) : p_(p) {}
+  OCTAVO_INLINE explicit RowWorker(const RowParams& p)
+      : p_(p), counted_rows_(Config::kCounted ? *p.token_count * p.token_rows : 0) {}
 
   OCTAVO_INLINE void run() {
     const u32 stride = gridDim.x * Config::kRows;
     u32 first = blockIdx.x * Config::kRows;
     load_inputs<true>(0);
+    if (Config::kCounted && first >= rows()) return;
     wait_for_previous_kernel();
     Chunk next = load_chunk(row_of(first), 0);
     do {
       row_ = row_of(first);
-      has_row_ = first + team_.number < p_.rows;
+      has_row_ = first + team_.number < rows();
       held_ = values_of(next);
       first += stride;
-      if (Config::kPersistent && first < p_.rows) next = load_chunk(row_of(first), 0);
+      if (Config::kPersistent && first < rows()) next = load_chunk(row_of(first), 0);
       work_on_row();
-    } while (Config::kPersistent && first < p_.rows);
+    } while (Config::kPersistent && first < rows());
   }
 
  private:
@@ -88,6 +90,7 @@ class RowWorker {
     return fmaf(fmaf(-estimate, float(length()), sum), p_.inverse_length, estimate);
   }
 
+  OCTAVO_INLINE u32 rows() const { return Config::kCounted ? counted_rows_ : p_.rows; }
   OCTAVO_INLINE u32 length() const { return kFits ? Config::kLength : p_.length; }
   OCTAVO_INLINE u32 position(u32 start, int piece) const { return start + piece * kPiece + team_.lane * n; }
 
@@ -101,8 +104,8 @@ class RowWorker {
 
   // A team with no row of its own repeats the last, as it must join in the shuffles and barriers.
   OCTAVO_INLINE u32 row_of(u32 first) const {
-    const u32 row = min(first + team_.number, p_.rows - 1);
-    return p_.reverse ? p_.rows - 1 - row : row;
+    const u32 row = min(first + team_.number, rows() - 1);
+    return p_.reverse ? rows() - 1 - row : row;
   }
 
   template <class Element, int access>
@@ -219,6 +222,7 @@ class RowWorker {
   }
 
   const RowParams& p_;
+  const u32 counted_rows_;
   Team<Config> team_;
   u32 row_ = 0;
   bool has_row_ = false;

@@ -62,6 +62,8 @@ struct MatMulParams : MapParams {
 // A position in a row is split among the first loops, and a row's number among the rest.
 struct RowParams {
   unsigned rows, length;
+  const int* token_count;  // Of packed tokens, each of which has `token_rows`: how many count.
+  unsigned token_rows;
   bool reverse;
   float epsilon, inverse_length;
   Dequantizer codes;

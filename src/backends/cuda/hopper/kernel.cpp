@@ -2,6 +2,7 @@
 
 #include "backends/cuda/hopper/arguments.h"
 #include "backends/cuda/hopper/weights.h"
+#include "backends/cuda/packing/family.h"
 #include "base/text.h"
 
 namespace octavo::cuda::hopper {
@@ -122,6 +123,7 @@ ProductParams ProductArguments::bind(const Call& call, Stream& stream) const {
       .taps_x = Divisor::of(tiling_.taps_x),
       .taps_y = Divisor::of(tiling_.taps_y),
       .borders = reinterpret_cast<const int*>(constants + borders_at_)};
+  params.token_count = token_count(layer, call);
   describe_epilogue(problem_, call, params);
   return params;
 }

@@ -62,6 +62,7 @@ std::string constants(const Lowered& problem, const Tactic& tactic) {
   define("kTileN", tactic.n), define("kTileK", tactic.k), define("kMmaN", mma_width(tactic));
   define("kSlotSets", tiling.slot_sets);
   if (!tactic.patch) {
+    define("kCounted", problem.layer.starts != kNone);
     define("kBurst", tactic.burst), define("kResident", tactic.resident);
     define("kPairing", static_cast<int>(tactic.pairing)), define("kIm2col", !problem.pointwise);
     const Registers registers = registers_of(problem, tactic);

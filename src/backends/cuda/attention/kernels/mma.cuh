@@ -31,7 +31,7 @@ class Mma {
     let_next_kernel_start();
     prefetch_params(p);
     Source source(p);
-    Mma block(p, source.item);
+    Mma block(source.p, source.item);
     wait_for_previous_kernel();
     if (source.chunks > 0) block.attend(source);
     if constexpr (kSplits > 1) {
@@ -39,7 +39,7 @@ class Mma {
     } else {
 #pragma unroll
       for (int t = 0; t < kTiles; ++t)
-        store<Config>(p, block.item_, block.first_query_ + 16 * t, 0, block.softmax_[t].output,
+        store<Config>(source.p, block.item_, block.first_query_ + 16 * t, 0, block.softmax_[t].output,
                       block.softmax_[t].normalizers(p));
     }
   }

@@ -26,11 +26,12 @@ struct alignas(1024) Panels {
 
   // By the copy engine, for one thread. An axis that broadcasts has one position in the map.
   OCTAVO_INLINE void copy(hopper::Barrier& done, const hopper::TensorMap& map, const Rows& rows, u64 policy,
-                          int sequence, int head, int row) {
+                          int sequence, int head, int row, int to_row = 0) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i)
-      hopper::copy_patch({hopper::shared_address(bytes + i * kPanelBytes), done}, &map, policy, i * kPanel,
-                         row, rows.head != 0 ? head : 0, rows.sequence != 0 ? sequence : 0);
+      hopper::copy_patch({hopper::shared_address(bytes + i * kPanelBytes) + to_row * kRowBytes, done}, &map,
+                         policy, i * kPanel, row, rows.head != 0 ? head : 0,
+                         rows.sequence != 0 ? sequence : 0);
   }
 
   // By cp.async, for the whole block. Only `rows` rows exist. There is no cache hint: ptxas 13.0 turns one
@@ -62,5 +63,15 @@ struct alignas(1024) Panels {
     return bytes + row * kRowBytes + element / kPanel * kPanelBytes + (within ^ element % kPanel * 2);
   }
 };
+
+// Panels::copy() with an item's own arguments. A map of packed tokens has a window for each token, which ends
+// there. So the copy engine stops at the end of the sequence, and not in the next one.
+template <class Config, class Tile>
+OCTAVO_INLINE void copy_tile(Tile& tile, hopper::Barrier& done, const hopper::TensorMap& map,
+                             const Rows& rows, u64 policy, const Params& p, int sequence, int head, int row,
+                             int to_row = 0) {
+  tile.copy(done, map, rows, policy, sequence + (Config::kPacked ? p.queries : 0), head,
+            row + (Config::kPacked ? p.padding : 0), to_row);
+}
 
 }  // namespace octavo::cuda::attention

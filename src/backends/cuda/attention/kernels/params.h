@@ -10,6 +10,8 @@ constexpr int kNoMask = 0, kKeyMask = 1, kGeneralMask = 2;
 
 // The keys of the wgmma kernel's short step, which ends a row that has few left.
 constexpr int kTailKeys = 16;
+// Packed sequences end anywhere, so there it also has steps that are multiples of this.
+constexpr int packed_step_unit(int keys) { return keys <= 128 ? 32 : 64; }
 constexpr int kMmaStages = 2;
 
 // The FP16 elements in a row of one of the swizzled panels into which the tensor-core kernels cut a head.
@@ -39,6 +41,9 @@ struct Params {
   bool zero_empty_rows, reverse;
   bool evict;       // Nothing will read Q, K and V again.
   bool mask_pairs;  // The mask can be read as aligned pairs of keys.
+  // Only for packed tokens, where a row's stride stands for the sequence's too; see narrow_to_sequence().
+  int padding;
+  const int* starts;
 };
 
 // For the kernels that use the copy engine. Only wgmma has the maps of the short step.

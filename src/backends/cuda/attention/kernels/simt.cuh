@@ -10,10 +10,11 @@ namespace octavo::cuda::attention {
 template <class Config>
 class Simt {
  public:
-  static OCTAVO_INLINE void run(const Params& p) {
+  static OCTAVO_INLINE void run(const Params& all) {
     __shared__ Tiles tiles;
     let_next_kernel_start();
-    const Item item = item_at<Config>(p, blockIdx.x, kSimtQueries);
+    Item item = item_at<Config>(all, blockIdx.x, kSimtQueries);
+    const ItemParams<Config> p = narrow_to_sequence<Config>(all, item, kSimtQueries);
     const int first_row = threadIdx.x / 32 * 16, first_query = item.first_query + first_row;
     const int first_column = blockIdx.y * kColumns;
     const int keys = keys_seen<Config>(p, item.first_query + kSimtQueries - 1);

@@ -27,8 +27,8 @@ struct Stream {
   };
 
   OCTAVO_INLINE explicit Stream(const Params& params)
-      : p(params),
-        item(item_at<Config>(p, blockIdx.x, kQueries)),
+      : item(item_at<Config>(params, blockIdx.x, kQueries)),
+        p(narrow_to_sequence<Config>(params, item, kQueries)),
         key_count(keys_seen<Config>(p, item.first_query + kQueries - 1)),
         chunks((key_count + kChunk - 1) / kChunk) {}
 
@@ -38,8 +38,8 @@ struct Stream {
   OCTAVO_INLINE int pass_of(int step) const { return Config::kRounded && step >= chunks; }
   OCTAVO_INLINE int key_of(int step) const { return (step - pass_of(step) * chunks) * kChunk; }
 
-  const Params& p;
-  const Item item;
+  Item item;
+  ItemParams<Config> p;
   const int key_count, chunks;
 };
 
@@ -135,13 +135,16 @@ struct CopiedStream : Stream<Config> {
     const int key = this->key_of(step);
     keys_full.arrive_expecting(sizeof(typename Base::Keys) +
                                (step == 0 ? sizeof(typename Base::Queries) : 0));
-    stage(step).keys.copy(keys_full, maps_.k_map, p.k, policy_, item.sequence, item.group, key);
+    copy_tile<Config>(stage(step).keys, keys_full, maps_.k_map, p.k, policy_, p, item.sequence, item.group,
+                      key);
     if (step == 0)
-      shared().queries.copy(keys_full, maps_.q_map, p.q, policy_, item.sequence, item.head, item.first_query);
+      copy_tile<Config>(shared().queries, keys_full, maps_.q_map, p.q, policy_, p, item.sequence, item.head,
+                        item.first_query);
     const bool wanted = reads_values<Config>(this->pass_of(step));
     values_full.arrive_expecting(wanted ? sizeof(typename Base::Values) : 0);
     if (wanted)
-      stage(step).values.copy(values_full, maps_.v_map, p.v, policy_, item.sequence, item.group, key);
+      copy_tile<Config>(stage(step).values, values_full, maps_.v_map, p.v, policy_, p, item.sequence,
+                        item.group, key);
   }
 
   const MappedParams& maps_;

@@ -39,6 +39,7 @@ class Wgmma {
   static constexpr int kTeams = Config::kTeams, kTeamSize = Config::kTeamSize, kKeys = Config::kKeys,
                        kStages = Config::kStages;
   static constexpr bool kHasKeyMask = Config::kMask == kKeyMask;
+  static constexpr int kStepUnit = packed_step_unit(kKeys);
   using QueryTile = Panels<64, Config::kDepth>;
   using KeyTile = Panels<kKeys, Config::kDepth>;
   using ValueTile = Panels<kKeys, Config::kWidth>;
@@ -67,29 +68,58 @@ class Wgmma {
   };
   static_assert(sizeof(Team) * kTeams == Config::kSharedBytes);
 
-  // Calls work(item, round, keys that the team needs).
+  static OCTAVO_INLINE int keys_of_team(const Params& p, const Item& item) {
+    return keys_seen<Config>(p, item.first_query + 64 * kTeamSize - 1);
+  }
+
+  // Calls work(the item's arguments, item, round, keys that the team needs).
   template <class Work>
-  static OCTAVO_INLINE void for_each_item(const Params& p, int team, Work work) {
+  static OCTAVO_INLINE void for_each_item(const Params& all, int team, Work work) {
 #pragma unroll 1
-    for (u32 i = blockIdx.x + team * gridDim.x, round = 0; i < p.items; i += kTeams * gridDim.x, ++round) {
-      const Item item = item_at<Config>(p, i, 64 * kTeamSize);
+    for (u32 i = blockIdx.x + team * gridDim.x, round = 0; i < all.items; i += kTeams * gridDim.x) {
+      Item item = item_at<Config>(all, i, 64 * kTeamSize);
+      const ItemParams<Config> p = narrow_to_sequence<Config>(all, item, 64 * kTeamSize);
       if (round == 0) wait_for_previous_kernel();
-      work(item, round, keys_seen<Config>(p, item.first_query + 64 * kTeamSize - 1));
+      if (Config::kPacked && p.keys == 0) continue;
+      work(p, item, round, keys_of_team(p, item));
+      ++round;
     }
+  }
+
+  // The keys in a step that has this many left to take.
+  static OCTAVO_INLINE int step_for(int keys) {
+    return keys <= kTailKeys ? kTailKeys : Config::kPacked ? min(padded(keys, kStepUnit), kKeys) : kKeys;
   }
 
   // The warps that a short last tile leaves idle skip the softmax. Warp w of every warpgroup has the same
   // scheduler, so the tile starts early by a varying amount, and the schedulers take turns to rest. It is
   // earliest in the first round, as the copy engine is slow to fill rows past the end.
-  static OCTAVO_INLINE int start_of_tile(const Params& p, int first_query, u32 round) {
-    const int idle_warps = max(first_query + 64 - p.queries, 0) / 16;
+  static OCTAVO_INLINE int start_of_tile(const Params& p, const Item& item, int first_query, u32 round) {
+    int idle_warps = max(first_query + 64 - p.queries, 0) / 16;
+    // A map of packed tokens does not know where the first sequence begins.
+    if (Config::kPacked) idle_warps = min(idle_warps, (item.sequence + first_query) / 16);
     return first_query - 16 * max(idle_warps - int(round % 4), 0);
   }
 
-  static OCTAVO_INLINE void load_tiles(const MappedParams& p, Team& shared, int team) {
-    const u64 policy = hopper::l2_policy(p.evict);
+  // A step that is not whole comes in short pieces.
+  template <class Tile>
+  static OCTAVO_INLINE void load_step(Tile& tile, hopper::Barrier& full, const hopper::TensorMap& whole_map,
+                                      const hopper::TensorMap& tail_map, const Rows& rows, u64 policy,
+                                      const Params& p, const Item& item, int key, int step) {
+    const bool whole = step == kKeys;
+    int done = 0;
+#pragma unroll 1
+    do {
+      copy_tile<Config>(tile, full, whole ? whole_map : tail_map, rows, policy, p, item.sequence, item.group,
+                        key + done, done);
+      done += kTailKeys;
+    } while (Config::kPacked && !whole && done < step);
+  }
+
+  static OCTAVO_INLINE void load_tiles(const MappedParams& maps, Team& shared, int team) {
+    const u64 policy = hopper::l2_policy(maps.evict);
     hopper::Cursor at;
-    for_each_item(p, team, [&](const Item& item, u32 round, int keys) {
+    for_each_item(maps, team, [&](const Params& p, const Item& item, u32 round, int keys) {
       const int tiles = min((p.queries - item.first_query + 63) / 64, kTeamSize);
       hopper::Barrier& queries_full = shared.queries_full[round % 2];
       shared.queries_empty[round % 2].wait(round / 2 % 2 ^ 1);
@@ -97,38 +127,40 @@ class Wgmma {
 #pragma unroll
       for (int i = 0; i < kTeamSize; ++i)
         if (i < tiles)
-          shared.queries[round % 2][i].copy(queries_full, p.q_map, p.q, policy, item.sequence, item.head,
-                                            start_of_tile(p, item.first_query + 64 * i, round));
+          copy_tile<Config>(shared.queries[round % 2][i], queries_full, maps.q_map, p.q, policy, p,
+                            item.sequence, item.head,
+                            start_of_tile(p, item, item.first_query + 64 * i, round));
 #pragma unroll 1
       for (int pass = 0; pass < kPasses<Config>; ++pass) {
 #pragma unroll 1
         for (int key = 0; key < keys; key += kKeys, at.next(kStages)) {
-          const bool tail = keys - key <= kTailKeys;
-          const int rows = tail ? kTailKeys : kKeys;
+          const int rows = step_for(keys - key);
           hopper::Barrier &keys_full = shared.keys_full[at.stage],
                           &values_full = shared.values_full[at.stage];
           shared.empty[at.stage].wait(at.parity ^ 1);
           keys_full.arrive_expecting(KeyTile::bytes_in(rows));
-          shared.keys[at.stage].copy(keys_full, tail ? p.k_tail_map : p.k_map, p.k, policy, item.sequence,
-                                     item.group, key);
+          load_step(shared.keys[at.stage], keys_full, maps.k_map, maps.k_tail_map, p.k, policy, p, item, key,
+                    rows);
           values_full.arrive_expecting(reads_values<Config>(pass) ? ValueTile::bytes_in(rows) : 0);
           if (reads_values<Config>(pass))
-            shared.values[at.stage].copy(values_full, tail ? p.v_tail_map : p.v_map, p.v, policy,
-                                         item.sequence, item.group, key);
+            load_step(shared.values[at.stage], values_full, maps.v_map, maps.v_tail_map, p.v, policy, p, item,
+                      key, rows);
         }
       }
     });
   }
 
-  static OCTAVO_INLINE void load_masks(const Params& p, Team& shared, int team) {
+  static OCTAVO_INLINE void load_masks(const Params& all, Team& shared, int team) {
     // No product of FP16 numbers makes up for the gap between these, so after one key that is plainly seen,
     // a chunk of hidden ones weighs exactly 0.
     constexpr float kSeenAbove = -1e20f, kHiddenBelow = -1e30f;
     constexpr int kEach = (kKeys + 31) / 32;
     const int lane = threadIdx.x % 32;
     hopper::Cursor at;
-    for_each_item(p, team, [&](const Item& item, u32, int keys) {
+    for_each_item(all, team, [&](const Params& p, const Item& item, u32, int keys) {
       const char* const row = row_of(p.mask, item.sequence, item.head, 0);
+      // Open chunks round differently, so a chunk is judged with its padding even where that is skipped.
+      const int last_key = keys_of_team(all, item) - 1;
 #pragma unroll 1
       for (int pass = 0; pass < kPasses<Config>; ++pass) {
         bool any_seen = false;
@@ -138,7 +170,7 @@ class Wgmma {
           bool open = true, hidden = true, seen = false;
 #pragma unroll
           for (int i = 0; i < kEach; ++i)
-            values[i] = *mask_at<Config>(p, row, min(key + min(32 * i + lane, kKeys - 1), keys - 1));
+            values[i] = *mask_at<Config>(p, row, min(key + min(32 * i + lane, kKeys - 1), last_key));
           shared.empty[at.stage].wait(at.parity ^ 1);
 #pragma unroll
           for (int i = 0; i < kEach; ++i) {
@@ -222,11 +254,23 @@ class Wgmma {
     pin(softmax.output);
   }
 
-  static OCTAVO_INLINE void consume(const Params& p, Team& shared, int team, int member, int warp) {
+  // By the shortest step that takes all the keys, as step_for() has it.
+  template <int kStep = kTailKeys>
+  static OCTAVO_INLINE void attend_to(int keys, const Params& p, Team& shared, const Task& task,
+                                      hopper::Cursor at, int key, int pass, bool masked, State& softmax) {
+    if constexpr (kStep < kKeys) {
+      constexpr int kLonger = padded(kStep + 1, kStepUnit),
+                    kNext = Config::kPacked && kLonger < kKeys ? kLonger : kKeys;
+      if (keys > kStep) return attend_to<kNext>(keys, p, shared, task, at, key, pass, masked, softmax);
+    }
+    attend<kStep>(p, shared, task, at, key, pass, masked, softmax);
+  }
+
+  static OCTAVO_INLINE void consume(const Params& all, Team& shared, int team, int member, int warp) {
     hopper::Cursor at;
-    for_each_item(p, team, [&](const Item& item, u32 round, int team_keys) {
+    for_each_item(all, team, [&](const Params& p, const Item& item, u32 round, int team_keys) {
       const int tile = item.first_query + 64 * member,
-                first_query = start_of_tile(p, tile, round) + 16 * warp;
+                first_query = start_of_tile(p, item, tile, round) + 16 * warp;
       const Task task{item, shared.queries[round % 2][member].descriptor(), first_query,
                       first_query < tile || first_query >= p.queries};
       const int keys = tile < p.queries ? keys_seen<Config>(p, tile + 63) : 0;
@@ -243,10 +287,8 @@ class Wgmma {
                                                        : kMasked;
           if (chunk == kHidden || key >= keys) {
             shared.values_full[at.stage].wait(at.parity);
-          } else if (keys - key > kTailKeys) {
-            attend<kKeys>(p, shared, task, at, key, pass, chunk == kMasked, softmax);
           } else {
-            attend<kTailKeys>(p, shared, task, at, key, pass, chunk == kMasked, softmax);
+            attend_to(keys - key, p, shared, task, at, key, pass, chunk == kMasked, softmax);
           }
           if (hopper::elect()) shared.empty[at.stage].arrive();
         }

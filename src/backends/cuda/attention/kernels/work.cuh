@@ -38,6 +38,29 @@ OCTAVO_INLINE Item item_at(const Params& p, u32 index, int tile_queries) {
   return {int(sequence), int(head), int(divide(head, p.heads_per_group)), int(tile) * tile_queries};
 }
 
+template <class Config>
+using ItemParams = typename Types<const Params&, const Params>::template At<Config::kPacked>;
+
+// Of packed tokens: the arguments as if the item's sequence were all there is. Its number becomes that of its
+// first token, and an item past its end has no keys. The starts may be read before the previous kernel ends.
+template <class Config>
+OCTAVO_INLINE ItemParams<Config> narrow_to_sequence(const Params& p, Item& item, int tile_queries) {
+  if constexpr (Config::kPacked) {
+    const int start = p.starts[item.sequence], length = p.starts[item.sequence + 1] - start;
+    // A block that takes every other item would otherwise get all the first tiles, or all the empty ones.
+    u32 tile = item.first_query / tile_queries + item.sequence;
+    if (!Config::kCausal) item.first_query = split_off(tile, p.tiles) * tile_queries;
+    Params own = p;
+    own.mask.data += item.sequence * p.mask.sequence, own.mask.sequence = 0;
+    own.queries = length, own.keys = item.first_query < length ? length : 0;
+    own.padding = p.queries - length;
+    item.sequence = start;
+    return own;
+  } else {
+    return p;
+  }
+}
+
 // Brings the arguments into the constant cache while the previous kernel runs. The compiler loads each where
 // it is used, and those misses would lengthen a short kernel. The harmless nap keeps the loads alive.
 OCTAVO_INLINE void prefetch_params(const Params& p) {

@@ -20,17 +20,19 @@ class Gemm {
   static OCTAVO_INLINE void run(const ProductParams& p) {
     const int warp = warp_index();
     let_next_kernel_start();
+    const int counted_rows = C::kCounted ? *p.token_count : 0;
     if (warp < 4 && elect()) set_up(p, warp);
     __syncthreads();
     if (kPaired || C::kSplit > 1) sync_cluster();
+    const Work work{p, C::kCounted ? __shfl_sync(~0u, counted_rows, 0) : 0};
 
     if (warp < 4) {
       if constexpr (C::kLoaderRegisters != 0) shrink_registers<C::kLoaderRegisters>();
-      if (warp == 0 && elect()) load_inputs(p);
-      if (warp == 1 && elect()) load_weights(p);
+      if (warp == 0 && elect()) load_inputs(p, work);
+      if (warp == 1 && elect()) load_weights(p, work);
     } else {
       if constexpr (C::kLoaderRegisters != 0) grow_registers<C::kConsumerRegisters>();
-      consume(p, warp - 4);
+      consume(p, work, warp - 4);
     }
   }
 
@@ -51,6 +53,19 @@ class Gemm {
   };
   static_assert(sizeof(Barriers) <= kBarrierBytes);
 
+  // The host knows how many rows there are, unless they are packed tokens. The grid is then that of them all.
+  struct Work {
+    const ProductParams& p;
+    int counted_rows;
+
+    OCTAVO_INLINE int rows() const { return C::kCounted ? counted_rows : p.rows; }
+    // As on the host, blocks that share weights get a whole number of pairs.
+    OCTAVO_INLINE int tiles() const {
+      constexpr u32 kUnit = kShareWeights ? 2 : 1;
+      return C::kCounted ? (counted_rows + kUnit * kTileM - 1) / (kUnit * kTileM) * kUnit : p.tiles;
+    }
+  };
+
   static OCTAVO_INLINE Barriers& barriers() { return *reinterpret_cast<Barriers*>(shared_memory); }
 
   static OCTAVO_INLINE void set_up(const ProductParams& p, int warp) {
@@ -69,16 +84,16 @@ class Gemm {
 
   // The copy engine fills rows past the end far more slowly than it copies. So the last tile moves back to
   // end with the last row, and stores only what is its own.
-  static OCTAVO_INLINE Position locate(const ProductParams& p, int tile, int row_in_tile) {
-    const u32 own = (p.reverse ? p.tiles - 1 - tile : tile) * kTileM;
-    const u32 index = min(own, u32(max(p.rows - kTileM, 0))) + row_in_tile;
+  static OCTAVO_INLINE Position locate(const ProductParams& p, const Work& work, int tile, int row_in_tile) {
+    const u32 own = (p.reverse ? work.tiles() - 1 - tile : tile) * kTileM;
+    const u32 index = min(own, u32(max(work.rows() - kTileM, 0))) + row_in_tile;
     u32 image = index;
     const int x = split_off(image, p.x.positions), y = split_off(image, p.y.positions);
-    return {int(index), int(image), y, x, index >= own && index < p.rows};
+    return {int(index), int(image), y, x, index >= own && index < work.rows()};
   }
 
   // A block that shares its inputs loads half of them, for both blocks of the cluster.
-  static OCTAVO_INLINE void load_inputs(const ProductParams& p) {
+  static OCTAVO_INLINE void load_inputs(const ProductParams& p, const Work& work) {
     const u64 policy = l2_policy(p.evict_input);
     const int half = kShareInputs ? cluster_rank() * kTileM / 2 : 0, first_byte = first_input_byte<C>(p);
     const u32 inputs = shared_address(shared_memory) + p.inputs_at + half * kTileK;
@@ -86,8 +101,8 @@ class Gemm {
     const int first_chunk = split_off(first_step, p.chunks), first_tap_x = split_off(first_step, p.taps_x);
     const int first_tap_y = split_off(first_step, p.taps_y);
     Cursor at;
-    for (int tile = blockIdx.y; tile < p.tiles; tile += gridDim.y) {
-      const Position row = locate(p, tile, half);
+    for (int tile = blockIdx.y; tile < work.tiles(); tile += gridDim.y) {
+      const Position row = locate(p, work, tile, half);
       const int x = row.x * p.x.stride + p.x.start, y = row.y * p.y.stride + p.y.start;
       if (tile == blockIdx.y) wait_for_previous_kernel();
       int byte = first_chunk * kTileK, tap_x = first_tap_x, tap_y = first_tap_y;
@@ -119,13 +134,13 @@ class Gemm {
   }
 
   // Weights are constant, so this warp runs ahead while the previous kernel is still working.
-  static OCTAVO_INLINE void load_weights(const ProductParams& p) {
+  static OCTAVO_INLINE void load_weights(const ProductParams& p, const Work& work) {
     const int half = kShareWeights ? cluster_rank() * kStageWeights / 2 : 0;
     const u32 weights = shared_address(shared_memory) + p.weights_at + half;
     const u32 share = C::kSplit > 1 ? blockIdx.x * C::kSplit + blockIdx.z : blockIdx.x;
     copy_column_constants<C>(p, barriers().constants);
     Cursor at;
-    for (int tile = blockIdx.y; tile < p.tiles; tile += gridDim.y) {
+    for (int tile = blockIdx.y; tile < work.tiles(); tile += gridDim.y) {
       const char* from = p.weights + u64(share * p.bursts) * kStageWeights + half;
 #pragma unroll 1
       for (int burst = 0; burst < p.bursts; ++burst, from += kStageWeights, at.next(p.stages)) {
@@ -184,13 +199,13 @@ class Gemm {
     release(previous);
   }
 
-  static OCTAVO_INLINE void consume(const ProductParams& p, int warp) {
+  static OCTAVO_INLINE void consume(const ProductParams& p, const Work& work, int warp) {
     const int team = warp / kTeamWarps, member = warp % kTeamWarps / 4;
     const int first_tile = blockIdx.y + team * gridDim.y, tile_step = C::kTeams * gridDim.y;
     const int first_row = member * C::kMmas * 64 + warp % 4 * 16 + threadIdx.x % 32 / 4;
     SplitDepth<C> split(p, warp, barriers().split[warp % 4]);
     const auto locate_row = [&](int tile, int r) {
-      Position row = locate(p, tile, first_row + r / 2 * 64 + r % 2 * 8);
+      Position row = locate(p, work, tile, first_row + r / 2 * 64 + r % 2 * 8);
       row.valid = row.valid && split.owns();
       return row;
     };
@@ -202,13 +217,13 @@ class Gemm {
     Finisher epilogue(p, warp, first_tile, locate_row);
 
     u32 turn = team == 0;
-    for (int tile = first_tile; tile < p.tiles; tile += tile_step, turn ^= 1) {
+    for (int tile = first_tile; tile < work.tiles(); tile += tile_step, turn ^= 1) {
       epilogue.begin(tile, tile + tile_step);
       // Without turns a team could wait a whole lap ahead of the ring, where parity means the wrong lap.
       if (C::kTeams > 1) barriers().turn[team].wait(turn);
       Sums<C> sums;
       multiply_tile(p, team, member, tile == blockIdx.y, at, sums);
-      split.combine(sums, tile + tile_step >= p.tiles);
+      split.combine(sums, tile + tile_step >= work.tiles());
       if (split.owns()) epilogue.finish(tile, sums);
       at.skip((C::kTeams - 1) * p.bursts, p.stages);
     }

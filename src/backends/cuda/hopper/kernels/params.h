@@ -91,6 +91,8 @@ struct ProductParams {
   int zero_point;
   const void* zero_point_at;  // Replaces zero_point unless it is null.
   const int* borders;         // [border class][column]: the sum of the weights that fall into the padding.
+
+  const int* token_count;  // Of packed tokens: how many of the rows count.
 };
 
 }  // namespace octavo::cuda::hopper
