@@ -13,6 +13,7 @@
 #include "engine/state.h"
 #include "engine/timing_file.h"
 #include "plan/node_kinds.h"
+#include "plan/padding.h"
 #include "quantize/quantize.h"
 #include "rewrite/rewrite.h"
 #include "runtime/devices.h"
@@ -77,6 +78,8 @@ class Builder {
     make_lasting_part(read);
     // Planned from the stored form, as load() will, so that the engine is the same before and after saving.
     Plan plan = make_plan(stored_graph(file_), *target_.device, target_.options, observer_);
+    // If it could not, that has been said, and loading need not try again.
+    file_.manifest.options.skip_padding = target_.options.skip_padding = skips_padding(plan);
     if (is_int8()) warn_if_all_float(plan, observer_);
     choose_tactics(plan, timings);
     file_.tactics = tactics_of(plan, *target_.device);

@@ -72,7 +72,7 @@ Accuracy measure_accuracy(const Graph& graph, const std::shared_ptr<const Execut
                           const Graph& model, const CalibrationData& data, const Target& target) {
   const std::vector<Example> examples = make_examples(data.fitted(model), data.seen().batches, target.cpu);
   const bool fits =
-      engine && target.options.io_formats.empty() &&
+      engine && target.options.io_formats.empty() && !target.options.skip_padding &&
       std::ranges::all_of(examples, [&](const Example& one) { return takes(*engine->plan, one); });
   const std::vector<Batch> outputs =
       fits ? run_on(engine, examples) : run_trial(graph, examples, data, target);

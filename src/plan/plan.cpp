@@ -4,6 +4,7 @@
 #include "plan/draft.h"
 #include "plan/lowering.h"
 #include "plan/memory.h"
+#include "plan/padding.h"
 #include "plan/ports.h"
 #include "plan/reasons.h"
 #include "plan/siblings.h"
@@ -59,6 +60,7 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, 
   lay_out(graph, std::move(drafts), input_values, float_types, backend, plan);
   list_nodes_with_main_work(plan);
   mark_last_uses(plan);
+  if (options.skip_padding) skip_padding(plan, backend, observer);
   overwrite_residuals(plan);
   merge_projections(plan, backend);
   take_first_tactics(plan, backend);

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "plan/packed_call.h"
 #include "plan/reference_rows.h"
 
 namespace octavo {
@@ -34,7 +35,8 @@ class Evaluator {
     if (const auto* product = layer_.as<Product>()) gather_operands(*product);
     if (layer_.as<Row>() != nullptr) results_ = row_results(layer_, inputs_[0]);
     if (layer_.as<Attention>() != nullptr) results_ = attention_results(layer_, inputs_);
-    const bool copies = layer_.as<Map>() != nullptr && copies_bits(layer_);
+    const bool copies =
+        layer_.as<Packing>() != nullptr || (layer_.as<Map>() != nullptr && copies_bits(layer_));
     if (copies) {
       for (const View& output : outputs_) copy(inputs_[0], output);
       return;
@@ -201,7 +203,7 @@ class Evaluator {
   void compute(const Row& /*row*/) { finish(results_[next_result_++]); }
   void compute(const Attention& /*attention*/) { finish(results_[next_result_++]); }
   void compute(const Map& /*map*/) { finish(load(0)); }
-  void compute(const Packing& /*packing*/) { internal_error("packing has no reference yet"); }
+  void compute(const Packing& /*packing*/) { internal_error("packing has no arithmetic"); }
   void compute(const Chain& /*chain*/) { internal_error("a chain has no arithmetic of its own"); }
   void compute(const Alias& /*alias*/) { internal_error("a view has no arithmetic"); }
   void compute(const HostCall& /*call*/) { internal_error("a host layer is the runtime's to run"); }
@@ -300,6 +302,13 @@ void run_reference(const Layer& layer, std::span<const View> inputs, std::span<c
     check(bindings != nullptr, "a chain's inner tensors have no sizes");
     return run_chain(*chain, inputs, outputs, *bindings);
   }
+  if (layer.starts != kNone) {
+    return for_each_packed_part(layer, inputs, outputs,
+                                [&](std::span<const View> from, std::span<const View> to) {
+                                  Evaluator(layer, from, to, fault).run();
+                                });
+  }
+  if (const auto* packing = layer.as<Packing>()) return find_starts(inputs[0], packing->hidden, outputs[0]);
   Evaluator(layer, inputs, outputs, fault).run();
 }
 

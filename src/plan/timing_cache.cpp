@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "plan/fusion.h"
 #include "plan/lanes.h"
+#include "plan/packed_call.h"
 #include "plan/siblings.h"
 
 namespace octavo {
@@ -22,6 +23,8 @@ std::string text_of(const Operand& operand, const Bindings& typical) {
 }
 
 std::string text_of(const Layer& layer, const Bindings& typical) {
+  // One cache then gives a model the same tactics, and so the same bits, whether or not it skips padding.
+  if (layer.starts != kNone && layer.as<Packing>() == nullptr) return text_of(without_starts(layer), typical);
   std::string text = fmt::format(" {} {}", kind_of(layer), name_of(layer.precision));
   if (const auto* chain = layer.as<Chain>()) {
     for (const Layer& link : chain->links) text += text_of(link, typical);

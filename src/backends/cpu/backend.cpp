@@ -3,6 +3,7 @@
 #include "backends/cpu/dense/dense.h"
 #include "backends/cpu/direct/direct.h"
 #include "backends/cpu/memory.h"
+#include "backends/cpu/packing.h"
 #include "backends/cpu/queue.h"
 #include "base/parallel.h"
 #include "base/text.h"
@@ -27,11 +28,13 @@ class CpuBackend : public Backend {
 
   Candidates candidates(const Layer& layer, const Bindings& typical) const override {
     if (layer.as<Chain>() != nullptr) return {};
+    if (cpu::involves_packing(layer)) return cpu::packing_candidates(layer, typical, *this);
     return cpu::is_direct(layer) ? cpu::direct_candidates(layer, typical, isa_)
                                  : cpu::dense_candidates(layer, typical, isa_);
   }
 
   std::unique_ptr<Kernel> prepare(const Layer& layer, const std::string& tactic) override {
+    if (cpu::involves_packing(layer)) return cpu::prepare_packing(layer, tactic, *this);
     return cpu::is_direct(layer) ? cpu::prepare_direct(layer, tactic, isa_)
                                  : cpu::prepare_dense(layer, tactic, isa_);
   }

@@ -48,13 +48,20 @@ void check_numbers(const Batch& inputs) {
   }
 }
 
+// The zeros of skipped tokens would count as errors, and the other tokens' results are the same either way.
+std::shared_ptr<const Executable> with_all_tokens(const Engine::State& engine) {
+  PlanOptions options = engine.file.manifest.options;
+  if (!std::exchange(options.skip_padding, false)) return engine.executable();
+  return make_untuned(stored_graph(engine.file), engine.backend, options);
+}
+
 }  // namespace
 
 Feed::Feed(const Engine::State& engine, const Graph& model, DataSource& data, bool keep_batches)
     : engine_(engine),
       inputs_(expected_inputs(model, engine.file.manifest.options.shapes)),
       pieces_(data, inputs_),
-      runner_(engine.executable()) {
+      runner_(with_all_tokens(engine)) {
   if (const TensorInfo* lead = leading_input(inputs_)) {
     const std::set<std::string> names = names_with_samples(inputs_);
     const bool separable = why_inseparable(model, names).empty(), fixed = !lead->shape[0].is_free();

@@ -1,0 +1,1 @@
+octavo_tests(padding octavo_runtime octavo_test_support)
