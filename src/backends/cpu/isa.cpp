@@ -4,6 +4,10 @@
 #include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+
+#include <fstream>
 #endif
 
 #include <cstring>
@@ -45,6 +49,11 @@ bool is_supported(Isa isa) {
     case Isa::kAmx:  // Bits 24 and 25 are AMX-TILE and AMX-INT8.
       return is_supported(Isa::kVnni) && __builtin_cpu_supports("avx512vbmi") &&
              (ExtendedFeatures(0).edx >> 24 & 3) == 3 && may_use_tiles();
+#elif defined(__aarch64__)
+    case Isa::kNeon:
+      return true;
+    case Isa::kDotprod:
+      return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #endif
     default:
       return isa == Isa::kPortable;
@@ -60,6 +69,10 @@ Isa host_isa(Isa highest) {
 
 const char* isa_name(Isa isa) {
   switch (isa) {
+    case Isa::kNeon:
+      return "neon";
+    case Isa::kDotprod:
+      return "dotprod";
     case Isa::kAvx2:
       return "avx2";
     case Isa::kAvxVnni:
@@ -89,6 +102,11 @@ std::string processor_name() {
   // Virtual machines often give one name to several generations.
   if (__get_cpuid(1, &words[0][0], &words[0][1], &words[0][2], &words[0][3]))
     name += " (signature " + std::to_string(words[0][0]) + ")";
+#elif defined(__aarch64__)
+  // Arm's cores have only a number. Asking the one at hand would give several where big and little are mixed.
+  std::string number;
+  if (std::ifstream("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1") >> number)
+    name = "aarch64 (MIDR " + number + ")";
 #endif
   return name;
 }

@@ -1,4 +1,4 @@
-// Which x86 instructions the kernels may use. One binary serves every processor: code for a level lives in
+// Which instructions the kernels may use. One binary serves every processor: code for a level lives in
 // files of its own, compiled with that level's flags, and is reached only after asking here.
 //
 // The file's name picks the flags: it ends in the level's name, as *_avx2.cpp does. Such a file must not call
@@ -16,9 +16,12 @@ class Backend;
 
 namespace cpu {
 
-// Each level includes those before it, except that a processor with AVX-512 may lack kAvxVnni.
+// Each level includes those of its architecture before it, except that a processor with AVX-512 may lack
+// kAvxVnni.
 enum class Isa {
   kPortable,
+  kNeon,     // every aarch64 processor
+  kDotprod,  // with sdot
   kAvx2,     // with FMA, F16C and BMI2
   kAvxVnni,  // VNNI at 256 bits
   kAvx512,   // F, BW, DQ and VL

@@ -60,8 +60,12 @@ class AtEveryLevel : public ::testing::TestWithParam<cpu::Isa> {
 };
 
 inline auto every_level() {
+#ifdef __aarch64__
+  return ::testing::Values(cpu::Isa::kPortable, cpu::Isa::kNeon, cpu::Isa::kDotprod);
+#else
   return ::testing::Values(cpu::Isa::kPortable, cpu::Isa::kAvx2, cpu::Isa::kAvxVnni, cpu::Isa::kAvx512,
                            cpu::Isa::kVnni, cpu::Isa::kAmx);
+#endif
 }
 
 inline std::string level_name(const ::testing::TestParamInfo<cpu::Isa>& info) {

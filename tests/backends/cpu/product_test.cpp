@@ -150,6 +150,7 @@ TEST_P(CpuProduct, LoudRowsAmongQuietOnes) {
 }
 
 TEST_P(CpuProduct, WinogradAtTileEdges) {
+  if (GetParam() == cpu::Isa::kDotprod) GTEST_SKIP() << "sdot leaves Winograd nothing to gain";
   for (const int size : {1, 2, 3, 4, 5, 8, 13, 22}) {
     const ProductSpec spec{.height = size,
                            .width = size + 1,
@@ -162,6 +163,7 @@ TEST_P(CpuProduct, WinogradAtTileEdges) {
 }
 
 TEST_P(CpuProduct, WinogradIsOfferedJustWhileItIsExact) {
+  if (GetParam() == cpu::Isa::kDotprod) GTEST_SKIP() << "sdot leaves Winograd nothing to gain";
   for (const int channels : {227, 228}) {
     Layer layer = product(unrounded(
         {.height = 4, .width = 4, .channels = channels, .filters = 2, .window = square_window(3)}, {}));

@@ -37,6 +37,21 @@ std::vector<Tactic> all_tactics(Isa isa, bool floats) {
     }
     return tactics;
   }
+#elif defined(__aarch64__)
+  if (isa >= Isa::kNeon) {
+    input = &kNeonInput;
+    finishers = &kNeonFinishers;
+    add("neon_fp32", kNeonFloats);
+    if (isa >= Isa::kDotprod) {
+      // Winograd saves at most as much as its int16 products lose.
+      add("dotprod", kDotprodBytes);
+    } else {
+      add("neon_words", kNeonWords);
+      add("neon_winograd4", kNeonWords, 4);
+      add("neon_winograd2", kNeonWords, 2);
+    }
+    return tactics;
+  }
 #endif
   add("portable_fp32", kPortableFloats);
   add("portable_words", kPortableWords);

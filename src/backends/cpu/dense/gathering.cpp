@@ -39,7 +39,8 @@ bool reads_in_place(const Product& product, const Operand& input, const Multipli
   constexpr std::array kOnes{1, 1}, kZeros{0, 0};
   const bool pointwise = !product.transposed && window.size == kOnes && window.stride == kOnes &&
                          window.pad_before == kZeros && window.pad_after == kZeros;
-  return pointwise && !multiplier.guard && multiplier.format != WeightFormat::kInt16 && flip_of(input) == 0;
+  return pointwise && !multiplier.guard && multiplier.format != WeightFormat::kInt16 &&
+         flip_of(input) == multiplier.centre;
 }
 
 // The gather reads whole vectors, and a multiplier whole lanes.
@@ -63,8 +64,8 @@ class GatheringKernel : public SourcedKernel {
         group_bytes_(product_.channels() / groups_ *
                      static_cast<ptrdiff_t>(size_of(multiplied_input(layer).dtype))),
         centred_(multiplier_.format != WeightFormat::kInt8),
-        shifted_(!centred_ &&
-                 (flipped_zero(multiplied_input(layer)) != 0 || product_.zero_point_input != kNone)),
+        shifted_(!centred_ && (flipped_zero(multiplied_input(layer)) != multiplier_.centre ||
+                               product_.zero_point_input != kNone)),
         in_place_(reads_in_place(product_, multiplied_input(layer), multiplier_)),
         weight_zeros_(product_.weight_zero),
 
@@ -112,8 +113,8 @@ class GatheringKernel : public SourcedKernel {
                     .tap_bytes = group_bytes_,
                     .y = part.y.windows(input.height, job.output.height),
                     .x = part.x.windows(input.width, job.output.width),
-                    .flip = job.input.flip,
-                    .zero = job.input.zero};
+                    .flip = static_cast<uint8_t>(job.input.flip ^ multiplier_.centre),
+                    .zero = static_cast<uint8_t>(job.input.zero ^ multiplier_.centre)};
     const auto copies = [](const WindowAxis& a) {
       return a.taps == 1 && a.stride == 1 && a.origin == 0 && a.positions == a.input_size;
     };
@@ -145,7 +146,7 @@ class GatheringKernel : public SourcedKernel {
         Block block{.data = scratch,
                     .rows = sums.rows,
                     .depth = part.depth,
-                    .centre = centred_ ? job.input.zero : 0,
+                    .centre = centred_ ? job.input.zero : multiplier_.centre,
                     .columns = static_cast<int>(columns.size()),
                     .limits = part.weights.limits(group),
                     .starts = starts,
@@ -223,7 +224,7 @@ class GatheringKernel : public SourcedKernel {
   int groups_;  // After merging.
   int64_t group_filters_;
   ptrdiff_t group_bytes_;
-  bool centred_;  // The centre is the zero point. Otherwise it is 0.
+  bool centred_;  // The centre is the zero point. Otherwise it is the multiplier's.
   bool shifted_;  // The two may differ.
   bool in_place_;
   std::vector<int32_t> weight_zeros_;

@@ -73,6 +73,8 @@ struct Multiplier {
   // If set, the guard needs limit_count(depth) numbers that this works out from the weights.
   void (*find_limits)(const uint8_t* weights, ptrdiff_t panel_bytes, int64_t panels,
                       int16_t* limits) = nullptr;
+  // Beside kInt8: 128 if it takes signed activations, which are the flipped ones less that.
+  uint8_t centre = 0;
 };
 
 // Along one axis, position p reads p * stride + origin + tap * dilation.
@@ -172,5 +174,8 @@ extern const Finishers kPortableFinishers, kAvx2Finishers, kAvx512Finishers;
 extern const Multiplier kPortableFloats, kPortableWords;
 extern const Multiplier kAvx2Floats, kAvx2Words, kAvx2Guarded, kAvx2Centred;
 extern const Multiplier kAvx512Floats, kVnniBytes, kVnniWords;
+extern const InputRoutines kNeonInput;
+extern const Finishers kNeonFinishers;
+extern const Multiplier kNeonFloats, kNeonWords, kDotprodBytes;
 
 }  // namespace octavo::cpu::dense

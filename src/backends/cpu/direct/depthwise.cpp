@@ -164,7 +164,9 @@ class DepthwiseKernel : public CpuKernel {
       char* first =
           static_cast<char*>(constants_.get()) + k / panel_ * constant_bytes_ + 4 * lanes_[k % panel_];
       const auto put = [&](int64_t entry, auto value, int64_t half = 0) {
-        std::memcpy(first + entry * entry_bytes_ + 2 * half, &value, sizeof(value));
+        const int64_t words =
+            loops_.pairs_apart && sizeof(value) == 2 ? half * loops_.lanes - k % loops_.lanes : half;
+        std::memcpy(first + entry * entry_bytes_ + 2 * words, &value, sizeof(value));
       };
       const int zero = product_.weight_zero.empty() ? 0 : product_.weight_zero[k];
       int32_t sum = 0;

@@ -67,9 +67,13 @@ struct DepthwiseLoops {
   void (*spread)(const PanelInput& input, const Spreading& spreading, const PanelOutput& output);
   // Not for Finish::kSums. `padding` is like a row of the image with nothing but zeros.
   void (*slide)(const PanelInput& input, const char* padding, const PanelOutput& output);
+  // A vector of pairs has all their first halves and then all their second, as NEON multiplies them.
+  bool pairs_apart;
 };
 
 extern const DepthwiseLoops kPortableDepthwise, kAvx2Depthwise, kAvx512Depthwise, kVnniDepthwise;
+
+extern const DepthwiseLoops kDotprodDepthwise;
 
 const DepthwiseLoops& depthwise_loops_for(Isa isa);
 

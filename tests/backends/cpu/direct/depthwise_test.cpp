@@ -55,6 +55,25 @@ TEST_P(CpuDepthwise, FinishesWithAnySteps) {
   }
 }
 
+// A zero point can take a weight beyond INT8, where a product of bytes no longer serves.
+TEST_P(CpuDepthwise, ThreeByThreeWithWeightsAtTheEdgeOfAByte) {
+  for (uint32_t seed = 0; seed < 24; ++seed) {
+    Dice dice(seed);
+    ProductSpec spec{
+        .height = dice.between(1, 5), .width = dice.between(1, 9), .channels = 32, .filters = 32};
+    spec.groups = spec.channels;
+    spec.window = square_window(3, 1 + seed % 2);
+    spec.input = dice.format(seed / 2 % 2 == 0 ? DType::kUInt8 : DType::kInt8);
+    spec.outputs = {dice.format(DType::kFloat32)};
+    spec.weights = Fill::kExtremes;
+    Layer layer = make_product(spec, backend());
+    std::vector<int32_t>& zeros = std::get<Product>(layer.main).weight_zero;
+    zeros.resize(spec.filters);
+    zeros[dice.between(0, spec.filters - 1)] = dice.among({-1, 1});
+    expect_depthwise_right(dice, layer, seed);
+  }
+}
+
 // Gains that are huge or not numbers must leave the single pass.
 TEST_P(CpuDepthwise, HardSwishAndAGainForEachChannel) {
   for (uint32_t seed = 0; seed < 30; ++seed) {

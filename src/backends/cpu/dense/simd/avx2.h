@@ -40,10 +40,7 @@ struct Avx2 : VectorTypes<32> {
       rest = _mm_srli_si128(rest, 8), to += 8;
     }
     if ((count & 7) == 0) return;
-    uint64_t last = _mm_cvtsi128_si64(rest);
-    if (count & 4) store(to, static_cast<uint32_t>(last)), last >>= 32, to += 4;
-    if (count & 2) store(to, static_cast<uint16_t>(last)), last >>= 16, to += 2;
-    if (count & 1) *to = static_cast<uint8_t>(last);
+    store_last_bytes(to, _mm_cvtsi128_si64(rest), count);
   }
 
   // Fixes the order of operations on a register. Without it g++ reassociates integer sums, and spills.

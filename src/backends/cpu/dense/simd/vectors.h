@@ -1,6 +1,6 @@
 // The routines in this folder are written once, over the compiler's vector types and a struct `V` of the few
-// operations that those lack: Portable, Avx2 or Avx512. Every function is static or depends on a type that is
-// local to its file, so that a copy compiled for one instruction set can never serve another.
+// operations that those lack: Portable, Avx2, Avx512 or Neon. Every function is static or depends on a type
+// that is local to its file, so that a copy compiled for one instruction set can never serve another.
 #pragma once
 
 #include <cstring>
@@ -34,6 +34,13 @@ template <class T>
 template <class T>
 [[gnu::always_inline]] static inline void store(void* to, T value) {
   std::memcpy(to, &value, sizeof value);
+}
+
+// The first count % 8 of `bytes`.
+[[gnu::always_inline]] static inline void store_last_bytes(uint8_t* to, uint64_t bytes, int count) {
+  if (count & 4) store(to, static_cast<uint32_t>(bytes)), bytes >>= 32, to += 4;
+  if (count & 2) store(to, static_cast<uint16_t>(bytes)), bytes >>= 16, to += 2;
+  if (count & 1) *to = static_cast<uint8_t>(bytes);
 }
 
 // Subtracting zero keeps every float as it is, -0 included.

@@ -106,6 +106,25 @@ HWY_INLINE int64_t store_whole_vectors(const Encoding& encoding, Values values, 
   return kTame || hn::AllFalse(kWords, hn::Eq(least, hn::Set(kWords, INT16_MIN))) ? i : 0;
 }
 
+#elif OCTAVO_NEON
+
+// NaN passes through NEON's minimum and maximum, and converts to 0.
+template <bool kTame, class Values>
+HWY_INLINE int64_t store_whole_vectors(const Encoding& encoding, Values values, uint8_t* to, int64_t count,
+                                       uint8_t flip) {
+  const Floats inverse = splat(encoding.inverse_scale), low = splat(encoding.low),
+               high = splat(encoding.high);
+  const int16x8_t offset = vdupq_n_s16(static_cast<int16_t>(encoding.zero + flip));
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    Ints steps[4];
+    OCTAVO_UNROLL for (int j = 0; j < 4; ++j) steps[j] =
+        nearest(Floats(vminq_f32(vmaxq_f32((values(i + j * kLanes) * inverse).raw, low.raw), high.raw)));
+    vst1q_u8(to + i, narrow_to_bytes(steps, offset) ^ flip);
+  }
+  return i;
+}
+
 #endif
 
 // `values(i)` is the vector that starts at element i. kTame promises that none is NaN or scales beyond INT32.
@@ -114,7 +133,7 @@ template <bool kTame, class Values>
 HWY_INLINE void store_codes(const Encoding& encoding, Values values, uint8_t* to, int64_t count) {
   const uint8_t flip = encoding.dtype == DType::kInt8 ? 128 : 0;
   int64_t i = 0;
-#if OCTAVO_WIDE_X86
+#if OCTAVO_WIDE_X86 || OCTAVO_NEON
   i = store_whole_vectors<kTame>(encoding, values, to, count, flip);
 #endif
   constexpr hn::Rebind<uint8_t, decltype(kInts)> kCodes;
@@ -189,7 +208,7 @@ inline void store_array(const Encoding& encoding, const float* from, void* to, i
   }
 }
 
-#if OCTAVO_WIDE_X86
+#if OCTAVO_WIDE_X86 || OCTAVO_NEON
 
 constexpr hn::Rebind<hwy::float16_t, decltype(kFloats)> kHalves;
 constexpr hn::Rebind<uint16_t, decltype(kFloats)> kHalfBits;
@@ -239,6 +258,15 @@ inline void look_up(const uint8_t* table, const uint8_t* from, uint8_t* to, int6
       index = index - hn::Set(kBytes, 16);
     }
     hn::StoreU(hn::IfThenElse(hn::TestBit(codes, hn::Set(kBytes, 128)), upper, lower), kBytes, to + i);
+  }
+#elif OCTAVO_NEON
+  // A look-up takes 64 entries, and keeps what it has where the index is beyond them.
+  const uint8x16x4_t first = vld1q_u8_x4(table), second = vld1q_u8_x4(table + 64),
+                     third = vld1q_u8_x4(table + 128), fourth = vld1q_u8_x4(table + 192);
+  for (; i + kVectorBytes <= count; i += kVectorBytes) {
+    const uint8x16_t codes = vld1q_u8(from + i),
+                     lower = vqtbx4q_u8(vqtbl4q_u8(first, codes), second, codes - 64);
+    vst1q_u8(to + i, vqtbx4q_u8(vqtbx4q_u8(lower, third, codes - 128), fourth, codes - 192));
   }
 #endif
   for (; i < count; ++i) to[i] = table[from[i]];

@@ -78,7 +78,11 @@ HWY_INLINE void sum_taps(const char* weights, const Spreading& spreading, const 
     if constexpr (kCodes) {
       add_products(sum, weight, input);
     } else {
+#if OCTAVO_NEON  // Given the casts, g++ 12 moves each sum to another register and back.
+      asm("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum.raw) : "w"(weight.raw), "w"(input.raw));
+#else
       sum = as_bits(hn::MulAdd(as_floats(weight), as_floats(input), as_floats(sum)));
+#endif
     }
   };
   const int64_t *offset = spreading.tap_offsets, *end = offset + spreading.taps;
@@ -143,6 +147,10 @@ inline void spread(const PanelInput& in, const Spreading& spreading, const Panel
   convolve_buffer<true, Finish::kSums>(in, spreading, out);
 }
 
+HWY_INLINE const char* row_at(const PanelInput& in, int64_t y, const char* padding) {
+  return y >= 0 && y < in.height ? in.image + y * in.width * in.pixel_bytes : padding;
+}
+
 // The state of a 3x3 window that moves along three rows.
 template <class T, int kStride>
 class Slider {
@@ -158,10 +166,7 @@ class Slider {
 
   // Reads the columns of the first window that next() will not.
   HWY_INLINE void begin(const PanelInput& in, int64_t top, const char* padding) {
-    OCTAVO_UNROLL for (int i = 0; i < 3; ++i) {
-      const int64_t y = top + i * in.row_dilation;
-      rows_[i] = y >= 0 && y < in.height ? in.image + y * in.width * in.pixel_bytes : padding;
-    }
+    OCTAVO_UNROLL for (int i = 0; i < 3; ++i) rows_[i] = row_at(in, top + i * in.row_dilation, padding);
     offset_ = in.left * pixel_bytes_;
     const Column left = read();
     one_column_ = two_columns_ = plus(start_, left.upper, 0);
@@ -221,10 +226,10 @@ class Slider {
   uint64_t row_bytes_;
 };
 
-template <class T, int kStride, Finish kFinish>
+template <class Window, Finish kFinish>
 HWY_NOINLINE void slide_rows(const PanelInput in, const char* padding, const PanelOutput out) {
   const ResultWriter<true, kFinish> writer(in, out);
-  Slider<T, kStride> slider(in);
+  Window slider(in);
   for (int64_t row = 0; row < out.extent.rows; ++row) {
     slider.begin(in, in.top + row * in.row_stride, padding);
     char* to = out.data + row * out.row_bytes;
@@ -240,20 +245,21 @@ HWY_NOINLINE void slide_rows(const PanelInput in, const char* padding, const Pan
   }
 }
 
-template <class T, int kStride>
-decltype(&slide_rows<T, kStride, Finish::kCodes>) slider_for(Finish finish) {
-  return finish == Finish::kCodes ? slide_rows<T, kStride, Finish::kCodes>
-                                  : slide_rows<T, kStride, Finish::kFloats>;
+template <class Window>
+auto slider_for(Finish finish) {
+  return finish == Finish::kCodes ? slide_rows<Window, Finish::kCodes> : slide_rows<Window, Finish::kFloats>;
 }
 
-inline void slide(const PanelInput& in, const char* padding, const PanelOutput& out) {
-  const auto choose = in.dtype == DType::kInt8
-                          ? (in.stride == 1 ? slider_for<int8_t, 1> : slider_for<int8_t, 2>)
-                          : (in.stride == 1 ? slider_for<uint8_t, 1> : slider_for<uint8_t, 2>);
+template <template <class, int> class Window>
+void slide(const PanelInput& in, const char* padding, const PanelOutput& out) {
+  const auto choose =
+      in.dtype == DType::kInt8
+          ? (in.stride == 1 ? slider_for<Window<int8_t, 1>> : slider_for<Window<int8_t, 2>>)
+          : (in.stride == 1 ? slider_for<Window<uint8_t, 1>> : slider_for<Window<uint8_t, 2>>);
   choose(out.finish)(in, padding, out);
 }
 
-constexpr DepthwiseLoops kTheseDepthwiseLoops{kLanes, kRun, spread, slide};
+constexpr DepthwiseLoops kTheseDepthwiseLoops{kLanes, kRun, spread, slide<Slider>, kPairsApart};
 
 }  // namespace
 }  // namespace octavo::cpu

@@ -9,6 +9,8 @@ const DepthwiseLoops& depthwise_loops_for([[maybe_unused]] Isa isa) {
   if (isa >= Isa::kVnni) return kVnniDepthwise;
   if (isa >= Isa::kAvx512) return kAvx512Depthwise;
   if (isa >= Isa::kAvx2) return kAvx2Depthwise;
+#elif OCTAVO_NEON
+  if (isa >= Isa::kDotprod) return kDotprodDepthwise;
 #endif
   return kPortableDepthwise;
 }

@@ -8,12 +8,15 @@ HWY_BEFORE_NAMESPACE();
 namespace octavo::cpu {
 namespace {
 
-constexpr int kProductRows = 6, kProductVectors = kLanes == 16 ? 4 : 2;
+constexpr int kProductRows = 6, kProductVectors = kLanes == 16 || OCTAVO_NEON ? 4 : 2;
 
 HWY_INLINE void add_product(Floats& sum, Floats a, Floats b) {
 #if OCTAVO_WIDE_X86
   // Given the intrinsic, g++ 12 moves the sums from register to register, and spills.
   asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#elif OCTAVO_NEON
+  // `a` is one value in every lane, and need not be broadcast.
+  asm volatile("fmla %0.4s, %2.4s, %1.s[0]" : "+w"(sum.raw) : "w"(a.raw[0]), "w"(b.raw));
 #else
   sum = hn::MulAdd(a, b, sum);
 #endif

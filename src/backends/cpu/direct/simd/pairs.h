@@ -1,5 +1,6 @@
 // Pairs of 16-bit integers in 32-bit lanes: making them from bytes, multiplying them, and packing the
-// results. Highway has no portable form of x86's lane order, which is free there, so this is written twice.
+// results. Highway has no portable form of x86's lane order, which is free there, so each architecture has
+// its own.
 #pragma once
 
 #include "backends/cpu/direct/simd/vectors.h"
@@ -15,6 +16,8 @@ template <class Vector>
 struct Panel {
   Vector low, high;
 };
+
+constexpr bool kPairsApart = OCTAVO_NEON;
 
 #if OCTAVO_WIDE_X86
 
@@ -94,6 +97,57 @@ class CodeWriter {
  private:
   Words offset_;
   Bytes low_, high_, flip_;
+};
+
+#elif OCTAVO_NEON
+
+constexpr int kRun = kLanes;
+using Words = int16x8_t;
+
+HWY_INLINE Words splat_words(int value) { return vdupq_n_s16(static_cast<int16_t>(value)); }
+HWY_INLINE Words load_words(const int8_t* from) { return vmovl_s8(vld1_s8(from)); }
+HWY_INLINE Words load_words(const uint8_t* from) { return Words(vmovl_u8(vld1_u8(from))); }
+
+HWY_INLINE Panel<Ints> pair_up(Words first, Words second) {
+  const auto a = vreinterpretq_s64_s16(first), b = vreinterpretq_s64_s16(second);
+  return {Ints(vreinterpretq_s32_s64(vzip1q_s64(a, b))), Ints(vreinterpretq_s32_s64(vzip2q_s64(a, b)))};
+}
+
+// Given intrinsics, g++ 12 copies the halves of each operand to registers of their own.
+HWY_INLINE void add_products(Ints& sum, Ints pairs, Ints operand) {
+  asm("smlal %0.4s, %1.4h, %2.4h\n\tsmlal2 %0.4s, %1.8h, %2.8h"
+      : "+&w"(sum.raw)
+      : "w"(pairs.raw), "w"(operand.raw));
+}
+
+HWY_INLINE Ints plus_products(Ints sum, Ints pairs, Ints operand) {
+  add_products(sum, pairs, operand);
+  return sum;
+}
+
+HWY_INLINE Panel<Ints> in_channel_order(Panel<Ints> lanes) { return lanes; }
+
+class CodeWriter {
+ public:
+  HWY_INLINE CodeWriter(int offset, uint8_t low, uint8_t high, uint8_t flip)
+      : offset_(splat_words(offset)),
+        low_(vdupq_n_u8(low)),
+        high_(vdupq_n_u8(high)),
+        flip_(vdupq_n_u8(flip)) {}
+
+  template <bool kBoth>
+  HWY_INLINE void write(Panel<Ints> first, Panel<Ints> second, uint8_t* first_to, uint8_t* second_to,
+                        int64_t channels) const {
+    const uint8x16_t both = narrow_to_bytes({first.low, first.high, second.low, second.high}, offset_);
+    const hn::Vec128<uint8_t> codes(vminq_u8(vmaxq_u8(both, low_), high_) ^ flip_);
+    constexpr hn::Full64<uint8_t> kPixel;
+    store_first(hn::LowerHalf(kPixel, codes), kPixel, first_to, channels);
+    if (kBoth) store_first(hn::UpperHalf(kPixel, codes), kPixel, second_to, channels);
+  }
+
+ private:
+  Words offset_;
+  uint8x16_t low_, high_, flip_;
 };
 
 #else

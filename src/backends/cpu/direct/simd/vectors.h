@@ -10,6 +10,7 @@
 #include "backends/cpu/direct/loops.h"
 
 #define OCTAVO_WIDE_X86 (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
+#define OCTAVO_NEON HWY_ARCH_ARM_A64
 #define OCTAVO_UNROLL _Pragma("GCC unroll 16")
 
 HWY_BEFORE_NAMESPACE();
@@ -80,7 +81,9 @@ HWY_INLINE Floats round_to_even(Floats x) {
 
 // For values within INT32. Highway's NearestInt spends three more instructions on those that are not.
 HWY_INLINE Ints nearest(Floats x) {
-#if !OCTAVO_WIDE_X86
+#if OCTAVO_NEON
+  return Ints(vcvtnq_s32_f32(x.raw));
+#elif !OCTAVO_WIDE_X86
   return hn::ConvertTo(kInts, round_to_even(x));
 #elif HWY_TARGET == HWY_AVX2
   return Ints{_mm256_cvtps_epi32(x.raw)};
@@ -88,6 +91,15 @@ HWY_INLINE Ints nearest(Floats x) {
   return Ints{_mm512_cvtps_epi32(x.raw)};
 #endif
 }
+
+#if OCTAVO_NEON
+// Each value plus `offset`, saturated to [0, 255].
+HWY_INLINE uint8x16_t narrow_to_bytes(const Ints (&ints)[4], int16x8_t offset) {
+  const int16x8_t low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(ints[0].raw), ints[1].raw), offset);
+  const int16x8_t high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(ints[2].raw), ints[3].raw), offset);
+  return vqmovun_high_s16(vqmovun_s16(low), high);
+}
+#endif
 
 template <class T>
 HWY_INLINE Ints widen(const T* from) {
