@@ -8,6 +8,8 @@
 #include "ops/evaluate.h"
 #include "ops/registry.h"
 #include "random_tokens.h"
+#include "plan/fusion.h"
+#include "plan/lanes.h"
 #include "rewrite/rewrite.h"
 #include "runtime/devices.h"
 #include "runtime/runner.h"
@@ -209,6 +211,15 @@ struct Run {
   bool tokens = false;
 };
 
+// Fuses and overlaps whatever can be, faster or not.
+void take_every_chance(Plan& plan, const Backend& backend) {
+  const std::vector<Fusion> fusions = find_fusions(plan, backend);
+  TimingCache gains;
+  for (const Fusion& fusion : fusions) record_gain(fusion, 1, gains);
+  apply_fusions(plan, fusions, gains);
+  assign_lanes(plan, backend.traits().lanes);
+}
+
 void check_network(const std::shared_ptr<Backend>& backend, uint32_t seed, const Run& run) {
   const Graph original =
       run.tokens ? random_token_network(seed, run.quantized) : RandomNetwork(seed, run.quantized).build();
@@ -218,6 +229,7 @@ void check_network(const std::shared_ptr<Backend>& backend, uint32_t seed, const
   Plan plan = make_plan(graph, *backend, options);
   TimingCache cache;
   if (run.tuned) tune_plan(plan, backend, cache, {}, options);
+  if (!run.tuned && seed % 2 == 1) take_every_chance(plan, *backend);
   Runner runner(make_executable(backend, std::make_shared<const Plan>(std::move(plan))));
   for (const auto& [batch, length] : {std::pair{1, 1}, {3, 5}, {2, 0}, {0, 4}}) {
     if (!run.tokens && batch * length == 0) continue;
