@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks import accuracy, checks, costs, cpu, gpu, outputs
+from benchmarks import accuracy, checks, costs, cpu, footprint, gpu, outputs
 from benchmarks.caching import note
 from benchmarks.catalogue import MODELS, Model
 from benchmarks.data_sets import DataSet, Pictures, Sentences
@@ -23,6 +23,7 @@ from scripts.harness.table import Row, markdown
 
 SECTIONS: dict[str, tuple[str, Callable[[Session, list[Subject]], Iterator[Row]]]] = {
     "gpu": ("GPU latency, inputs resident on the device", gpu.measure),
+    "footprint": ("Loading and holding an INT8 engine on the GPU", footprint.measure),
     "cpu": ("CPU latency at batch 1", cpu.measure),
     "accuracy": ("Accuracy on the samples that did not calibrate", accuracy.measure),
     "outputs": ("The worst output's SQNR on unseen samples", outputs.measure),
@@ -33,6 +34,8 @@ SECTIONS: dict[str, tuple[str, Callable[[Session, list[Subject]], Iterator[Row]]
     "bits": ("One engine's output bits, against the CPU on 1 thread", checks.same_bits),
     "layers": ("Each layer against ONNX Runtime, on identical inputs", checks.agreement),
 }
+
+GPU_SECTIONS = {"gpu", "footprint"}
 
 
 def known_model(text: str) -> Model:
@@ -91,8 +94,8 @@ def parse_arguments() -> argparse.Namespace:
     for folder in options.pictures, options.sentences:
         if folder and not folder.is_dir():
             parser.error(f"{folder} is not a folder")
-    if "gpu" in (options.sections or []) and not has_gpu():
-        parser.error("the gpu section needs an NVIDIA GPU")
+    if GPU_SECTIONS & set(options.sections or []) and not has_gpu():
+        parser.error("the gpu and footprint sections need an NVIDIA GPU")
     return options
 
 
@@ -139,7 +142,7 @@ def main() -> int:
             profiles=options.profiles,
             min_sqnr=options.min_sqnr,
         )
-        for name in options.sections or [name for name in SECTIONS if name != "gpu" or has_gpu()]:
+        for name in options.sections or [name for name in SECTIONS if name not in GPU_SECTIONS or has_gpu()]:
             title, measure = SECTIONS[name]
             rows = []
             try:

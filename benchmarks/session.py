@@ -1,6 +1,7 @@
 """What the sections of one run share: its settings, and engines that are built once."""
 
 import json
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from benchmarks.workspace import Subject
 from scripts.harness.program import Octavo
 
 BLOCK_SECONDS = 0.6  # How long a runtime is timed in one turn.
+SUSTAINED_SECONDS = 2  # A GPU's clocks sink under a lasting load.
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ class Session:
             elif precision == "int8":
                 flags += subject.calibration_flags()
             cache = self.scratch / f"{device}.timings"
+            start = time.perf_counter()
             self.octavo("build", model, "-o", path, *flags, *self.on(device), "--timing-cache", cache)
+            note(f"built it in {time.perf_counter() - start:.1f} s")
             if precision == "int8":
                 self.calibrated.setdefault(subject.label, path)
         return path
@@ -54,8 +58,9 @@ class Session:
         return path
 
     def bench(self, engine: Path, inputs: Path, device: str, *flags: object) -> Any:
+        seconds = BLOCK_SECONDS if device == "cpu" or "--profile" in flags else SUSTAINED_SECONDS
         return self.octavo.json(
-            "bench", engine, "--inputs", inputs, "--seconds", BLOCK_SECONDS, *self.on(device), *flags
+            "bench", engine, "--inputs", inputs, "--seconds", seconds, *self.on(device), *flags
         )
 
     def layers(self, engine: Path, device: str) -> Any:
