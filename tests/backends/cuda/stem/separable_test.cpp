@@ -1,0 +1,141 @@
+#include <gmock/gmock.h>
+
+#include "backends/cuda/nvrtc.h"
+#include "chains.h"
+#include "support/kernel_tester.h"
+
+namespace octavo::testing {
+namespace {
+
+using ::testing::Each;
+using ::testing::IsEmpty;
+using ::testing::StartsWith;
+
+std::vector<Layer> block(const SeparableSpec& spec) { return links_of(spec); }
+
+std::vector<ChainCase> make_cases() {
+  const Window2D halving = square_window(3, 2),
+                 same_halving{.size = {3, 3}, .stride = {2, 2}, .pad_after = {1, 1}};
+  const Format shifted{DType::kUInt8, 121, 16}, lowest{DType::kInt8, -128};
+  std::vector<ChainCase> cases = {
+      {"Residual", block({.height = 19, .width = 56, .wide = 144, .residual = true}), 512},
+      {"Halving", block({.height = 23, .width = 61, .channels = 16, .wide = 96, .window = halving}), 512},
+      {"Deep",
+       block({.height = 7, .width = 7, .channels = 160, .wide = 960, .filters = 160, .residual = true}), 128},
+      {"OneImage", block({.channels = 64, .wide = 384, .filters = 96}), 1, Fill::kExtremes},
+      {"ZeroPoints",
+       block(
+           {.channels = 37, .wide = 75, .filters = 37, .residual = true, .narrow = shifted, .inner = lowest}),
+       128},
+      {"Five",
+       block({.height = 9,
+              .width = 29,
+              .channels = 40,
+              .wide = 120,
+              .filters = 40,
+              .window = square_window(5)}),
+       256},
+      {"FiveHalving", block({.height = 13, .width = 14, .window = square_window(5, 2), .inner = lowest}),
+       128},
+      {"FiveOnFewPixels", block({.height = 1, .width = 5, .window = square_window(5)}), 1},
+      {"Oblong", block({.window = {.size = {2, 4}, .stride = {2, 1}, .pad_before = {0, 3}}}), 8},
+      {"NoProjection", block({.channels = 96, .wide = 568, .filters = 0, .window = same_halving}), 1},
+      {"NoProjectionOfMany", block({.height = 9, .width = 33, .wide = 72, .filters = 0}), 512},
+      {"NoExpansion",
+       block({.height = 17, .width = 45, .channels = 0, .wide = 40, .filters = 72, .residual = true}), 256},
+      {"NoExpansionHalving", block({.channels = 0, .wide = 256, .window = halving, .inner = shifted}), 4},
+      {"Stem",
+       block({.height = 38, .width = 120, .channels = 3, .wide = 32, .filters = 16, .expansion = halving}),
+       512},
+      {"OddStem",
+       block({.height = 9,
+              .width = 13,
+              .channels = 1,
+              .wide = 16,
+              .filters = 0,
+              .expansion = square_window(3),
+              .narrow = shifted}),
+       1}};
+
+  std::vector<Layer> links = block({});
+  for (int i = 0; i < 2; ++i) {
+    links[i].steps.clear();
+    for (float& scale : std::get<Product>(links[i].main).scale) scale *= links[i].outputs[0].scale;
+    links[i].outputs[0].inverse_scale = 0.5f / links[i].outputs[0].scale;
+    links[i].outputs[0].zero_point = links[i + 1].inputs[0].zero_point = 9;
+    add_apply(links[i], Fn::kHardSwish, {0});
+  }
+  links[2].outputs.push_back(make_image(links[2].outputs[0].shape, {DType::kFloat32}, any_gpu()));
+  cases.push_back({"HardSwishAndTwoStores", links, 64});
+  return cases;
+}
+
+const std::vector<ChainCase>& cases() {
+  static const std::vector<ChainCase> all = make_cases();
+  return all;
+}
+
+TEST(Separable, HasAFewTacticsOnEveryChipFromAmpere) {
+  for (const ChainCase& given : cases()) {
+    const Layer chain = chain_of(given.links);
+    for (const auto& [architecture, batch] :
+         {std::pair<int, int64_t>{80, 0}, {86, 128}, {90, given.typical_batch}}) {
+      const std::vector<std::string> tactics = tactics_of(chain, batch, chip_of(architecture));
+      EXPECT_TRUE(!tactics.empty() && tactics.size() <= 4) << given.name;
+      EXPECT_THAT(tactics, Each(StartsWith("separable ")));
+    }
+    EXPECT_THAT(tactics_of(chain, 1, chip_of(75)), IsEmpty());
+  }
+}
+
+class SeparableCase : public ::testing::TestWithParam<ChainCase> {};
+
+TEST_P(SeparableCase, MatchesTheReference) {
+  const ChainCase& given = GetParam();
+  const Layer chain = chain_of(given.links);
+  if (!any_gpu().traits().runnable || any_gpu().traits().name == "cuda:sm_75")
+    GTEST_SKIP() << "needs a GPU from sm_80";
+  expect_matches_reference(
+      any_gpu(), chain, {.batches = {1, 3}, .typical = {{"batch", given.typical_batch}}, .fill = given.fill});
+}
+
+INSTANTIATE_TEST_SUITE_P(, SeparableCase, ::testing::ValuesIn(cases()),
+                         [](const auto& info) { return info.param.name; });
+
+TEST(Separable, CompilesWithoutAGpu) {
+  if (!cuda::why_no_nvrtc().empty()) GTEST_SKIP() << cuda::why_no_nvrtc();
+  expect_to_compile(chip_of(90), cases(), {"Residual", "NoProjection"});
+  expect_to_compile(chip_of(80), cases(), {"Stem"});
+  expect_to_compile(chip_of(86), cases(), {"NoExpansionHalving"});
+}
+
+TEST(Separable, DeclinesWhatItCannotComputeExactly) {
+  const auto tactics_after = [](const auto& change) {
+    std::vector<Layer> links = block({});
+    change(links);
+    return tactics_of(chain_of(links), 8, chip_of(90));
+  };
+  const auto product = [](Layer& link) -> Product& { return std::get<Product>(link.main); };
+  EXPECT_FALSE(tactics_after([](auto&) {}).empty());
+  EXPECT_THAT(tactics_after([](auto& links) { add_apply(links[0], Fn::kSigmoid, {1}); }), IsEmpty());
+  EXPECT_THAT(tactics_after([](auto& links) { add_load(links[1], make_channel_vector(links[1])); }),
+              IsEmpty());
+  EXPECT_THAT(tactics_after([](auto& links) { add_load(links[2], make_channel_vector(links[2])); }),
+              IsEmpty());
+  EXPECT_THAT(tactics_after([&](auto& links) { product(links[1]).weight_zero.assign(48, 1); }), IsEmpty());
+  EXPECT_THAT(tactics_after([&](auto& links) { product(links[1]).window.dilation = {2, 2}; }), IsEmpty());
+  EXPECT_THAT(tactics_of(chain_of(block({}), true), 8, chip_of(90)), IsEmpty());
+}
+
+TEST(Separable, RefusesATacticThatDoesNotFit) {
+  const Layer chain = chain_of(block({.wide = 960}));
+  for (const char* tactic : {"separable ", "separable 0x16x960 w4 16x16", "separable 2x24x960 w4 16x16",
+                             "separable 2x16x480 w4 16x16", "separable 2x16x960 w4",
+                             "separable 2x16x960 w40 16x16", "separable 32x32x960 w4 16x16"}) {
+    const Choice choice{&chain, tactic};
+    EXPECT_THROW(chip_of(90).compile({&choice, 1}), Error) << tactic;
+  }
+}
+
+}  // namespace
+}  // namespace octavo::testing
