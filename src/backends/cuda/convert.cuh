@@ -39,7 +39,7 @@ OCTAVO_INLINE float element(const Vector<T, n>& vector, int i, float zero_point 
   if constexpr (sizeof(T) == 1) {
     // Puts the byte into the low bits of 2^23, having made it unsigned, and takes both away again.
     constexpr bool kSigned = kSame<T, s8>;
-    const u32 bits = __byte_perm(kSigned ? word ^ 0x80808080 : word, 0x4b000000, 0x7440 + i % 4);
+    const u32 bits = __byte_perm(0x4b000000, kSigned ? word ^ 0x80808080 : word, 0x3004 + i % 4);
     return __uint_as_float(bits) - ((kSigned ? 8388736.0f : 8388608.0f) + zero_point);
   } else if constexpr (kSame<T, f16>) {
     return half_to_float(word >> 16 * (i % 2));
@@ -75,9 +75,10 @@ OCTAVO_INLINE u32 pack_codes(float a, float b, float c, float d) {
 
 // Adding 1.5 * 2^23 rounds to an integer, which must happen before an odd zero point is added. Beyond 2^22
 // it is not exact, but there the code saturates anyway.
+template <bool kNeverNan = false>
 OCTAVO_INLINE float round_and_shift(float steps, int zero_point) {
   constexpr float kRounder = 12582912.0f;
-  return ((steps == steps ? steps : 0.0f) + kRounder) - (kRounder - float(zero_point));
+  return ((kNeverNan || steps == steps ? steps : 0.0f) + kRounder) - (kRounder - float(zero_point));
 }
 
 // What a store of y[0] to y[n - 1] writes. T is float, f16, s8, u8, s32, s64 or bool.
