@@ -1,6 +1,7 @@
 #include "backends/cuda/families.h"
 
 #include "backends/cuda/attention/family.h"
+#include "backends/cuda/bottleneck/family.h"
 #include "backends/cuda/direct/direct.h"
 #include "backends/cuda/hopper/family.h"
 #include "backends/cuda/packing/family.h"
@@ -11,9 +12,9 @@ namespace octavo::cuda {
 
 std::span<const Family* const> families() {
   static const std::vector<const Family*> all = {
-      &hopper_family(),    &attention_family(), &depthwise_family(), &pool_family(),   &map_family(),
-      &resample_family(),  &row_family(),       &lookup_family(),    &matmul_family(), &stem_family(),
-      &separable_family(), &product_family(),   &packing_family(),
+      &bottleneck_family(), &hopper_family(),    &attention_family(), &depthwise_family(), &pool_family(),
+      &map_family(),        &resample_family(),  &row_family(),       &lookup_family(),    &matmul_family(),
+      &stem_family(),       &separable_family(), &product_family(),   &packing_family(),
   };
   return all;
 }

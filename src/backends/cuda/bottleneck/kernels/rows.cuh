@@ -1,0 +1,136 @@
+// Codes on their way between global memory and registers. A thread moves only the bytes that it holds, so no
+// warp waits for another, and an output may lie on the residual.
+#pragma once
+
+#include "backends/cuda/bottleneck/kernels/blocks.cuh"
+
+namespace octavo::cuda::bottleneck {
+
+// A tile is 64 successive pixels, counted through all images. One past the last has no valid row.
+OCTAVO_INLINE u32 first_pixel(const ChainParams& p, int tile) {
+  return (p.reverse && tile < p.tiles ? p.tiles - 1 - tile : tile) * kBlock;
+}
+
+// This thread's two rows of a tile.
+struct Pixels {
+  u32 index[2];
+  bool valid[2];
+
+  OCTAVO_INLINE Pixels(const ChainParams& p, int tile) {
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      index[row] = first_pixel(p, tile) + threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4 + 8 * row;
+      valid[row] = index[row] < p.rows;
+    }
+  }
+
+  // The pixels that a link's strides take these from.
+  template <class Link>
+  OCTAVO_INLINE Pixels sources(const ChainParams& p) const {
+    Pixels from = *this;
+#pragma unroll
+    for (int row = 0; row < 2 && Link::kStrideY * Link::kStrideX > 1; ++row) {
+      u32 image = index[row];
+      const u32 x = split_off(image, p.width), y = split_off(image, p.height);
+      from.index[row] = (image * p.source_height + y * Link::kStrideY) * p.source_width + x * Link::kStrideX;
+    }
+    return from;
+  }
+
+  OCTAVO_INLINE char* in(const Rows& rows, int row, int channel) const {
+    return rows.data + u64(index[row]) * u32(rows.pitch) + u32(channel);
+  }
+};
+
+OCTAVO_INLINE int own_channel(int block) { return block * kBlock + 16 * quarter(); }
+
+// Brings all of these rows into L2.
+template <int kBlocks>
+OCTAVO_INLINE void prefetch(const Rows& rows, const Pixels& pixels) {
+#pragma unroll
+  for (int first = 0; first < kBlocks; first += 4) {
+    const int channel = (first + quarter()) * kBlock;
+#pragma unroll
+    for (int row = 0; row < 2; ++row)
+      prefetch_if(pixels.valid[row] && channel < rows.channels, pixels.in(rows, row, channel));
+  }
+}
+
+// Loads a link's input for one tile, and prefetches that of the next.
+template <class Link>
+OCTAVO_INLINE void load_input(const ChainParams& p, int tile, int next_tile, Codes (&codes)[Link::kDepth]) {
+  const Rows& rows = p.links[Link::kRole].input;
+  const Pixels pixels = Pixels(p, tile).sources<Link>(p);
+  const u64 policy = l2_policy(rows.last_use);
+  unroll<Link::kDepth>([&]<int kAt>(Index<kAt>) {
+    const bool exists = kAt + 1 < Link::kDepth || own_channel(kAt) < rows.channels;
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      load_if<16, kAt * kBlock>(pixels.valid[row] && exists, pixels.in(rows, row, own_channel(0)), policy,
+                                codes[kAt].words[row]);
+    }
+  });
+  prefetch<Link::kDepth>(rows, Pixels(p, next_tile).sources<Link>(p));
+}
+
+// Requantizes a block, and stores it if anything outside the chain reads it.
+template <class Link>
+OCTAVO_INLINE Codes finish(const ChainParams& p, const Pixels& pixels, int block, BlockSums& sums,
+                           const Codes& residual = {}) {
+  const Codes codes = requantize<Link>(p, block, sums, residual);
+  const Rows& rows = p.links[Link::kRole].output;
+  const bool exists = !Link::kRagged || own_channel(block) < rows.channels;
+#pragma unroll
+  for (int row = 0; row < 2 && Link::kStored; ++row)
+    store_if<16, 0>(pixels.valid[row] && exists, pixels.in(rows, row, own_channel(block)), codes.words[row]);
+  return codes;
+}
+
+// The residual's blocks, fetched C::kSlots ahead into *slots* of shared memory that belong to one thread
+// each.
+template <class C>
+class Residuals {
+ public:
+  OCTAVO_INLINE Residuals(const ChainParams& p, int first_tile) : tile_(first_tile) {
+#pragma unroll 1
+    for (int i = 0; i < C::kSlots; ++i) refill(p);
+  }
+
+  OCTAVO_INLINE Codes take() const {
+    wait_for_fetches<C::kSlots - 1>();
+    Codes codes;
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      const auto own = *reinterpret_cast<const Vector<u32, 4>*>(shared_memory + slot() + row * kRowBytes);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) codes.words[row][i] = own.words[i];
+    }
+    return codes;
+  }
+
+  // Call once what take() returned has been used.
+  OCTAVO_INLINE void refill(const ChainParams& p) {
+    const Pixels pixels(p, tile_);
+    const bool exists = !C::Expand::kRagged || own_channel(block_) < p.residual.channels;
+    // The shuffle keeps the address out of uniform registers; see hopper/kernels/loads.cuh.
+    const u32 to = __shfl_sync(~0u, shared_address(shared_memory) + slot(), threadIdx.x % 32);
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      fetch_if<16, 0>(pixels.valid[row] && exists, to + row * kRowBytes,
+                      pixels.in(p.residual, row, own_channel(block_)), l2_policy(p.residual.last_use));
+    }
+    commit_fetches();
+    slots_.next(C::kSlots);
+    if (++block_ == C::Expand::kBlocks) block_ = 0, tile_ += C::kTeams * gridDim.x;
+  }
+
+ private:
+  static constexpr int kRowBytes = C::kTeams * 128 * 16;
+
+  OCTAVO_INLINE u32 slot() const { return C::kSlotsAt + slots_.stage * 2 * kRowBytes + threadIdx.x * 16; }
+
+  int tile_, block_ = 0;  // The next to fetch.
+  Cursor slots_;
+};
+
+}  // namespace octavo::cuda::bottleneck

@@ -1,0 +1,1 @@
+octavo_tests(cuda_bottleneck octavo_cuda octavo_test_support)
