@@ -1,0 +1,1 @@
+octavo_tests(cuda_qkv octavo_cuda octavo_test_support)
