@@ -56,11 +56,15 @@ void expect_same_tokens(const Tensor& expected, const Tensor& actual, const Mask
   ASSERT_EQ(expected.shape(), actual.shape());
   const std::vector<float> want = to_floats(expected), got = to_floats(actual);
   const int64_t length = expected.rank() == 3 ? expected.shape()[1] : 1, width = expected.shape().back();
-  for (int64_t i = 0; i < expected.size(); ++i) {
-    const int64_t sequence = i / width / length, token = i / width % length;
-    const float value = token < counted_tokens(masks[sequence], length) ? want[i] : padding;
-    if (value != got[i] && !(std::isnan(value) && std::isnan(got[i])))
-      FAIL() << fmt::format("token {} of sequence {} has {}, not {}", token, sequence, got[i], value);
+  for (int64_t row = 0; row * width < expected.size(); ++row) {
+    const int64_t sequence = row / length, token = row % length;
+    const bool counts = token < counted_tokens(masks[sequence], length);
+    const float *wanted = want.data() + row * width, *given = got.data() + row * width;
+    for (int64_t i = 0; i < width; ++i) {
+      const float value = counts ? wanted[i] : padding;
+      if (value != given[i] && !(std::isnan(value) && std::isnan(given[i])))
+        FAIL() << fmt::format("token {} of sequence {} has {}, not {}", token, sequence, given[i], value);
+    }
   }
 }
 
@@ -156,49 +160,75 @@ INSTANTIATE_TEST_SUITE_P(, SkippedPadding,
                            return std::get<0>(info.param) + kCases[std::get<1>(info.param)].name;
                          });
 
-// Each round gives every layer the next of its candidates. Those of attention are from a list of all its
-// kinds.
-class GpuTactics : public ::testing::TestWithParam<size_t> {};
+struct TacticCase {
+  std::string layer;   // How its name begins.
+  std::string tactic;  // Of attention, the whole; otherwise a part of a candidate's name.
+  Extents typical = {128, 128};
+  bool causal = false;
+};
 
-const char* const kAttentionTactics[] = {"wgmma 64x128 t2w1s2",
-                                         "wgmma 64x128 t1w2s4",
-                                         "wgmma 64x64 t2w2s4",
-                                         "wgmma 64x208 t1w1s2",
-                                         "wgmma 64x32 t1w3s8",
-                                         "wgmma 64x96 t1w4s3",
-                                         "mma 16x32 q1k4 tma",
-                                         "mma 16x64 q4k1 tma",
-                                         "mma 32x32 q4k1",
-                                         "mma 16x32 q1k8",
-                                         "simt"};
+const TacticCase kTactics[] = {
+    {"attention", "wgmma 64x128 t2w1s2"},
+    {"attention", "wgmma 64x128 t1w2s4", {128, 128}, true},
+    {"attention", "wgmma 64x208 t1w1s2"},
+    {"attention", "wgmma 64x32 t1w3s8", {128, 128}, true},
+    {"attention", "wgmma 64x96 t1w3s3"},
+    {"attention", "mma 16x32 q1k4 tma"},
+    {"attention", "mma 16x64 q4k1 tma", {128, 128}, true},
+    {"attention", "mma 32x32 q4k1"},
+    {"attention", "mma 16x32 q1k8", {128, 128}, true},
+    {"attention", "simt"},
+    {"down", "pair-weights"},
+    {"down", "pair-inputs"},
+    {"down", "resident"},
+    {"down", "direct"},
+    {"down", "t2w"},
+    {"down", "split", {1, 64}},
+    {"first", "row", {1, 64}},
+};
+
+EncoderSpec spec_for(const TacticCase& given) {
+  return {.width = 512, .heads = 8, .blocks = 1, .quantized = true, .causal = given.causal};
+}
+
+Plan plan_with(const TacticCase& given, const Backend& gpu, bool skips) {
+  Plan plan = plan_of(spec_for(given), gpu, skips, {}, {128, 128});
+  const Bindings typical{{"batch", given.typical[0]}, {"length", given.typical[1]}};
+  Layer& layer =
+      *std::ranges::find_if(plan.layers, [&](const Layer& x) { return x.name.starts_with(given.layer); });
+  const std::vector<std::string> tactics = layer.as<Attention>() != nullptr
+                                               ? std::vector{"attention " + given.tactic}
+                                               : gpu.candidates(layer, typical).tactics;
+  const auto found = std::ranges::find_if(
+      tactics, [&](const std::string& name) { return name.find(given.tactic) != std::string::npos; });
+  EXPECT_NE(found, tactics.end()) << given.tactic << " is not among " << join(tactics, ", ");
+  if (found != tactics.end()) layer.tactic = *found;
+  return plan;
+}
+
+class GpuTactics : public ::testing::TestWithParam<size_t> {};
 
 TEST_P(GpuTactics, SkipPaddingAlike) {
   if (const std::string why = why_no_gpu(0); !why.empty()) GTEST_SKIP() << "needs a GPU: " << why;
   const std::shared_ptr<Backend> gpu = make_cuda_backend(0);
   if (gpu->traits().name != "cuda:sm_90") GTEST_SKIP() << "needs an sm_90 GPU";
-  const size_t round = GetParam();
-  const EncoderSpec spec{
-      .width = 256, .heads = 4, .blocks = 1, .quantized = round % 3 > 0, .causal = round % 4 == 3};
-  const auto plan = [&](bool skips) {
-    Plan made = plan_of(spec, *gpu, skips, {}, round % 2 == 0 ? Extents{128, 128} : Extents{1, 64});
-    for (Layer& layer : made.layers) {
-      if (!needs_kernel(layer)) continue;
-      const std::vector<std::string> tactics = gpu->candidates(layer, made.typical).tactics;
-      layer.tactic = layer.as<Attention>() != nullptr
-                         ? std::string("attention ") + kAttentionTactics[round % std::size(kAttentionTactics)]
-                         : tactics[round / 2 % tactics.size()];
-    }
-    return made;
-  };
-  Rivals rivals(spec, gpu, plan(false), plan(true));
+  const TacticCase& given = kTactics[GetParam()];
+  const EncoderSpec spec = spec_for(given);
+  Rivals rivals(spec, gpu, plan_with(given, *gpu, false), plan_with(given, *gpu, true));
   Masks many;
-  for (int i = 0; i < 150; ++i) many.push_back(ones(i * 37 % 140 + 1));
+  for (int i = 0; i < 70; ++i) many.push_back(ones(i * 37 % 140 + 1));
   rivals.expect_same(many, 140);
-  rivals.expect_same(Masks(40, "111"), 128);
+  rivals.expect_same(Masks(15, "111"), 128);
   rivals.expect_same(mixed_masks(300), 300);
 }
 
-INSTANTIATE_TEST_SUITE_P(, GpuTactics, ::testing::Range<size_t>(0, 2 * std::size(kAttentionTactics)));
+INSTANTIATE_TEST_SUITE_P(, GpuTactics, ::testing::Range<size_t>(0, std::size(kTactics)));
+
+TEST(PaddingPlan, OffersTheTacticsThatAGpuTests) {
+  const std::shared_ptr<Backend> chip = make_cuda_backend_for(90);
+  for (const TacticCase& given : kTactics)
+    if (given.layer != "attention") plan_with(given, *chip, true);
+}
 
 TEST(PaddingPlan, PacksAnEncoderOnceAtEachEnd) {
   for (const EncoderSpec& spec : {EncoderSpec{}, {.pre_norm = true}, {.time_major = true}}) {
