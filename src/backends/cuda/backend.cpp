@@ -32,7 +32,8 @@ FamilyTactic split_tactic(const Layer& layer, const std::string& tactic) {
 class CudaBackend : public Backend {
  public:
   // `ordinal` is kNone for a chip that is only described.
-  CudaBackend(Chip chip, int ordinal) : chip_(std::move(chip)), ordinal_(ordinal), jit_(chip_.architecture) {
+  CudaBackend(Chip chip, int ordinal)
+      : chip_(std::move(chip)), ordinal_(ordinal), jit_(chip_.real_architecture) {
     traits_ = {.name = fmt::format("cuda:sm_{}", chip_.architecture),
                .fingerprint = fmt::format("{}, {} multiprocessors", chip_.model, chip_.multiprocessors),
                .runnable = ordinal != kNone,
@@ -73,8 +74,7 @@ class CudaBackend : public Backend {
     std::vector<Source> sources;
     for (const Choice& choice : choices) {
       const auto [family, tactic] = split_tactic(*choice.layer, choice.tactic);
-      for (Source& source : family->sources(*choice.layer, tactic, chip_))
-        sources.push_back(std::move(source));
+      for (Source& source : sources_of(*family, *choice.layer, tactic)) sources.push_back(std::move(source));
     }
     return jit_.compile(sources);
   }
@@ -85,7 +85,7 @@ class CudaBackend : public Backend {
     const Device& gpu = device();
     const auto [family, tactic] = split_tactic(layer, full_tactic);
     std::vector<Function> functions;
-    for (const Source& source : family->sources(layer, tactic, chip_))
+    for (const Source& source : sources_of(*family, layer, tactic))
       functions.push_back(jit_.load(source, gpu));
     const ContextScope scope(gpu);
     return family->prepare(layer, tactic, std::move(functions), gpu);
@@ -96,11 +96,21 @@ class CudaBackend : public Backend {
   std::unique_ptr<Queue> make_queue() override { return make_cuda_queue(device()); }
 
  private:
+  std::vector<Source> sources_of(const Family& family, const Layer& layer, const std::string& tactic) const {
+    std::vector<Source> sources = family.sources(layer, tactic, chip_);
+    if (chip_.architecture == chip_.real_architecture) return sources;
+    // Kernels choose their instructions by this macro.
+    for (Source& source : sources)
+      source.text.insert(
+          0, fmt::format("#undef __CUDA_ARCH__\n#define __CUDA_ARCH__ {}0\n", chip_.architecture));
+    return sources;
+  }
+
   const Device& device() const {
     if (ordinal_ == kNone)
       refuse(fmt::format("this machine has no sm_{} GPU to run on", chip_.architecture),
              "run on a machine that has one, or pass --device cpu");
-    return Device::open(ordinal_);
+    return Device::open(ordinal_, chip_);
   }
 
   Chip chip_;
@@ -135,12 +145,14 @@ std::shared_ptr<Backend> make_cuda_backend(int ordinal) {
            "check the GPU and its driver with nvidia-smi, or pass --device cpu; --device cuda:sm_90 builds "
            "for a "
            "GPU that is elsewhere");
-  return std::make_shared<cuda::CudaBackend>(cuda::query_chip(ordinal), ordinal);
+  return std::make_shared<cuda::CudaBackend>(cuda::as_requested(cuda::query_chip(ordinal)), ordinal);
 }
 
 std::shared_ptr<Backend> make_cuda_backend_for(int architecture) {
   for (int ordinal = 0; ordinal < cuda::gpu_count(); ++ordinal)
-    if (cuda::query_chip(ordinal).architecture == architecture) return make_cuda_backend(ordinal);
+    if (why_no_gpu(ordinal).empty() &&
+        cuda::as_requested(cuda::query_chip(ordinal)).architecture == architecture)
+      return make_cuda_backend(ordinal);
   return std::make_shared<cuda::CudaBackend>(cuda::described_chip(architecture), kNone);
 }
 

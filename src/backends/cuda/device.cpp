@@ -33,19 +33,20 @@ Chip query_chip(int ordinal) {
           .l2_bytes = attribute(DeviceAttribute::kL2Bytes)};
 }
 
-Device::Device(int ordinal) : chip_(query_chip(ordinal)) {
+Device::Device(int ordinal, Chip chip) : chip_(std::move(chip)) {
   driver().retain_context(&context_, device_handle(ordinal));
   const ContextScope scope(*this);
   driver().create_stream(&upload_stream_, kStreamNonBlocking);
 }
 
-const Device& Device::open(int ordinal) {
+const Device& Device::open(int ordinal, const Chip& chip) {
   static std::mutex mutex;
   // Never destroyed: an engine that is itself a static object may free its memory later.
-  static auto& devices = *new std::map<int, Device>;
+  static auto& devices = *new std::map<std::pair<int, int>, Device>;
   const std::lock_guard lock(mutex);
-  if (!devices.contains(ordinal)) devices.emplace(ordinal, Device(ordinal));
-  return devices.at(ordinal);
+  const std::pair key{ordinal, chip.architecture};
+  if (!devices.contains(key)) devices.emplace(key, Device(ordinal, chip));
+  return devices.at(key);
 }
 
 std::shared_ptr<void> Device::allocate(size_t bytes) const {

@@ -15,8 +15,8 @@ Chip query_chip(int ordinal);
 
 class Device {
  public:
-  // Lasts as long as the process.
-  static const Device& open(int ordinal);
+  // Lasts as long as the process. `chip` is that GPU, which may pose as another.
+  static const Device& open(int ordinal, const Chip& chip);
 
   const Chip& chip() const { return chip_; }
   std::shared_ptr<void> allocate(size_t bytes) const;
@@ -31,7 +31,7 @@ class Device {
 
  private:
   friend class ContextScope;
-  explicit Device(int ordinal);
+  Device(int ordinal, Chip chip);
 
   Chip chip_;
   ContextHandle context_ = nullptr;

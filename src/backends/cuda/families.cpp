@@ -4,6 +4,7 @@
 #include "backends/cuda/bottleneck/family.h"
 #include "backends/cuda/direct/direct.h"
 #include "backends/cuda/hopper/family.h"
+#include "backends/cuda/mma/family.h"
 #include "backends/cuda/packing/family.h"
 #include "backends/cuda/qkv/family.h"
 #include "backends/cuda/separable/family.h"
@@ -13,9 +14,10 @@ namespace octavo::cuda {
 
 std::span<const Family* const> families() {
   static const std::vector<const Family*> all = {
-      &bottleneck_family(), &hopper_family(),    &attention_family(), &depthwise_family(), &pool_family(),
-      &map_family(),        &resample_family(),  &row_family(),       &lookup_family(),    &matmul_family(),
-      &stem_family(),       &separable_family(), &product_family(),   &qkv_family(),       &packing_family(),
+      &bottleneck_family(), &hopper_family(),  &mma_family(),    &attention_family(),
+      &depthwise_family(),  &pool_family(),    &map_family(),    &resample_family(),
+      &row_family(),        &lookup_family(),  &matmul_family(), &stem_family(),
+      &separable_family(),  &product_family(), &qkv_family(),    &packing_family(),
   };
   return all;
 }

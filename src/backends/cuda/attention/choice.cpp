@@ -91,7 +91,9 @@ std::vector<Tactic> promising_tactics(const Problem& problem, const Bindings& ty
   if (wgmma.empty())
     for (const auto& [rows, keys] : {std::pair{32, 64}, {32, 32}, {16, 32}})
       add(mma_tactic(4, rows, 1, keys, copied));
-  if (tactics.empty()) add(mma_tactic(4, 16, 1, 16, copied));
+  // The widest heads leave room for few keys, and on sm_75 for few queries.
+  for (const int warps : {4, 2})
+    if (tactics.empty()) add(mma_tactic(warps, 16, 1, 16, copied));
   if (tactics.empty()) add(simt_tactic());
   return tactics;
 }

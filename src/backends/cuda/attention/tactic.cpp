@@ -88,7 +88,7 @@ bool is_valid(const Problem& problem, const Tactic& tactic, const Chip& chip) {
       return false;
     // ptxas checks each MMA against an even share of the registers, whatever setmaxnreg grants later.
     if (std::max(tactic.keys, padded(problem.width)) / 2 + 32 > even_registers(tactic)) return false;
-  } else if (chip.architecture < 80 || !within(tactic.rows, 16, 32, 16) || !within(tactic.ways, 1, 16) ||
+  } else if (!within(tactic.rows, 16, 32, 16) || !within(tactic.ways, 1, 16) ||
              !within(tactic.members, 1, 16 / tactic.ways) || !within(tactic.keys, 16, 64, 16) ||
              (tactic.ways > 1 && (tactic.rows > 16 || problem.attention.probabilities))) {
     return false;

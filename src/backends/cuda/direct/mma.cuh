@@ -14,6 +14,11 @@ OCTAVO_INLINE void load_matrices(u32 (&words)[4], const void* line) {
                : "memory");
 }
 
+template <class T>
+OCTAVO_INLINE auto& four_at(T* first) {
+  return *reinterpret_cast<T(*)[4]>(first);
+}
+
 // Adds the product of 16 rows and 8 columns over 32 bytes of depth. `a` holds the upper and lower rows for
 // the first 16 bytes, and then for the rest. Lane i has the sums of rows i / 4 and i / 4 + 8, in the columns
 // i % 4 * 2 and the next.

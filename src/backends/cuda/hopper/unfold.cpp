@@ -1,7 +1,6 @@
 #include "backends/cuda/hopper/unfold.h"
 
 #include "backends/cuda/hopper/kernel.h"
-#include "backends/cuda/hopper/kernels/unfold_params.h"
 #include "base/text.h"
 
 namespace octavo::cuda::hopper {
@@ -42,44 +41,16 @@ class UnfoldingKernel : public CudaKernel {
 
   void enqueue(const Call& call, Stream& stream) const override {
     const Product& product = *layer_.as<Product>();
-    const View& source = call.inputs[0];
     const Image output = image_of(layer_, call.outputs[0]);
-    check_pixels(layer_, source, std::max({output.pixels(), source.shape[2], source.shape[3]}));
     const int64_t depth = depth_of(product), pitch = pitch_of(layer_);
-    const DType dtype = unfolded_.inputs[0].dtype;
-    const auto axis = [&](int index, int64_t positions) {
-      return UnfoldAxis{.positions = Divisor::of(positions),
-                        .taps = Divisor::of(product.window.size[index]),
-                        .input = static_cast<int>(source.shape[2 + index]),
-                        .stride = product.window.stride[index],
-                        .start = -product.window.pad_before[index],
-                        .dilation = product.window.dilation[index]};
-    };
-    UnfoldParams params{.source = static_cast<const char*>(source.data),
-                        .source_scale = layer_.inputs[0].scale,
-                        .source_zero = static_cast<float>(layer_.inputs[0].zero_point),
-                        .packing = quantizer_of(multiplied_input(layer_)),
-                        .y = axis(0, output.height),
-                        .x = axis(1, output.width),
-                        .channels = Divisor::of(product.channels()),
-                        .rows = static_cast<int>(output.pixels()),
-                        .depth = static_cast<int>(depth),
-                        .matrix = static_cast<char*>(call.workspace),
-                        .pitch = static_cast<int>(pitch * size_of(dtype))};
-    for (int i = 0; i < 4; ++i)
-      params.strides[i] = source.strides[i] * static_cast<int64_t>(size_of(source.dtype));
+    const Image matrix{output.batch, output.height, output.width, depth, pitch};
     stream.launch(unfold_,
                   {.grid = {divide_up(output.pixels(), int64_t{kUnfoldWarps} * kUnfoldRows),
                             divide_up(depth, int64_t{32} * kUnfoldRun), 1},
                    .threads = 32 * kUnfoldWarps},
-                  params);
+                  unfold_params(layer_, product.window, call, matrix));
 
-    Call multiply = call;
-    multiply.inputs[0] = {call.workspace,
-                          dtype,
-                          {output.batch, depth, output.height, output.width},
-                          {output.height * output.width * pitch, 1, output.width * pitch, pitch}};
-    product_->enqueue(multiply, stream);
+    product_->enqueue(reading_workspace(layer_, call, matrix), stream);
   }
 
  private:
@@ -120,6 +91,43 @@ Layer unfolded_layer(const Layer& layer) {
   product.window = {};
   product.packed.reset();
   return unfolded;
+}
+
+UnfoldParams unfold_params(const Layer& layer, const Window2D& window, const Call& call,
+                           const Image& matrix) {
+  const View& source = call.inputs[0];
+  check_pixels(layer, source, std::max({matrix.pixels(), source.shape[2], source.shape[3]}));
+  const auto axis = [&](int index, int64_t positions) {
+    return UnfoldAxis{.positions = Divisor::of(positions),
+                      .taps = Divisor::of(window.size[index]),
+                      .input = static_cast<int>(source.shape[2 + index]),
+                      .stride = window.stride[index],
+                      .start = -window.pad_before[index],
+                      .dilation = window.dilation[index]};
+  };
+  UnfoldParams params{.source = static_cast<const char*>(source.data),
+                      .source_scale = layer.inputs[0].scale,
+                      .source_zero = static_cast<float>(layer.inputs[0].zero_point),
+                      .packing = quantizer_of(multiplied_input(layer)),
+                      .y = axis(0, matrix.height),
+                      .x = axis(1, matrix.width),
+                      .channels = Divisor::of(layer.as<Product>()->channels()),
+                      .rows = static_cast<int>(matrix.pixels()),
+                      .depth = static_cast<int>(matrix.channels),
+                      .matrix = static_cast<char*>(call.workspace),
+                      .pitch = static_cast<int>(matrix.pitch * size_of(multiplied_input(layer).dtype))};
+  for (int i = 0; i < 4; ++i)
+    params.strides[i] = source.strides[i] * static_cast<int64_t>(size_of(source.dtype));
+  return params;
+}
+
+Call reading_workspace(const Layer& layer, Call call, const Image& matrix) {
+  call.inputs[0] = {
+      call.workspace,
+      multiplied_input(layer).dtype,
+      {matrix.batch, matrix.channels, matrix.height, matrix.width},
+      {matrix.height * matrix.width * matrix.pitch, 1, matrix.width * matrix.pitch, matrix.pitch}};
+  return call;
 }
 
 Source unfolding_source(const Layer& layer) {

@@ -5,6 +5,7 @@
 
 #include <functional>
 
+#include "backends/cuda/hopper/kernels/unfold_params.h"
 #include "backends/cuda/hopper/lowering.h"
 #include "backends/cuda/launch.h"
 #include "backends/cuda/nvrtc.h"
@@ -15,6 +16,11 @@ bool should_unfold(const Layer& layer);
 
 // The 1x1 convolution. Its weights have their shape, but only make_unfolding_kernel() puts them in order.
 Layer unfolded_layer(const Layer& layer);
+
+// For writing each `window` of the call's input as a pixel of `matrix`, which lies in the workspace.
+UnfoldParams unfold_params(const Layer& layer, const Window2D& window, const Call& call, const Image& matrix);
+// The call, with that matrix for its input.
+Call reading_workspace(const Layer& layer, Call call, const Image& matrix);
 
 Source unfolding_source(const Layer& layer);
 

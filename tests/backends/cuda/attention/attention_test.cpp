@@ -65,7 +65,7 @@ class GpuWithMoreTactics : public Backend {
     add(*gpu_, {{"batch", 1}, {"queries", 20}, {"keys", 20}});
     add(*gpu_, {{"batch", 1000}, {"queries", 384}, {"keys", 384}});
     for (const int older : {75, 86})
-      if (older < cuda::query_chip(0).architecture) add(chip(older), typical);
+      if (older < cuda::as_requested(cuda::query_chip(0)).architecture) add(chip(older), typical);
     return {{tactics.begin(), tactics.end()}};
   }
 
@@ -127,7 +127,7 @@ TEST(AttentionTactics, UseTensorCoresForFp16) {
        {"Plain", "Head13", "Head128", "Head256", "MaskPerHead", "RoundedCausal", "NoKeys"}) {
     EXPECT_THAT(tactics_of(case_named(name), 90), Contains(StartsWith("attention wgmma "))) << name;
     EXPECT_THAT(tactics_of(case_named(name), 86), Each(StartsWith("attention mma "))) << name;
-    EXPECT_THAT(tactics_of(case_named(name), 75), ElementsAre("attention simt")) << name;
+    EXPECT_THAT(tactics_of(case_named(name), 75), Each(StartsWith("attention mma "))) << name;
   }
   for (const char* name : {"Fp32", "Head300", "NegativeScale"})
     EXPECT_THAT(tactics_of(case_named(name), 90), ElementsAre("attention simt")) << name;
@@ -137,7 +137,7 @@ TEST(AttentionTactics, AreRefusedWhereTheyDoNotFit) {
   const std::tuple<const char*, int, const char*> misfits[] = {
       {"Plain", 80, "wgmma 64x64 t1w1s2"}, {"Plain", 90, "wgmma 64x64 t2w3s2"},
       {"Plain", 90, "wgmma 64x64 t0w1s2"}, {"Plain", 90, "wgmma 64x256 t1w1s8"},
-      {"Plain", 90, "mma 16x32 q1k4 "},    {"Plain", 75, "mma 16x32 q1k4"},
+      {"Plain", 90, "mma 16x32 q1k4 "},    {"Head256", 75, "mma 16x32 q4k1"},
       {"Plain", 80, "mma 16x32 q1k4 tma"}, {"Rounded", 90, "mma 16x32 q1k4"},
       {"Fp32", 90, "mma 16x32 q4k1"},      {"Plain", 90, ""}};
   for (const auto& [name, architecture, tactic] : misfits) {
@@ -148,11 +148,10 @@ TEST(AttentionTactics, AreRefusedWhereTheyDoNotFit) {
 
 TEST(AttentionKernels, CompileWithoutAGpu) {
   if (!cuda::why_no_nvrtc().empty()) GTEST_SKIP() << cuda::why_no_nvrtc();
-  const std::tuple<const char*, int, const char*> samples[] = {{"Padding", 90, "wgmma 64x64 t2w2s4"},
-                                                               {"RoundedCausal", 90, "wgmma 64x32 t1w1s2"},
-                                                               {"Head13", 90, "mma 16x32 q1k4 tma"},
-                                                               {"RoundedPadding", 80, "mma 32x16 q4k1"},
-                                                               {"Fp32Padding", 75, "simt"}};
+  const std::tuple<const char*, int, const char*> samples[] = {
+      {"Padding", 90, "wgmma 64x64 t2w2s4"}, {"RoundedCausal", 90, "wgmma 64x32 t1w1s2"},
+      {"Head13", 90, "mma 16x32 q1k4 tma"},  {"RoundedPadding", 80, "mma 32x16 q4k1"},
+      {"Head13", 75, "mma 16x32 q1k4"},      {"Fp32Padding", 75, "simt"}};
   for (const auto& [name, architecture, tactic] : samples) {
     const Choice choice{&case_named(name).layer, std::string("attention ") + tactic};
     const Binaries binaries = chip(architecture).compile({&choice, 1});

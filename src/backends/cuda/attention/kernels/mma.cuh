@@ -1,4 +1,4 @@
-// Attention with mma.sync, for sm_80 and later.
+// Attention with mma.sync, for every chip.
 //
 // A block takes one item. Its warps divide the queries, and may also split each chunk of keys and merge their
 // results at the end. That spreads a small problem, whose time is that of one warp's chain of work, over many
@@ -16,11 +16,6 @@ OCTAVO_INLINE void load_transposed_matrices(u32 (&words)[4], const void* line) {
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                : "r"(hopper::shared_address(line))
                : "memory");
-}
-
-template <class T>
-OCTAVO_INLINE auto& four_at(T* first) {
-  return *reinterpret_cast<T(*)[4]>(first);
 }
 
 template <class Config, class Source>

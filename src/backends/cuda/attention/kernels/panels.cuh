@@ -4,6 +4,7 @@
 
 #include "backends/cuda/attention/kernels/work.cuh"
 #include "backends/cuda/hopper/kernels/ptx.cuh"
+#include "backends/cuda/pieces.cuh"
 
 namespace octavo::cuda::attention {
 
@@ -34,8 +35,7 @@ struct alignas(1024) Panels {
                          rows.sequence != 0 ? sequence : 0);
   }
 
-  // By cp.async, for the whole block. Only `rows` rows exist. There is no cache hint: ptxas 13.0 turns one
-  // into an illegal instruction wherever it adds a uniform register to the shared address.
+  // For the whole block. Only `rows` rows exist.
   template <int kThreads>
   OCTAVO_INLINE void fetch(const char* from, s64 pitch, int rows) {
     constexpr int kPieces = padded(kElements) / 8, kAtOnce = kThreads / kPieces;
@@ -48,9 +48,7 @@ struct alignas(1024) Panels {
       const int row = first + done;
       if (done + kAtOnce > kRows && row >= kRows) break;
       const u32 to = row * kRowBytes + (offset_of(8 * piece) ^ swizzle_of(kAtOnce % 8 == 0 ? first : row));
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(hopper::shared_address(bytes) + to),
-                   "l"(from), "r"(done < rows - first ? size : 0)
-                   : "memory");
+      fetch_piece(bytes + to, from, done < rows - first ? size : 0);
     }
   }
 

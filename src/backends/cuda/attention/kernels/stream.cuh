@@ -43,7 +43,7 @@ struct Stream {
   const int key_count, chunks;
 };
 
-// By cp.async. Once all warps have the keys, they are done with the last values, and the other way round.
+// By all threads. Once all warps have the keys, they are done with the last values, and the other way round.
 template <class Config>
 struct FetchedStream : Stream<Config> {
   using Base = Stream<Config>;

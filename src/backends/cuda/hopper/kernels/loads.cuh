@@ -129,7 +129,7 @@ class ImagesInRegisters {
           const int column = first + quarter() * C::kSpan;
           const Target from = target_of<C>(p_, locate_(tile, r), column, 0);
           prefetch_if(from.valid && column < C::kTileN,
-                      from.template in<T>(p_.loads[kLoad]) + column * sizeof(T));
+                      from.template in<T>(p_.loads[kLoad]) + (C::kPhased ? 0 : column * sizeof(T)));
         }
       }
     });

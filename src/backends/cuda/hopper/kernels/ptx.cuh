@@ -121,10 +121,14 @@ OCTAVO_INLINE void fence_for_async() { asm volatile("fence.proxy.async.shared::c
 
 // The policy named evict_normal is not the default: it slows reads of lines that many blocks share.
 OCTAVO_INLINE u64 l2_policy(bool evict_first) {
+#if __CUDA_ARCH__ >= 800
   u64 first, normal;
   asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
   asm("createpolicy.fractional.L2::evict_unchanged.b64 %0;" : "=l"(normal));
   return evict_first ? first : normal;
+#else
+  return 0;
+#endif
 }
 
 OCTAVO_INLINE void prefetch_map(const TensorMap& map) {
@@ -193,10 +197,15 @@ OCTAVO_INLINE void fetch_if(bool wanted, u32 to, const char* from, u64 policy) {
 
 // The words are 0 unless they are wanted. Without that, their old values would have to stay in registers.
 // clang-format off
+#if __CUDA_ARCH__ >= 800
+#define OCTAVO_HINTED_LOAD(type, values) "ld.global.L1::no_allocate.L2::cache_hint" type " " values ", [%5+%7], %6"
+#else
+#define OCTAVO_HINTED_LOAD(type, values) "ld.global.L1::no_allocate" type " " values ", [%5+%7]"
+#endif
 #define OCTAVO_LOAD_IF(type, values)                                                                        \
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; "                                                     \
                "mov.b32 %0, 0; mov.b32 %1, 0; mov.b32 %2, 0; mov.b32 %3, 0; "                               \
-               "@p ld.global.L1::no_allocate.L2::cache_hint" type " " values ", [%5+%7], %6; }"             \
+               "@p " OCTAVO_HINTED_LOAD(type, values) "; }"                                                 \
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])                         \
                : "r"(u32(wanted)), "l"(from), "l"(policy), "n"(kOffset))
 // clang-format on
@@ -217,11 +226,18 @@ OCTAVO_INLINE void prefetch_if(bool wanted, const char* from) {
                "l"(from));
 }
 
-OCTAVO_INLINE void commit_fetches() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+// Before sm_80 there is no cp.async, and so nothing to wait for.
+OCTAVO_INLINE void commit_fetches() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
 
 template <int kPending>
 OCTAVO_INLINE void wait_for_fetches() {
+#if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
 }
 
 // clang-format off
