@@ -94,16 +94,15 @@ class Packer {
   void add_starts() {
     Operand mask = mask_.marks();
     if (const std::optional<float> flag = mask_.flag()) {
-      mask = allocate({.name = mask.name + "/keys", .shape = mask.shape});
-      add_layer(
-          {.name = mask.name,
-           .why = "the attentions' masks differ from query to query, so this one is for the padding alone",
-           .steps = {{.kind = Step::Kind::kConstant, .alpha = *flag},
-                     {.fn = Fn::kEqual, .arguments = {0, 1}},
-                     {.kind = Step::Kind::kConstant, .alpha = kHiddenMask},
-                     {.fn = Fn::kMul, .arguments = {2, 3}}},
-           .inputs = {mask_.marks()},
-           .outputs = {mask}});
+      mask = allocate({.name = mask.name + "/padding", .shape = mask.shape});
+      add_layer({.name = mask.name,
+                 .why = "marks the padding alone, whatever else the attentions' masks hold",
+                 .steps = {{.kind = Step::Kind::kConstant, .alpha = *flag},
+                           {.fn = Fn::kEqual, .arguments = {0, 1}},
+                           {.kind = Step::Kind::kConstant, .alpha = kHiddenMask},
+                           {.fn = Fn::kMul, .arguments = {2, 3}}},
+                 .inputs = {mask_.marks()},
+                 .outputs = {mask}});
     }
     starts_ = allocate({.name = mask.name + "/starts", .dtype = DType::kInt32, .shape = {tokens_.batch + 1}});
     add_layer({.name = starts_.name,

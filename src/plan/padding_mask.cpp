@@ -91,7 +91,6 @@ std::optional<PaddingMask> PaddingMask::of(const Plan& plan, const Layer& attent
   const Tokens tokens{mask.shape[0], mask.shape[3]};
   if (tokens.length == 1 || tokens.length == 0 || tokens.batch == 0 || !is_computed_from_inputs(plan, mask))
     return {};
-  const std::optional<Operand> of_keys = one_for_each_token(tokens_first(mask, kMaskKeys, tokens));
 
   std::set<int> seen;
   std::vector<Operand> sources;
@@ -101,13 +100,14 @@ std::optional<PaddingMask> PaddingMask::of(const Plan& plan, const Layer& attent
       PaddingMask found(plan, tokens);
       found.suppose(source, flag);
       if (!found.hides_padding(attention)) continue;
-      found.marks_ = of_keys.value_or(source);
-      if (!of_keys) found.flag_ = flag;
+      // The mask may hide more than these, but of those nothing else would be known.
+      found.marks_ = source, found.flag_ = flag;
       return found;
     }
   }
-  if (!of_keys) return {};
   // The caller gives the additive mask itself, or it comes of lengths.
+  const std::optional<Operand> of_keys = one_for_each_token(tokens_first(mask, kMaskKeys, tokens));
+  if (!of_keys) return {};
   PaddingMask found(plan, tokens);
   found.marks_ = *of_keys;
   return found;

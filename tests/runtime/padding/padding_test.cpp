@@ -10,6 +10,7 @@
 #include "backends/cuda/nvrtc.h"
 #include "base/text.h"
 #include "encoders.h"
+#include "plan/lanes.h"
 #include "rewrite/rewrite.h"
 #include "runtime/runner.h"
 #include "support/reference_backend.h"
@@ -141,6 +142,7 @@ TEST_P(SkippedPadding, LeavesRealTokensTheirBits) {
   ASSERT_EQ(packed_attentions, 2);
   EXPECT_EQ(count_of(skipping, Packing::Kind::kStarts), spec.two_towers ? 2 : 1);
 
+  assign_lanes(skipping, backend->traits().lanes);
   Rivals rivals(spec, backend, plan_of(spec, *backend, false), std::move(skipping));
   if (spec.batch == 1) return rivals.expect_same({"11011"}, spec.length.value());
   rivals.expect_same(mixed_masks(7), 7);

@@ -25,7 +25,6 @@ class StartsKernel : public CudaKernel {
                                .batch = static_cast<int>(mask.shape[0]),
                                .length = static_cast<int>(mask.shape[1]),
                                .hidden = layer_.as<Packing>()->hidden});
-    stream.break_overlap();
   }
 
  private:
@@ -85,6 +84,7 @@ class CopyKernel : public CudaKernel {
       words *= loops[i].extent;
     }
     params.words = checked_count(layer_, words);
+    if (packs) stream.break_overlap();
     stream.launch(function_,
                   {.grid = {divide_up(params.tokens, kCopyWarps), 1, 1}, .threads = 32 * kCopyWarps}, params);
   }

@@ -1,7 +1,7 @@
 // The kernels of Packing layers.
 //
-// Nothing overlaps the end of the kernel that finds the starts. So later kernels may read them as they do
-// their constants, before wait_for_previous_kernel().
+// A kernel that packs tokens overlaps none before it, and every other reader of the starts follows from one.
+// So all may read the starts as they do their constants, before wait_for_previous_kernel().
 #pragma once
 
 #include "backends/cuda/family.h"

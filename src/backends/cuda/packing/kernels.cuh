@@ -9,6 +9,7 @@ namespace octavo::cuda::packing {
 // One block. Each warp measures sequences, and then the first adds up their lengths.
 OCTAVO_INLINE void find_starts(const StartsParams& p) {
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+  let_next_kernel_start();
   wait_for_previous_kernel();
   for (int sequence = warp; sequence < p.batch; sequence += kStartsThreads / 32) {
     const float* const row = p.mask + sequence * p.sequence_stride;
