@@ -74,7 +74,8 @@ def test_bench_reports_the_shape_that_it_timed(octavo):
 def test_bench_rates_layers_at_the_shape_that_it_timed(octavo):
     octavo("build", "m.onnx", "-o", "e", "--shape", "x:1x3x8x8,2x3x8x8,16x3x8x8")
     result = octavo.json("bench", "e", "--seconds", 0, "--profile", "--shape", "x:12x3x8x8")
-    assert result["roofline"]["int8_tops"] > 0 and result["roofline"]["gb_per_s"] > 0
+    assert result["roofline"]["int8_tops"] > 0
+    assert result["roofline"]["gb_per_s"] > 0
     tuned = octavo.json("inspect", "e")["layers"]
     for timed, layer in zip(result["layers"], tuned, strict=True):
         assert timed["tops"] * timed["ms"] * 1e9 == pytest.approx(2 * 6 * layer["macs"])
@@ -84,7 +85,8 @@ def test_bench_rates_layers_at_the_shape_that_it_timed(octavo):
 def test_bench_runs_several_contexts_with_copies(octavo):
     octavo("build", "m.onnx", "-o", "e")
     result = octavo.json("bench", "e", "--seconds", 0, "--inputs", "x.npy", "--copies", "--contexts", 3)
-    assert result["contexts"] == 3 and result["runs"] >= 9
+    assert result["contexts"] == 3
+    assert result["runs"] >= 9
     assert result["copies"]["compute_ms"] > 0
     assert (result["copies"]["upload_ms"] > 0) == (result["device"] != "cpu")
 
