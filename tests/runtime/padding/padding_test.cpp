@@ -259,7 +259,7 @@ TEST(PaddingPlan, SaysOnceWhyItSkipsNothing) {
 
 TEST(PaddingKernels, CompileWithoutAGpu) {
   if (!cuda::why_no_nvrtc().empty()) GTEST_SKIP() << cuda::why_no_nvrtc();
-  for (const int architecture : {90, 80}) {
+  for (const int architecture : {90, 75}) {
     const std::shared_ptr<Backend> chip = make_cuda_backend_for(architecture);
     const Plan plan = plan_of({.blocks = 1, .quantized = true}, *chip, true, {}, {8, 32});
     std::map<std::string, Choice> one_of_each;
