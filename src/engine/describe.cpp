@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "plan/sparsity.h"
 #include "plan/traffic.h"
 
 namespace octavo {
@@ -109,6 +110,19 @@ Description describe_plan(const Plan& plan, const std::vector<std::string>& user
   for (const std::string& node : user_nodes)
     if (!placed.contains(node)) description.folded.push_back(node);
   return description;
+}
+
+void describe_sparsity(const Plan& plan, const Backend& backend, Description& description) {
+  for (size_t i = 0; i < plan.layers.size(); ++i) {
+    const Layer& kernel = plan.layers[i];
+    const auto describe = [&](const Layer& layer, LayerInfo& info) {
+      if (layer.as<Product>() != nullptr) info.sparsity = sparsity_of(layer, kernel, backend, plan.typical);
+    };
+    LayerInfo& info = description.layers[i];
+    describe(kernel, info);
+    for (size_t link = 0; link < info.links.size(); ++link)
+      describe(kernel.as<Chain>()->links[link], info.links[link]);
+  }
 }
 
 }  // namespace octavo

@@ -11,4 +11,7 @@ TensorInfo describe_port(const Port& port);
 // Fills in the tensors, the layers, the INT8 share and the folded nodes.
 Description describe_plan(const Plan& plan, const std::vector<std::string>& user_nodes);
 
+// Adds to that description what became of each product's 2:4 sparsity.
+void describe_sparsity(const Plan& plan, const Backend& backend, Description& description);
+
 }  // namespace octavo

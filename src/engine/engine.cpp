@@ -12,6 +12,7 @@ namespace {
 Description describe_engine(const Engine::State& engine, const Plan& plan) {
   const Manifest& manifest = engine.file.manifest;
   Description description = describe_plan(plan, manifest.user_nodes);
+  if (manifest.options.sparsity) describe_sparsity(plan, *engine.backend, description);
   description.device = engine.backend->traits().name;
   description.built_for = manifest.built_for;
   description.precision = manifest.precision;

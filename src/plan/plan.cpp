@@ -8,6 +8,7 @@
 #include "plan/ports.h"
 #include "plan/reasons.h"
 #include "plan/siblings.h"
+#include "plan/sparsity.h"
 #include "rewrite/rewrite.h"
 
 namespace octavo {
@@ -62,6 +63,7 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, 
   mark_last_uses(plan);
   if (options.skip_padding) skip_padding(plan, backend, observer);
   overwrite_residuals(plan);
+  if (options.sparsity) mark_sparse_products(plan);
   merge_projections(plan, backend);
   take_first_tactics(plan, backend);
   return plan;

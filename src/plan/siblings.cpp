@@ -31,7 +31,7 @@ bool have_like_steps(const Layer& a, const Layer& b) {
 bool can_share_a_kernel(const Layer& a, const Layer& b) {
   const Product &p = *a.as<Product>(), &q = *b.as<Product>();
   const Operand &x = a.inputs[0], &y = b.inputs[0];
-  return a.precision == b.precision && p.matrix == q.matrix && p.window == q.window &&
+  return a.precision == b.precision && p.matrix == q.matrix && p.window == q.window && p.sparse == q.sparse &&
          have_like_steps(a, b) && x.name == y.name && x.shape == y.shape && same_place(x, y) &&
          x.zero_point == y.zero_point && a.outputs[0].dtype == b.outputs[0].dtype;
 }

@@ -53,6 +53,9 @@ Json layer_json(const LayerInfo& layer) {
                {"lane", layer.lane},
                {"inputs", tensors_json(layer.inputs)},
                {"outputs", tensors_json(layer.outputs)}};
+  if (const auto& sparsity = layer.sparsity)
+    json["sparsity"] = {
+        {"eligible", sparsity->eligible}, {"chosen", sparsity->chosen}, {"why", sparsity->why}};
   for (const LayerInfo& link : layer.links) json["links"].push_back(layer_json(link));
   return json;
 }

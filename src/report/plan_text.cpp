@@ -103,6 +103,30 @@ std::string fusions_text(const Description& engine) {
   return entry("Fused", lines);
 }
 
+const char* verdict_of(const Sparsity& sparsity) {
+  return sparsity.chosen ? "chosen" : sparsity.eligible ? "eligible" : "no";
+}
+
+// Empty unless the engine was built with --sparsity.
+std::string sparsity_text(const Description& engine) {
+  std::vector<LayerInfo> products = without_chains(engine);
+  std::erase_if(products, [](const LayerInfo& layer) { return !layer.sparsity; });
+  if (products.empty()) return {};
+  size_t eligible = 0;
+  Layers dense;
+  for (LayerInfo& product : products) {
+    product.why = product.sparsity->why;
+    eligible += product.sparsity->eligible ? 1 : 0;
+    if (!product.sparsity->chosen) dense.push_back(&product);
+  }
+  std::vector<std::string> lines{fmt::format("{} of {} eligible, {} chosen", eligible,
+                                             counted(products.size(), "product"),
+                                             products.size() - dense.size())};
+  for (const Layers& layers : grouped(dense, &LayerInfo::why))
+    lines.push_back(fmt::format("dense: {}: {}", some_names(layers), layers[0]->why));
+  return entry("Sparse", lines);
+}
+
 // The layers that a search moved each have their own figures, which would scatter them.
 std::vector<LayerInfo> with_one_reason_for_moves(const Description& engine) {
   std::vector<LayerInfo> layers = without_chains(engine);
@@ -227,12 +251,18 @@ std::string result_text(const LayerInfo& layer) {
 // A few reasons serve most layers, so the rows refer to them by number.
 std::string layers_text(const Description& engine) {
   std::vector<std::string> reasons;
-  std::vector<Row> rows{{"#", "kind", "precision", "why", "MACs", "result", "tactic", "layer"}};
+  const auto refer_to = [&](const std::string& why) {
+    auto reason = std::ranges::find(reasons, why);
+    if (reason == reasons.end()) reason = reasons.insert(reason, why);
+    return fmt::format("({})", reason - reasons.begin() + 1);
+  };
+  constexpr int kSparseColumn = 4;
+  std::vector<Row> rows{{"#", "kind", "precision", "why", "2:4", "MACs", "result", "tactic", "layer"}};
   const auto add_row = [&](const LayerInfo& layer, const std::string& number, const std::string& indent) {
-    auto reason = std::ranges::find(reasons, layer.why);
-    if (reason == reasons.end()) reason = reasons.insert(reason, layer.why);
-    rows.push_back({number, indent + layer.kind, std::string(name_of(layer.precision)),
-                    fmt::format("({})", reason - reasons.begin() + 1),
+    rows.push_back({number, indent + layer.kind, std::string(name_of(layer.precision)), refer_to(layer.why),
+                    layer.sparsity
+                        ? fmt::format("{} {}", verdict_of(*layer.sparsity), refer_to(layer.sparsity->why))
+                        : "",
                     layer.multiply_adds > 0 ? with_prefix(static_cast<double>(layer.multiply_adds), "") : "",
                     result_text(layer), layer.tactic, indent + layer.name});
   };
@@ -240,7 +270,11 @@ std::string layers_text(const Description& engine) {
     add_row(engine.layers[i], std::to_string(i), "");
     for (const LayerInfo& link : engine.layers[i].links) add_row(link, "", "> ");
   }
-  std::string text = format_table(rows, "rlllrlll") + "\n";
+  const bool sparse =
+      std::any_of(rows.begin() + 1, rows.end(), [](const Row& row) { return !row[kSparseColumn].empty(); });
+  if (!sparse)
+    for (Row& row : rows) row.erase(row.begin() + kSparseColumn);
+  std::string text = format_table(rows, sparse ? "rllllrlll" : "rlllrlll") + "\n";
   for (size_t i = 0; i < reasons.size(); ++i) text += fmt::format("({}) {}\n", i + 1, printable(reasons[i]));
   return text;
 }
@@ -257,7 +291,7 @@ std::string summary_text(const Description& engine) {
   text += engine.precision == Precision::kInt8 ? float_layers_text(engine) : float_engine_text(engine);
   if (engine.search) text += search_text(*engine.search, engine.int8_mac_share);
   if (engine.accuracy) text += accuracy_text(*engine.accuracy);
-  text += fusions_text(engine);
+  text += fusions_text(engine) + sparsity_text(engine);
   text += fmt::format("Reformats  {}{}{}\n", reformats.size(), reformats.empty() ? "" : ": ",
                       some_names(reformats));
   if (!hosted.empty())

@@ -188,7 +188,7 @@ def test_a_timing_cache_repeats_the_build_and_grows(octavo, tmp_path):
 def test_flags_that_only_speak(octavo):
     assert "stem_relu_node" in octavo(*CALIBRATE, "--verbose", "--workspace", "1.5MiB").stderr
     assert "without --calib" in octavo("build", "m.onnx", "-o", "e", "--calibrator", "mse").stderr
-    assert "dense" in octavo(*CALIBRATE, "--sparsity").stderr
+    assert "0 of 3 products eligible" in octavo(*CALIBRATE, "--sparsity").stdout
     assert re.fullmatch(r"octavo \d+\.\d+\.\d+\n", octavo("--version").stdout)
     assert "--calib" in octavo("build", "--help").stdout
 
