@@ -60,6 +60,7 @@ class CudaBackend : public Backend {
       for (const std::string& tactic : own.tactics)
         all.tactics.push_back(fmt::format("{} {}", family->name(), tactic));
       if (!own.why_none.empty()) reasons.push_back(own.why_none);
+      if (!own.why_dense.empty()) all.why_dense = own.why_dense;
     }
     if (all.tactics.empty()) all.why_none = reasons.empty() ? "no GPU kernel covers it" : join(reasons, "; ");
     return all;
@@ -69,6 +70,8 @@ class CudaBackend : public Backend {
     device();  // Refuses a GPU that is only described.
     return ratings_of(ordinal_);
   }
+
+  bool is_sparse(const std::string& tactic) const override { return tactic.starts_with("sparse "); }
 
   Binaries compile(std::span<const Choice> choices) override {
     std::vector<Source> sources;

@@ -8,16 +8,17 @@
 #include "backends/cuda/packing/family.h"
 #include "backends/cuda/qkv/family.h"
 #include "backends/cuda/separable/family.h"
+#include "backends/cuda/sparse/family.h"
 #include "backends/cuda/stem/family.h"
 
 namespace octavo::cuda {
 
 std::span<const Family* const> families() {
   static const std::vector<const Family*> all = {
-      &bottleneck_family(), &hopper_family(),  &mma_family(),    &attention_family(),
-      &depthwise_family(),  &pool_family(),    &map_family(),    &resample_family(),
-      &row_family(),        &lookup_family(),  &matmul_family(), &stem_family(),
-      &separable_family(),  &product_family(), &qkv_family(),    &packing_family(),
+      &bottleneck_family(), &sparse_family(true), &hopper_family(),  &mma_family(),  &sparse_family(false),
+      &attention_family(),  &depthwise_family(),  &pool_family(),    &map_family(),  &resample_family(),
+      &row_family(),        &lookup_family(),     &matmul_family(),  &stem_family(), &separable_family(),
+      &product_family(),    &qkv_family(),        &packing_family(),
   };
   return all;
 }

@@ -1,0 +1,1 @@
+octavo_tests(cuda_sparse octavo_cuda octavo_test_support)
