@@ -15,6 +15,7 @@ class Model:
     hub_name: str = ""  # Of an ImageNet classifier of timm's, unless it is a transformer.
     trained: bool = False
     transformer: bool = False
+    pruned: bool = False  # Its matrices get the 2:4 pattern, and it is also timed with --sparsity.
     has_trunk: bool = False  # Convolutions lead into its transformer.
     reads: Literal["pictures", "sentences"] = "pictures"
     pixels: Literal["imagenet", "centred"] = "imagenet"  # How pictures are normalized.
@@ -40,6 +41,15 @@ MODELS = [
     Model("unet", 256, (32, 1)),
     Model("detector", 640, (32, 1)),
     _text_model("bert", "google-bert/bert-base-uncased", (128, 8, 1), "last_hidden_state"),
+    Model(
+        "sparse-bert",
+        0,
+        (128, 8, 1),
+        transformer=True,
+        pruned=True,
+        reads="sentences",
+        scored="last_hidden_state",
+    ),
     _text_model("distilbert", "distilbert/distilbert-base-uncased-finetuned-sst-2-english", (1,), "logits"),
     _text_model("minilm", "sentence-transformers/all-MiniLM-L6-v2", (1,), "last_hidden_state"),
     Model(

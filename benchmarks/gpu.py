@@ -20,6 +20,11 @@ def _octavo_row(session: Session, subject: Subject, batch: int) -> Row:
             ms[precision] = session.bench(engine, inputs, "cuda")["median_ms"]
             row[f"Octavo {precision.upper()}, ms"] = f"{ms[precision]:.3f}"
             session.save_profile(engine, inputs, "cuda")
+            if subject.model.pruned:
+                engine = session.engine(subject, "cuda", precision, batch, sparsity=True)
+                sparse_ms = session.bench(engine, inputs, "cuda")["median_ms"]
+                row[f"{precision.upper()} with --sparsity, ms"] = f"{sparse_ms:.3f}"
+                session.save_profile(engine, inputs, "cuda")
         except ProgramError as error:  # Time on a GPU is dear: keep the other measurements.
             session.failures.append(str(error))
             note(str(error))

@@ -30,12 +30,14 @@ class Session:
     def on(self, device: str) -> list[object]:
         return ["--device", device, *(["--threads", self.threads] if device == "cpu" else [])]
 
-    def engine(self, subject: Subject, device: str, precision: str = "int8", batch: int = 1) -> Path:
+    def engine(
+        self, subject: Subject, device: str, precision: str = "int8", batch: int = 1, sparsity: bool = False
+    ) -> Path:
         """With default options, tuned at `batch`."""
-        path = self.scratch / f"{subject.label}-{device}-{precision}-{batch}.engine"
+        path = self.scratch / f"{subject.label}-{device}-{precision}-{batch}{'-sparse' * sparsity}.engine"
         if not path.exists():
             note(f"building {path.name}")
-            flags = [*subject.shape_flags(batch), "--precision", precision]
+            flags = [*subject.shape_flags(batch), "--precision", precision, *["--sparsity"] * sparsity]
             model = subject.onnx()
             if precision == "int8" and subject.label in self.calibrated:
                 model = self.quantized_model(subject)

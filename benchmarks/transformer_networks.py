@@ -23,6 +23,7 @@ RECIPES: dict[str, tuple[str, dict[str, Any], tuple[str, ...]]] = {
     "vit": ("ViTForImageClassification", {"num_labels": 1000}, ("logits",)),
     "detr": ("DetrForObjectDetection", {"use_pretrained_backbone": False}, ("logits", "pred_boxes")),
 }
+RECIPES["sparse-bert"] = RECIPES["bert"]
 PUBLISHED = {"minilm": "Xenova/all-MiniLM-L6-v2"}  # Trained models that come as ONNX already.
 
 

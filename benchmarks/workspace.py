@@ -11,6 +11,7 @@ import onnx
 from benchmarks.caching import cached
 from benchmarks.catalogue import TOKENS, Model
 from benchmarks.data_sets import DataSet
+from benchmarks.pruning import prune_matrices
 from benchmarks.samples import synthetic_pictures, synthetic_sentences
 from scripts.harness.program import Array, Arrays, load_arrays, one_by_one, save_arrays
 
@@ -57,6 +58,8 @@ class Subject:
                 from benchmarks import transformer_networks
 
                 transformer_networks.write_onnx(self.model, path)
+                if self.model.pruned:
+                    prune_matrices(path)
             else:
                 from benchmarks.networks import create, write_onnx
 
