@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Octavo VERSION 0.1.0 LANGUAGES CXX)
 
 option(OCTAVO_TESTS "Build the tests" OFF)
+option(OCTAVO_CPU_TESTS_ONLY "Build nothing but the CPU back end's tests, quickly" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -16,9 +17,18 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 # Contraction would change the rounding that base/numerics.h defines.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-missing-field-initializers
                     -Wno-sign-compare)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # char as on x86, and no notes on how compilers before g++ 10 passed some structs.
+  add_compile_options(-fsigned-char -Wno-psabi)
+endif()
 
 include(cmake/modules.cmake)
 find_package(Threads REQUIRED)
+
+if(OCTAVO_CPU_TESTS_ONLY)
+  include(cmake/cpu_tests_only.cmake)
+  return()
+endif()
 
 # Lowest first: a folder may use only those before it.
 foreach(folder base data graph ops onnx rewrite plan backends/cpu backends/cuda runtime quantize engine report cli)

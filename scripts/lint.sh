@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Checks the format, lint and types of all code, and reports every tool's findings before it fails.
-# clang-tidy reads how each file is compiled from the build that scripts/test.sh leaves.
+# clang-tidy reads how each file is compiled from the builds that scripts/test.sh and test_aarch64.sh leave.
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 cd "$root"
@@ -14,10 +14,24 @@ git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source
 ruff format --check || status=1
 ruff check || status=1
 mypy || status=1
-# Without GCC's precompiled headers, which clang cannot read, and which would hide a missing #include.
-mkdir -p build/lint
-sed -E 's/ -Winvalid-pch -include [^ ]+//' build/compile_commands.json >build/lint/compile_commands.json
-# Version 22 skips the system's headers, which halves the time.
-git ls-files -z '*.cpp' |
-  xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build/lint --quiet --extra-arg=-fno-caret-diagnostics || status=1
+
+# tidy BUILD PATHSPEC...: checks those of the files that the build compiles.
+tidy() {
+  local build=$1 file
+  shift
+  # Without GCC's precompiled headers, which clang cannot read, and which would hide a missing #include.
+  mkdir -p "$build/lint"
+  sed -E 's/ -Winvalid-pch -include [^ ]+//' "$build/compile_commands.json" >"$build/lint/compile_commands.json" || return
+  # Version 22 skips the system's headers, which halves the time.
+  git ls-files "$@" | while read -r file; do
+    ! grep -qF "/$file\"" "$build/compile_commands.json" || echo "$file"
+  done | xargs -r -n 1 -P "$(nproc)" clang-tidy-22 -p "$build/lint" --quiet --extra-arg=-fno-caret-diagnostics
+}
+
+tidy build '*.cpp' || status=1
+if [[ -f build/aarch64/cpu/compile_commands.json ]]; then
+  tidy build/aarch64/cpu '*_neon.cpp' '*_dotprod.cpp' '*/direct/*_portable.cpp' '*/cpu/isa.cpp' || status=1
+else
+  echo "clang-tidy skips aarch64's files until scripts/test_aarch64.sh has run." >&2
+fi
 exit "$status"
