@@ -34,8 +34,8 @@ class ThreadPool {
   // Processors fetch cache lines in pairs.
   static constexpr size_t kApart = 128;
 
-  // Steps are counted through all jobs. Every thread polls every `done`, which costs one round of cache
-  // misses, where a common counter would cost one after another for each thread.
+  // Steps are counted through all jobs. Every thread polls every `done`, so one that comes late learns from
+  // them which step is under way. `begun` lies apart, and stays in its owner's cache.
   struct Share {
     alignas(kApart) std::atomic<uint64_t> done = 0;
     alignas(kApart) std::atomic<uint64_t> begun = 0;
