@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <span>
+#include <utility>
 
 #include "backends/cuda/hopper/matrix_cost.h"
 
@@ -55,7 +57,10 @@ double estimate_cycles(const Lowered& problem, const Tactic& tactic, int64_t row
       (depth * (tactic.m * tactic.warps_n + tactic.n * tactic.warps_m) + fetched) / kSharedRate;
   const double cache = fetched / kFetchRate + epilogue_traffic(problem, tactic) / kEpilogueRate;
   const double epilogue = elements * hopper::epilogue_instructions(problem) / 150 + 100;
-  const double stalls = registers_of(problem, tactic, chip).reads_ahead() ? 1 : 1.13;
+  // A warp waits for its fragments unless it reads ahead, and a lone one on its scheduler at every barrier.
+  const bool lone =
+      std::min<double>(tactic.blocks, std::ceil(blocks / chip.multiprocessors)) * tactic.threads() < 256;
+  const double stalls = (registers_of(problem, tactic, chip).reads_ahead() ? 1 : 1.13) * (lone ? 1.15 : 1);
   const double busy =
       in_multiprocessor * (std::hypot(multiply, shared, cache) * stalls + epilogue + tiling.steps * kTurn);
 
@@ -96,11 +101,13 @@ std::vector<Tactic> variants_of(const Lowered& problem, Tactic tactic, const Chi
 }  // namespace
 
 std::vector<Tactic> promising_tactics(const Lowered& problem, int64_t rows, const Chip& chip) {
-  constexpr size_t kMost = 7;
-  constexpr double kMargin = 1.5;
-  std::vector<std::pair<double, Tactic>> ranked;
+  constexpr size_t kMost = 5;
+  constexpr double kMargin = 1.4, kRepetition = 1.08;
+  using Ranked = std::pair<double, Tactic>;
+  std::vector<Ranked> ranked;
   for (Tactic shape : kShapes) {
     if (!suits_width(problem, shape.n)) continue;
+    const size_t first = ranked.size();
     for (const int k : {128, 64, 32}) {
       shape.k = k;
       // Short steps are slow, so they serve only where long ones would be partly empty.
@@ -112,8 +119,12 @@ std::vector<Tactic> promising_tactics(const Lowered& problem, int64_t rows, cons
       const Tactic best = std::ranges::min(variants, {}, cycles);
       ranked.emplace_back(cycles(best), best);
     }
+    // The model errs alike on the steps of one shape, so only the best of them counts in full.
+    const std::span own = std::span(ranked).subspan(first);
+    std::ranges::stable_sort(own, {}, &Ranked::first);
+    for (size_t i = 1; i < own.size(); ++i) own[i].first *= kRepetition;
   }
-  std::ranges::stable_sort(ranked, {}, &std::pair<double, Tactic>::first);
+  std::ranges::stable_sort(ranked, {}, &Ranked::first);
   std::vector<Tactic> tactics;
   for (const auto& [cycles, tactic] : ranked)
     if (tactics.size() < kMost && cycles <= kMargin * ranked[0].first) tactics.push_back(tactic);

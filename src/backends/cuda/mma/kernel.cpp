@@ -84,6 +84,8 @@ Source source_of(const Lowered& given, const Tactic& tactic, const Chip& chip) {
                              constant("kCounted", problem.layer.starts != kNone) +
                              // The epilogue counts a block's threads in warpgroups.
                              constant("kTeams", tactic.threads() / 128);
+  // Up to 256 threads all get the most registers, so such tactics share their code.
+  const int blocks = std::max(tactic.blocks, 256 / tactic.threads());
   return {"mma_gemm", fmt::format(R"(#include "backends/cuda/mma/kernels/gemm.cuh"
 namespace octavo::cuda::hopper {{
 {}struct Config {{
@@ -98,7 +100,7 @@ extern "C" __global__ void __launch_bounds__({}, {}) mma_gemm(const __grid_const
 }}
 )",
                                   problem.steps.text, device_type(input), halves ? "float" : "int", config,
-                                  tactic.threads(), tactic.blocks)};
+                                  tactic.threads(), blocks)};
 }
 
 std::unique_ptr<CudaKernel> make_kernel(const Lowered& problem, const Tactic& tactic, Function function,

@@ -80,7 +80,7 @@ TEST_P(MmaProduct, HasAFewDistinctTensorCoreTacticsOnEveryChip) {
     for (const int64_t batch : {int64_t{0}, int64_t{1}, given_.typical_batch}) {
       const std::vector<std::string> tactics = tactics_of(layer_, batch, architecture);
       ASSERT_FALSE(tactics.empty());
-      EXPECT_LE(tactics.size(), 8);
+      EXPECT_LE(tactics.size(), 6);
       EXPECT_THAT(tactics, Each(StartsWith("mma "))) << architecture;
       EXPECT_EQ(std::set(tactics.begin(), tactics.end()).size(), tactics.size());
     }
@@ -119,7 +119,7 @@ TEST(MmaProducts, CompileForEveryTarget) {
 // Otherwise a change to the cost model could leave a feature untested.
 TEST(MmaProducts, CasesReachEveryKindOfTactic) {
   const std::pair<const char*, const char*> features[] = {
-      {"SplitDepth", " split4"}, {"SplitTaps", " split"}, {"Residual", " resident"},
+      {"SplitDepth", " split4"}, {"SplitTaps", " split"}, {"Doubling", " resident"},
       {"Residual", " w2x2"},     {"Square64", " l1"},     {"Halving", "x80x"},
       {"Stem7", " cells "},      {"OddStem", " cells "},  {"Patches16", " unfold "}};
   for (const int architecture : {75, 80}) {
