@@ -16,7 +16,7 @@ from benchmarks import accuracy, checks, costs, cpu, footprint, gpu, outputs
 from benchmarks.caching import note
 from benchmarks.catalogue import MODELS, Model
 from benchmarks.data_sets import DataSet, Pictures, Sentences
-from benchmarks.session import Session
+from benchmarks.session import CpuCase, Session
 from benchmarks.workspace import Subject
 from scripts.harness.program import ROOT, Octavo, ProgramError, default_program, has_gpu
 from scripts.harness.table import Row, markdown
@@ -24,7 +24,7 @@ from scripts.harness.table import Row, markdown
 SECTIONS: dict[str, tuple[str, Callable[[Session, list[Subject]], Iterator[Row]]]] = {
     "gpu": ("GPU latency, inputs resident on the device", gpu.measure),
     "footprint": ("Loading and holding an INT8 engine on the GPU", footprint.measure),
-    "cpu": ("CPU latency at batch 1", cpu.measure),
+    "cpu": ("CPU latency", cpu.measure),
     "accuracy": ("Accuracy on the samples that did not calibrate", accuracy.measure),
     "outputs": ("The worst output's SQNR on unseen samples", outputs.measure),
     "calibration": ("Calibrating on real data, on the CPU", costs.calibration),
@@ -52,6 +52,13 @@ def users_model(text: str) -> Model:
         if not path.is_file():
             raise argparse.ArgumentTypeError(f"{path} is not a file")
     return Model(file.stem, file=file, data=data[0] if data else None, unseen=data[1] if data[1:] else None)
+
+
+def cpu_case(text: str) -> CpuCase:
+    match = re.fullmatch(r"([1-9]\d*):([1-9]\d*)", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a thread count and a batch size, such as 16:8")
+    return CpuCase(*map(int, match.groups()))
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -84,6 +91,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--no-peers", action="store_true", help="measure Octavo alone")
     add("--precisions", nargs="+", choices=["int8", "fp16", "fp32"], default=["int8", "fp16"])
     add("--threads", type=int, default=2, help="for every runtime on the CPU (default 2)")
+    add(
+        "--cpu-cases",
+        nargs="+",
+        type=cpu_case,
+        default=[],
+        metavar="THREADS:BATCH",
+        help="for the cpu section, instead of --threads at batch 1",
+    )
     add("--rounds", type=int, default=5, help="turns that each runtime takes on the CPU (default 5)")
     add("--profiles", type=Path, metavar="FOLDER", help="save each layer's time and tactic here")
     add("--program", type=Path, default=default_program())
@@ -141,6 +156,7 @@ def main() -> int:
             precisions=options.precisions,
             profiles=options.profiles,
             min_sqnr=options.min_sqnr,
+            cpu_cases=options.cpu_cases,
         )
         for name in options.sections or [name for name in SECTIONS if name not in GPU_SECTIONS or has_gpu()]:
             title, measure = SECTIONS[name]

@@ -1,9 +1,10 @@
-"""Latency on the CPU at batch 1, beside ONNX Runtime and OpenVINO on their fastest INT8 form of the model."""
+"""Latency on the CPU beside ONNX Runtime and OpenVINO on their fastest INT8 form of the model."""
 
 import importlib.util
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import onnx
 
 from benchmarks.caching import note
 from benchmarks.peer_models import by_nncf, by_onnxruntime, dynamically_by_onnxruntime
-from benchmarks.session import BLOCK_SECONDS, Session
+from benchmarks.session import BLOCK_SECONDS, CpuCase, Session
 from benchmarks.workspace import Subject
 from scripts.harness.oracle import Oracle
 from scripts.harness.program import Arrays
@@ -19,9 +20,11 @@ from scripts.harness.table import Row
 
 Inference = Callable[[], object]
 Timer = Callable[[], float]  # The median latency of one block of runs, in milliseconds.
+Contender = tuple[str, str]  # A runtime, and a form of the model.
 
 SETTLE_SECONDS = 0.1  # Lets the previous contender's worker threads stop spinning.
 LEAST_RUNS = 3
+OURS = "Octavo", "INT8"
 
 
 def _onnxruntime(model: Path, inputs: Arrays, threads: int) -> Inference:
@@ -56,7 +59,7 @@ def _time_block(infer: Inference) -> float:
     return statistics.median(latencies)
 
 
-def _peer_timers(subject: Subject, threads: int) -> dict[tuple[str, str], Timer]:
+def _peer_timers(subject: Subject, case: CpuCase) -> dict[Contender, Timer]:
     """By peer and form. A form that a peer cannot make or load is left out, with a note."""
     qdq = partial(by_onnxruntime, subject)
     ort_forms: dict[str, Callable[[], Path]] = {"QDQ": qdq, "QOperator": partial(qdq, form="QOperator")}
@@ -69,11 +72,11 @@ def _peer_timers(subject: Subject, threads: int) -> dict[tuple[str, str], Timer]
     peers = [("ONNX Runtime", _onnxruntime, ort_forms)]
     if importlib.util.find_spec("openvino"):
         peers.append(("OpenVINO", _openvino, openvino_forms))
-    timers: dict[tuple[str, str], Timer] = {}
+    timers: dict[Contender, Timer] = {}
     for peer, load, forms in peers:
         for form, make in forms.items():
             try:
-                infer = load(make(), subject.batch(1), threads)
+                infer = load(make(), subject.batch(case.batch), case.threads)
                 infer()
             except Exception as error:  # The peers' errors have no narrower base class.
                 note(f"{peer} fails on the {form} form of {subject.label}: {error}")
@@ -82,32 +85,57 @@ def _peer_timers(subject: Subject, threads: int) -> dict[tuple[str, str], Timer]
     return timers
 
 
-def measure(session: Session, subjects: list[Subject]) -> Iterator[Row]:
-    def time_engine(engine: Path, inputs: Path) -> float:
+def _octavo_timers(session: Session, subject: Subject, batch: int) -> dict[Contender, Timer]:
+    inputs = subject.batch_file(batch)
+
+    def time_engine(engine: Path) -> float:
         return float(session.bench(engine, inputs, "cpu")["median_ms"])
 
+    timers: dict[Contender, Timer] = {}
+    for precision in {"fp32" if p == "fp16" else p: None for p in session.precisions}:
+        engine = session.engine(subject, "cpu", precision, batch)
+        timers["Octavo", precision.upper()] = partial(time_engine, engine)
+        session.save_profile(engine, inputs, "cpu")
+    return timers
+
+
+def _comparison(ms: dict[Contender, float]) -> Row:
+    row = {f"Octavo {form}, ms": f"{value:.2f}" for (who, form), value in ms.items() if who == "Octavo"}
+    theirs = {key: value for key, value in ms.items() if key[0] != "Octavo"}
+    for (peer, form), value in theirs.items():
+        if value == min(other for key, other in theirs.items() if key[0] == peer):
+            row[f"{peer} INT8, ms"] = f"{value:.2f} ({form})"
+    if theirs and OURS in ms:
+        row["Faster peer / Octavo"] = f"{min(theirs.values()) / ms[OURS]:.2f}"
+    return row
+
+
+def measure(session: Session, subjects: list[Subject]) -> Iterator[Row]:
+    cases = session.cpu_cases or [CpuCase(session.threads, 1)]
     for subject in subjects:
-        inputs = subject.batch_file(1)
-        timers = _peer_timers(subject, session.threads) if session.peers else {}
-        for precision in {"fp32" if p == "fp16" else p: None for p in session.precisions}:
-            engine = session.engine(subject, "cpu", precision)
-            timers["Octavo", precision.upper()] = partial(time_engine, engine, inputs)
-            session.save_profile(engine, inputs, "cpu")
+        timers = {
+            case: (_peer_timers(subject, case) if session.peers else {})
+            | _octavo_timers(replace(session, threads=case.threads), subject, case.batch)
+            for case in cases
+        }
 
         # Taking turns spreads any other load on the machine over all contenders.
-        blocks: dict[tuple[str, str], list[float]] = {key: [] for key in timers}
+        blocks: dict[Timer, list[float]] = {timer: [] for each in timers.values() for timer in each.values()}
         for _ in range(session.rounds):
-            for key, timer in timers.items():
+            for timer, medians in blocks.items():
                 time.sleep(SETTLE_SECONDS)
-                blocks[key].append(timer())
-        ms = {key: statistics.median(values) for key, values in blocks.items()}
+                medians.append(timer())
+        ms = {
+            case: {who: statistics.median(blocks[timer]) for who, timer in each.items()}
+            for case, each in timers.items()
+        }
 
-        row = {"Model": subject.label}
-        row |= {f"Octavo {form}, ms": f"{value:.2f}" for (who, form), value in ms.items() if who == "Octavo"}
-        theirs = {key: value for key, value in ms.items() if key[0] != "Octavo"}
-        for (peer, form), value in theirs.items():
-            if value == min(other for key, other in theirs.items() if key[0] == peer):
-                row[f"{peer} INT8, ms"] = f"{value:.2f} ({form})"
-        if theirs and ("Octavo", "INT8") in ms:
-            row["Faster peer / Octavo"] = f"{min(theirs.values()) / ms['Octavo', 'INT8']:.2f}"
-        yield row
+        for case in timers:
+            row = {"Model": subject.label}
+            if session.cpu_cases:
+                row |= {"Threads": str(case.threads), "Batch": str(case.batch)}
+            row |= _comparison(ms[case])
+            alone = ms.get(CpuCase(1, case.batch), {})
+            if case.threads > 1 and OURS in alone:
+                row["Octavo on 1 thread / Octavo"] = f"{alone[OURS] / ms[case][OURS]:.1f}"
+            yield row

@@ -4,7 +4,7 @@ import json
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.caching import note
 from benchmarks.workspace import Subject
@@ -12,6 +12,11 @@ from scripts.harness.program import Octavo
 
 BLOCK_SECONDS = 0.6  # How long a runtime is timed in one turn.
 SUSTAINED_SECONDS = 2  # A GPU's clocks sink under a lasting load.
+
+
+class CpuCase(NamedTuple):
+    threads: int
+    batch: int
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Session:
     precisions: list[str]
     profiles: Path | None
     min_sqnr: float | None
+    cpu_cases: list[CpuCase] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     calibrated: dict[str, Path] = field(default_factory=dict)  # By label, the engine that was calibrated.
 
@@ -34,7 +40,8 @@ class Session:
         self, subject: Subject, device: str, precision: str = "int8", batch: int = 1, sparsity: bool = False
     ) -> Path:
         """With default options, tuned at `batch`."""
-        path = self.scratch / f"{subject.label}-{device}-{precision}-{batch}{'-sparse' * sparsity}.engine"
+        target = f"cpu{self.threads}" if device == "cpu" else device
+        path = self.scratch / f"{subject.label}-{target}-{precision}-{batch}{'-sparse' * sparsity}.engine"
         if not path.exists():
             note(f"building {path.name}")
             flags = [*subject.shape_flags(batch), "--precision", precision, *["--sparsity"] * sparsity]
