@@ -2,6 +2,8 @@
 // each, and meets the others at a barrier before the next.
 #pragma once
 
+#include <atomic>
+
 #include "plan/backend.h"
 
 namespace octavo::cpu {
@@ -11,6 +13,7 @@ struct Range {
 
   int64_t size() const { return end - begin; }
   bool empty() const { return end <= begin; }
+  bool operator==(const Range&) const = default;
 
   // One of `parts` nearly equal pieces, cut at multiples of `unit` from the start. It may be empty.
   Range part(int64_t index, int64_t parts, int64_t unit = 1) const {
@@ -21,11 +24,17 @@ struct Range {
   }
 };
 
+// How many of one share's tasks are taken in this phase; see tasks.h.
+struct alignas(128) TakenTasks {
+  std::atomic<uint64_t> both_ends = 0;  // From the front in the low half, from the back in the high one.
+};
+
 // One thread of a queue.
 class Worker {
  public:
   int index = 0, count = 1;
-  int phase = 0;  // See CpuKernel::phases.
+  int phase = 0;                // See CpuKernel::phases.
+  std::span<TakenTasks> taken;  // By share. If empty, each does only its own tasks.
 
   // This thread's piece of [0, total). Kernels that split pixels so find their input in their own cache.
   Range share(int64_t total, int64_t unit = 1) const { return Range{0, total}.part(index, count, unit); }

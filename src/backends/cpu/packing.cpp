@@ -53,6 +53,7 @@ class PackedKernel final : public CpuKernel {
                            part.inputs = std::move(from), part.outputs = std::move(to);
                            kernel().run(part, worker);
                            worker.index = (worker.index + 1) % worker.count;
+                           worker.taken = {};  // They count one part's tasks.
                          });
   }
 

@@ -58,7 +58,7 @@ unsigned forks() {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int count) : shares_(count) {
+ThreadPool::ThreadPool(int count) : shares_(count), taken_(2 * shares_.size()) {
   for (int index = 0; index < count; ++index) {
     shares_[index].worker.index = index;
     shares_[index].worker.count = count;
@@ -137,6 +137,9 @@ void ThreadPool::work(size_t home, uint64_t end) {
 
 void ThreadPool::attempt(Share& share, uint64_t step) {
   if (uint64_t expected = step; !share.begun.compare_exchange_strong(expected, step + 1)) return;
+  const size_t count = shares_.size();
+  share.worker.taken = {&taken_[step % 2 * count], count};
+  taken_[(step + 1) % 2 * count + share.worker.index].both_ends.store(0, std::memory_order_relaxed);
   (*job_)(step - first_, share.worker);
   share.done = step + 1;
   if (sleepers_ > 0 && steps_done() > step) wake_sleepers();

@@ -54,6 +54,8 @@ class ThreadPool {
   void wake_sleepers();
 
   std::vector<Share> shares_;
+  // Even and odd steps have their own, so that each share can clear its next one at leisure.
+  std::vector<TakenTasks> taken_;
   std::vector<std::thread> threads_;
   unsigned forks_at_start_ = 0;
   // The job's steps are [first_, end_). Only a thread that holds a share may read job_ and first_.

@@ -25,9 +25,17 @@ std::vector<Tactic> all_tactics(Isa isa, bool floats) {
     finishers = isa >= Isa::kAvx512 ? &kAvx512Finishers : &kAvx2Finishers;
     if (isa >= Isa::kAvx512) add("avx512_fp32", kAvx512Floats);
     add("avx2_fp32", kAvx2Floats);
+    if (isa >= Isa::kAmx && !floats) {
+      for (const auto& [name, tiling] :
+           {std::pair{"amx_rows", Tiling::kByRows}, {"amx_lines", Tiling::kByLines}})
+        tactics.push_back({name, isa, &kVnniBytes, input, &kAmxFinishers, 0, &kAmxTiles, tiling});
+    }
     if (isa >= Isa::kVnni) {
       add("vnni", kVnniBytes);
       add("vnni_winograd4", kVnniWords, 4);
+    } else if (isa == Isa::kAvxVnni) {
+      add("avxvnni", kAvxVnniBytes);
+      add("avxvnni_winograd4", kAvxVnniWords, 4);
     } else {
       add("avx2_guarded", kAvx2Guarded);
       add("avx2_centred", kAvx2Centred);
@@ -61,6 +69,7 @@ std::vector<Tactic> all_tactics(Isa isa, bool floats) {
 }
 
 bool is_valid(const Tactic& tactic, const Product& product) {
+  if (tactic.tiles != nullptr) return suits_tiling(product, tactic.tiling);
   return tactic.winograd == 0 || suits_winograd(product, tactic.winograd);
 }
 
@@ -77,10 +86,24 @@ double guarded_rate(const Multiplier& multiplier, const Layer& layer) {
   return long_runs ? 122 : 65 + 0.3 * zero;
 }
 
+// Rough nanoseconds for one filter in tile registers. A short tile is little faster than a full one.
+double tiled_cost(const Product& product, Tiling tiling, const Image& output) {
+  const bool by_lines = tiling == Tiling::kByLines;
+  const double rows = by_lines ? output.batch * output.height * round_up(output.width, kTileHeight)
+                               : round_up(output.pixels(), kTileHeight);
+  const auto [height, width] = product.window.size;
+  const double bytes = by_lines             ? product.channels()
+                       : height * width > 1 ? height * (width * product.channels() + 32)
+                                            : 0;
+  return rows * count_chunks(product, tiling) / 22 +
+         output.pixels() * (0.01 + 0.04 * bytes / product.filters());
+}
+
 // Rough nanoseconds for one filter, from rates measured on Zen 3 and Emerald Rapids.
 double estimated_cost(const Tactic& tactic, const Layer& layer, const Image& output) {
   const Product& product = *layer.as<Product>();
   const Multiplier& multiplier = *tactic.multiplier;
+  if (tactic.tiles != nullptr) return tiled_cost(product, tactic.tiling, output);
   const double per_word = multiplier.columns == kMaxColumns ? 1.0 / 140 : 1.0 / 72;
   const double filters = round_up(product.filters() / product.groups, 8), channels = product.group_channels();
   if (tactic.winograd != 0) {
@@ -126,6 +149,7 @@ std::unique_ptr<CpuKernel> prepare_dense(const Layer& layer, const std::string& 
   const Product& product = *layer.as<Product>();
   for (const Tactic& known : all_tactics(isa, product.weights.dtype() != DType::kInt8)) {
     if (known.name != tactic || !is_valid(known, product)) continue;
+    if (known.tiles != nullptr) return make_tiling_kernel(layer, known);
     return known.winograd != 0 ? make_winograd_kernel(layer, known) : make_gathering_kernel(layer, known);
   }
   internal_error(fmt::format("layer {} has no tactic {}", quote(layer.name), quote(tactic)));

@@ -150,6 +150,7 @@ void Epilogue::finish(const Call& call, const Finish& bound, Sums sums) const {
   Finish second = bound;  // Only INT32 sums come here with two stores.
   second.output = call.outputs[1].data;
   second.output_pitch = image_of(layer_, call.outputs[1]).pitch;
+  sums.meanwhile = nullptr;
   function_(second, sums);
 }
 
@@ -161,7 +162,8 @@ void Epilogue::finish_by_steps(const Call& call, const Finish& bound, const Sums
   to_tile.bias += sums.first_column;
   to_tile.output = values;
   to_tile.output_pitch = sums.columns;
-  to_floats_(to_tile, {sums.values, sums.rows, sums.columns, 0, 0, kConsecutive.data(), sums.offsets});
+  to_floats_(to_tile,
+             {sums.values, sums.rows, sums.columns, 0, 0, kConsecutive.data(), sums.offsets, sums.meanwhile});
   if (subpixels_ == 1)
     return steps_->finish(call, {values, sums.columns, sums.rows, sums.first_column, sums.columns,
                                  sums.first_pixel, sums.pixels});

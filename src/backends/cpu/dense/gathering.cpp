@@ -121,7 +121,8 @@ class GatheringKernel : public SourcedKernel {
     windows.pointwise = copies(windows.y) && copies(windows.x);
     const int64_t group_pieces = divide_up(group_filters_, kMaxColumns);
     const Share share =
-        share_of(worker, input.batch * windows.y.positions * windows.x.positions, groups_, group_filters_);
+        grid_of(worker, input.batch * windows.y.positions * windows.x.positions, groups_, group_filters_)
+            .share(worker.index);
     if (share.rows.empty() || share.pieces.empty()) return;
 
     const int64_t most_rows = std::min<int64_t>(share.rows.size(), kBlockRows);

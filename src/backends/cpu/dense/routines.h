@@ -99,13 +99,16 @@ struct Quantization {
   int zero;
 };
 
+struct TileProduct;
+
 // Sums on their way out. Row r is pixel first_pixel + pixels[r].
 struct Sums {
   const int32_t* values;
   int rows, columns;
   int64_t first_column, first_pixel;
   const int32_t* pixels;
-  const int32_t* offsets;  // To add to each row; kMaxColumns may be read.
+  const int32_t* offsets;                  // To add to each row; kMaxColumns may be read.
+  const TileProduct* meanwhile = nullptr;  // To multiply between the rows; see tile_routines.h.
 };
 
 enum class Residual { kNone, kBytes, kFloats };
@@ -173,6 +176,7 @@ extern const InputRoutines kPortableInput, kAvx2Input;
 extern const Finishers kPortableFinishers, kAvx2Finishers, kAvx512Finishers;
 extern const Multiplier kPortableFloats, kPortableWords;
 extern const Multiplier kAvx2Floats, kAvx2Words, kAvx2Guarded, kAvx2Centred;
+extern const Multiplier kAvxVnniBytes, kAvxVnniWords;
 extern const Multiplier kAvx512Floats, kVnniBytes, kVnniWords;
 extern const InputRoutines kNeonInput;
 extern const Finishers kNeonFinishers;

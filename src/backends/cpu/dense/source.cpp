@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "backends/cpu/tasks.h"
 #include "plan/reference.h"
 
 namespace octavo::cpu::dense {
@@ -28,10 +29,11 @@ void SourcedKernel::run(const Call& call, Worker& worker) const {
 
 void SourcedKernel::pack_lines(const View& input, uint8_t* to, const Worker& worker) const {
   const int64_t height = input.shape[2], line_bytes = input.shape[3] * input.shape[1] * element_bytes_;
-  const Range lines = worker.share(input.shape[0] * height);
-  for (int64_t line = lines.begin; line < lines.end; ++line)
-    pack_line(input, line / height * input.strides[0] + line % height * input.strides[2],
-              to + line * line_bytes);
+  share_out(worker, input.shape[0] * height, 0.3 * static_cast<double>(line_bytes), [&](Range lines) {
+    for (int64_t line = lines.begin; line < lines.end; ++line)
+      pack_line(input, line / height * input.strides[0] + line % height * input.strides[2],
+                to + line * line_bytes);
+  });
 }
 
 void SourcedKernel::copy_pixels(const View& input, uint8_t* to, const Worker& worker) const {

@@ -10,13 +10,26 @@ struct Share {
   Range rows, pieces;
 };
 
+struct Grid {
+  int64_t rows, pieces;
+  int64_t down, across;  // Threads.
+
+  Share share(int index) const {
+    return {Range{0, rows}.part(index / across, down), Range{0, pieces}.part(index % across, across)};
+  }
+};
+
+// Of gathering a row and of fetching a column, each in the time of so many rows times columns.
+struct Costs {
+  int64_t gather = 16, fetch = 12;
+};
+
 // A *piece* is up to kMaxColumns of one group's filters. Threads that split the rows all fetch every weight,
 // and those that split the pieces all gather every row. This takes the grid whose busiest thread has least to
 // do.
-inline Share share_of(const Worker& worker, int64_t rows, int64_t groups, int64_t group_filters) {
+inline Grid grid_of(const Worker& worker, int64_t rows, int64_t groups, int64_t group_filters,
+                    Costs costs = {}) {
   const int64_t pieces = groups * divide_up(group_filters, kMaxColumns);
-  // Each in the time of so many multiplications.
-  constexpr int64_t kGatherCost = 16, kFetchCost = 12;
   int64_t across = 1, least = INT64_MAX;
   for (int threads = 1; threads <= worker.count && threads <= pieces; ++threads) {
     if (worker.count % threads != 0) continue;
@@ -24,11 +37,10 @@ inline Share share_of(const Worker& worker, int64_t rows, int64_t groups, int64_
                   my_columns =
                       std::min(groups * group_filters,
                                divide_up(pieces, threads) * std::min<int64_t>(group_filters, kMaxColumns));
-    const int64_t cost = my_rows * (my_columns + kGatherCost) + my_columns * kFetchCost;
+    const int64_t cost = my_rows * (my_columns + costs.gather) + my_columns * costs.fetch;
     if (cost < least) least = cost, across = threads;
   }
-  return {Range{0, rows}.part(worker.index / across, worker.count / across),
-          Range{0, pieces}.part(worker.index % across, across)};
+  return {rows, pieces, worker.count / across, across};
 }
 
 // The next block of what is left, of at most `most` rows. The last two are about equal, and cut between

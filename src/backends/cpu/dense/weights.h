@@ -36,11 +36,11 @@ class Panels {
   // For the columns of a group from `first`, a multiple of kPanel.
   Multiplication multiplication(const Block& block, int64_t group, int64_t first, int columns,
                                 int32_t* sums) const {
-    const uint8_t* weights =
-        static_cast<const uint8_t*>(memory_.get()) + (group * per_group_ + first / kPanel) * panel_bytes_;
+    const uint8_t* weights = data() + (group * per_group_ + first / kPanel) * panel_bytes_;
     return {&block, weights, panel_bytes_, columns, sums, kPanelSums};
   }
 
+  const uint8_t* data() const { return static_cast<const uint8_t*>(memory_.get()); }
   const int16_t* limits(int64_t group) const { return limits_.data() + group * group_limits_; }
 
  private:

@@ -72,8 +72,10 @@ class WinogradKernel : public SourcedKernel {
     const Image output = image_of(layer_, call.outputs[0]);
     const Finish finish = epilogue_.bind(call);
     const int64_t filters = product_.filters();
-    const Share share = share_of(
-        worker, output.batch * divide_up(output.height, side_) * divide_up(output.width, side_), 1, filters);
+    const Share share =
+        grid_of(worker, output.batch * divide_up(output.height, side_) * divide_up(output.width, side_), 1,
+                filters)
+            .share(worker.index);
     if (share.rows.empty() || share.pieces.empty()) return;
 
     const ptrdiff_t pitch = row_pitch(int64_t{depth_} * 2),

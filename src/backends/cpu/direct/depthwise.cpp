@@ -6,6 +6,7 @@
 #include "backends/cpu/direct/families.h"
 #include "backends/cpu/direct/steps.h"
 #include "backends/cpu/memory.h"
+#include "backends/cpu/tasks.h"
 
 namespace octavo::cpu {
 namespace {
@@ -14,24 +15,13 @@ struct Tactic {
   Isa isa;
   // Threads that divide the rows find their input in their own cache, but few rows divide unevenly.
   bool divides_channels;
+  bool quads = false;
 
   std::string name() const {
-    return std::string("depthwise_") + isa_name(isa) + (divides_channels ? "_channels" : "_rows");
+    return std::string("depthwise_") + isa_name(isa) + (quads ? "_quads" : "") +
+           (divides_channels ? "_channels" : "_rows");
   }
 };
-
-std::vector<Tactic> all_tactics(const Layer& layer, Isa highest) {
-  const int channels = layer.as<Product>()->channels();
-  std::vector<Isa> levels = {highest};
-  if (highest >= Isa::kAvx512 && channels % 32 != 0)
-    levels.insert(levels.begin() + (channels > 16 ? 1 : 0), Isa::kAvx2);
-  std::vector<Tactic> tactics;
-  for (const Isa isa : levels) {
-    tactics.push_back({isa, false});
-    if (channels > 64) tactics.push_back({isa, true});
-  }
-  return tactics;
-}
 
 // By what factor the results could grow, and in steps of the output still be numbers that fit INT32.
 float headroom(const Product& product, float inverse_scale) {
@@ -87,13 +77,14 @@ class DepthwiseKernel : public CpuKernel {
         window_(product_.window),
         loops_(depthwise_loops_for(tactic.isa)),
         codes_(product_.weights.dtype() == DType::kInt8),
-        panel_(2 * loops_.lanes),
+        quads_(tactic.quads),
+        panel_((quads_ ? 4 : 2) * int64_t{loops_.lanes}),
         entry_bytes_(4 * panel_),
         divides_channels_(tactic.divides_channels) {
     check(codes_ || layer.inputs[0].dtype == DType::kFloat32, "a float product reads another type");
-    const int64_t run = codes_ ? loops_.run : loops_.lanes;
+    const int64_t run = codes_ ? loops_.run : loops_.lanes, vectors = panel_ / loops_.lanes;
     for (int64_t c = 0; c < panel_; ++c)
-      lanes_[c] = c / run % 2 * loops_.lanes + c / (2 * run) * run + c % run;
+      lanes_[c] = c / run % vectors * loops_.lanes + c / (vectors * run) * run + c % run;
     fused_ = fused_finish(layer, codes_);
     gains_ = fused_ ? fusable_gains(layer) : kNone;
     if (gains_ != kNone) largest_gain_ = headroom(product_, layer.outputs[0].inverse_scale);
@@ -107,11 +98,11 @@ class DepthwiseKernel : public CpuKernel {
     const int64_t lines = out.batch * out.height, groups = divide_up(out.channels, 64);
     int64_t across = divides_channels_ || lines < worker.count ? std::min<int64_t>(worker.count, groups) : 1;
     while (worker.count % across != 0) --across;
-    const Range channels = Range{0, out.channels}.part(worker.index % across, across, 64);
-    const Range share = Range{0, lines}.part(worker.index / across, worker.count / across);
-    if (channels.empty() || share.empty()) return;
+    const int64_t down = worker.count / across, most_lines = divide_up(lines, down);
+    const double outputs = static_cast<double>(out.pixels() * out.channels) / worker.count;
+    const int64_t count = std::min(Tasks::count_for(worker, 0.2 * outputs), divide_up(most_lines, 4));
 
-    job.block = block_size({std::min(share.size(), out.height), out.width});
+    job.block = block_size({std::min(divide_up(most_lines, count), out.height), out.width});
     job.by_steps =
         !fused_ || (gains_ != kNone && !gains_within(call.inputs[gains_], product_.filters(), largest_gain_));
     const int64_t area = job.by_steps ? job.block.rows * job.block.columns : 0;
@@ -120,13 +111,11 @@ class DepthwiseKernel : public CpuKernel {
     job.pixels = reinterpret_cast<int32_t*>(job.results + area * entry_bytes_);
     job.scratch = job.results + own_bytes;
     fill_scratch(job);
-    for (int64_t line = share.begin; line < share.end;) {
-      const int64_t image = line / out.height, y = line % out.height;
-      const int64_t rows = std::min({job.block.rows, out.height - y, share.end - line});
-      for (int64_t x = 0; x < out.width; x += job.block.columns) {
-        run_block(job, image, {y, x, {rows, std::min(job.block.columns, out.width - x)}}, channels);
-      }
-      line += rows;
+    Tasks tasks(worker, count);
+    while (const std::optional<Task> task = tasks.take()) {
+      const Range channels = Range{0, out.channels}.part(task->share % across, across, 64);
+      if (!channels.empty())
+        run_lines(job, Range{0, lines}.part(task->share / across, down).part(task->index, count), channels);
     }
   }
 
@@ -144,7 +133,7 @@ class DepthwiseKernel : public CpuKernel {
     int32_t* pixels;
   };
 
-  // Which entry of weights holds a tap, and in INT8 which half of the lane.
+  // Which entry of weights holds a tap, and in INT8 which half of the lane, or which byte of a quad.
   struct Seat {
     int64_t entry, half;
   };
@@ -173,7 +162,11 @@ class DepthwiseKernel : public CpuKernel {
       for (const auto [entry, half] : seats) {
         if (codes_) {
           const auto weight = static_cast<int16_t>(product_.weights.values<int8_t>()[tap++] - zero);
-          put(kFirstWeightEntry + entry, weight, half);
+          if (quads_) {
+            first[(kFirstWeightEntry + entry) * entry_bytes_ + half] = static_cast<char>(weight);
+          } else {
+            put(kFirstWeightEntry + entry, weight, half);
+          }
           sum += weight;
         } else {
           put(kFirstWeightEntry + entry, product_.weights.values<float>()[tap++]);
@@ -190,7 +183,7 @@ class DepthwiseKernel : public CpuKernel {
   const Product& product_;
   const Window2D& window_;
   const DepthwiseLoops& loops_;
-  bool codes_;
+  bool codes_, quads_;
   int64_t panel_, entry_bytes_;
 
  private:
@@ -199,6 +192,18 @@ class DepthwiseKernel : public CpuKernel {
     const void* zero = call.inputs[product_.zero_point_input].data;
     return call.inputs[0].dtype == DType::kInt8 ? *static_cast<const int8_t*>(zero)
                                                 : *static_cast<const uint8_t*>(zero);
+  }
+
+  void run_lines(const Job& job, Range share, Range channels) const {
+    const Image& out = job.out;
+    for (int64_t line = share.begin; line < share.end;) {
+      const int64_t image = line / out.height, y = line % out.height;
+      const int64_t rows = std::min({job.block.rows, out.height - y, share.end - line});
+      for (int64_t x = 0; x < out.width; x += job.block.columns) {
+        run_block(job, image, {y, x, {rows, std::min(job.block.columns, out.width - x)}}, channels);
+      }
+      line += rows;
+    }
   }
 
   void run_block(const Job& job, int64_t image, const Piece& block, Range channels) const {
@@ -263,7 +268,7 @@ class DepthwiseKernel : public CpuKernel {
   }
 
   bool divides_channels_;
-  std::array<uint8_t, 2 * kMaxLanes> lanes_{};  // The place of each of a panel's channels in an entry.
+  std::array<uint8_t, 4 * kMaxLanes> lanes_{};  // The place of each of a panel's channels in an entry.
   int gains_ = kNone;
   float largest_gain_ = 0;
   std::optional<PanelOutput> fused_;
@@ -365,7 +370,19 @@ class SlidingKernel final : public DepthwiseKernel {
            window.size == std::array{3, 3} && window.dilation[1] == 1 && window.stride[1] <= 2;
   }
 
+  static bool suits_quads(const Layer& layer) {
+    const Product& product = *layer.as<Product>();
+    if (!suits(layer) || !product.weight_zero.empty() || fusable_gains(layer) != kNone) return false;
+    const std::optional<PanelOutput> fused = fused_finish(layer, true);
+    return fused && fused->finish == Finish::kCodes &&
+           (!layer.inputs[0].external || product.channels() % (4 * kMaxLanes) == 0);
+  }
+
   SlidingKernel(const Layer& layer, const Tactic& tactic) : DepthwiseKernel(layer, tactic) {
+    if (quads_) {
+      pack_constants(3, {{0, 0}, {1, 0}, {2, 0}, {0, 1}, {1, 1}, {2, 1}, {0, 2}, {1, 2}, {2, 2}});
+      return;
+    }
     pack_constants(
         kSlidingEntries,
         {{0, 0}, {1, 0}, {2, 0}, {0, 1}, {1, 1}, {2, 1}, {4, window_.stride[1] - 1}, {3, 0}, {3, 1}});
@@ -386,9 +403,27 @@ class SlidingKernel final : public DepthwiseKernel {
   void fill_scratch(const Job& job) const override { std::memset(job.scratch, job.zero, scratch_bytes(job)); }
 
   void convolve(const Job& job, const PanelInput& input, const PanelOutput& output) const override {
-    loops_.slide(input, job.scratch, output);
+    (quads_ ? loops_.slide_quads : loops_.slide)(input, job.scratch, output);
   }
 };
+
+std::vector<Tactic> all_tactics(const Layer& layer, Isa highest) {
+  const int channels = layer.as<Product>()->channels();
+  highest = std::min(highest, Isa::kVnni);  // Tiles are of no use here.
+  std::vector<Tactic> methods = {{.isa = highest}};
+  if (highest >= Isa::kAvx512 && channels % 32 != 0)
+    methods.insert(methods.begin() + (channels > 16 ? 1 : 0), {.isa = Isa::kAvx2});
+  const DepthwiseLoops& loops = depthwise_loops_for(highest);
+  // A panel of quads takes about 1.3 times as long as one of half its width.
+  if (loops.slide_quads != nullptr && channels > 2 * loops.lanes && SlidingKernel::suits_quads(layer))
+    methods.insert(methods.begin(), {.isa = highest, .quads = true});
+  std::vector<Tactic> tactics;
+  for (const Tactic& method : methods) {
+    tactics.push_back(method);
+    if (channels > 64) tactics.push_back({method.isa, true, method.quads});
+  }
+  return tactics;
+}
 
 }  // namespace
 

@@ -69,9 +69,13 @@ struct DepthwiseLoops {
   void (*slide)(const PanelInput& input, const char* padding, const PanelOutput& output);
   // A vector of pairs has all their first halves and then all their second, as NEON multiplies them.
   bool pairs_apart;
+  // If set, slides a panel that is twice as wide, with entries of four vectors. Its three entries of weights
+  // are the window's columns, as bytes. Only for Finish::kCodes without gains.
+  void (*slide_quads)(const PanelInput& input, const char* padding, const PanelOutput& output) = nullptr;
 };
 
-extern const DepthwiseLoops kPortableDepthwise, kAvx2Depthwise, kAvx512Depthwise, kVnniDepthwise;
+extern const DepthwiseLoops kPortableDepthwise, kAvx2Depthwise, kAvxVnniDepthwise, kAvx512Depthwise,
+    kVnniDepthwise;
 
 extern const DepthwiseLoops kDotprodDepthwise;
 

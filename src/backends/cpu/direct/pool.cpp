@@ -1,6 +1,7 @@
 // Pools reduce the stored elements as they are, and leave scales, divisors and types to the evaluator.
 #include "backends/cpu/direct/evaluator.h"
 #include "backends/cpu/direct/families.h"
+#include "backends/cpu/tasks.h"
 #include "plan/reference.h"
 
 namespace octavo::cpu {
@@ -67,6 +68,14 @@ class WindowKernel final : public PoolKernel {
       : PoolKernel(layer, isa), in_place_(copies_bits(layer) && layer.outputs.size() == 1) {}
 
   void run(const Call& call, Worker& worker) const override {
+    const Image out = image_of(layer_, call.outputs[0]);
+    const int64_t reads = out.channels * pool_.window.size[0] * pool_.window.size[1];
+    share_out(worker, out.pixels(), 0.06 * static_cast<double>(reads),
+              [&](Range share) { run_pixels(call, share, worker); });
+  }
+
+ private:
+  void run_pixels(const Call& call, Range share, Worker& worker) const {
     const Image in = image_of(layer_, call.inputs[0]), out = image_of(layer_, call.outputs[0]);
     const Window2D& window = pool_.window;
     const int64_t pixel_bytes = in.pitch * element_bytes(input_.dtype);
@@ -77,7 +86,6 @@ class WindowKernel final : public PoolKernel {
     const int64_t room = in.width + window.pad_before[1] - (window.size[1] - 1) * int64_t{window.dilation[1]};
     const int64_t inner_end = std::min(out.width, divide_up(room, window.stride[1]));
 
-    const Range share = worker.share(out.pixels());
     for (int64_t line = share.begin / out.width; line * out.width < share.end; ++line) {
       const Taps rows = taps_at(pool_, 0, line % out.height, in.height);
       const int64_t top = (line / out.height * in.height + rows.first) * in.width;
@@ -101,7 +109,6 @@ class WindowKernel final : public PoolKernel {
     }
   }
 
- private:
   bool in_place_;  // The reductions are the output's elements.
 };
 

@@ -74,6 +74,28 @@ TEST_P(CpuDepthwise, ThreeByThreeWithWeightsAtTheEdgeOfAByte) {
   }
 }
 
+// What mobile networks are made of, and the one case that goes by quads where there is VNNI.
+TEST_P(CpuDepthwise, ThreeByThreeFromCodesToCodes) {
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    Dice dice(seed);
+    ProductSpec spec{.height = dice.between(1, 9),
+                     .width = dice.between(1, 9),
+                     .window = square_window(3),
+                     .input = dice.codes()};
+    spec.channels = spec.filters = spec.groups = dice.among({33, 64, 96, 144});
+    spec.window.stride = {dice.between(1, 2), dice.between(1, 2)};
+    spec.runtime_zero_point = dice.one_in(4);
+    spec.weights = dice.among({Fill::kRandom, Fill::kExtremes});
+    spec.outputs = {dice.one_in(2) ? Format{} : dice.codes()};
+    spec.folded = dice.one_in(2);
+    const bool hard_swish = !spec.folded && dice.one_in(2);
+    if (!hard_swish) spec.low = dice.among({-INFINITY, 0.0f, 0.2f}), spec.high = dice.among({INFINITY, 0.9f});
+    Layer layer = make_product(spec, backend());
+    if (hard_swish) add_apply(layer, Fn::kHardSwish, {0});
+    expect_depthwise_right(dice, layer, seed);
+  }
+}
+
 // Gains that are huge or not numbers must leave the single pass.
 TEST_P(CpuDepthwise, HardSwishAndAGainForEachChannel) {
   for (uint32_t seed = 0; seed < 30; ++seed) {

@@ -7,7 +7,7 @@
 #endif
 #include <immintrin.h>
 
-#include "backends/cpu/dense/simd/vectors.h"
+#include "backends/cpu/dense/simd/avx2.h"
 
 namespace octavo::cpu::dense {
 namespace {
@@ -28,8 +28,16 @@ struct Avx512 : VectorTypes<64> {
     return Bytes(_mm512_permutexvar_epi32(order, _mm512_packus_epi16(low, high)));
   }
 
-  static void store_first(void* to, Bytes bytes, int count) {
-    _mm512_mask_storeu_epi8(to, ~uint64_t{0} >> (kBytes - count), __m512i(bytes));
+  // A masked store would stall the next row's residual, if that lies under its unwritten part.
+  [[gnu::always_inline]] static void store_first(void* destination, Bytes bytes, int count) {
+    auto* to = static_cast<uint8_t*>(destination);
+    if (count == kBytes) return store(to, bytes);
+    __m256i rest = _mm512_castsi512_si256(__m512i(bytes));
+    if (count > Avx2::kBytes) {
+      store(to, rest);
+      rest = _mm512_extracti64x4_epi64(__m512i(bytes), 1), to += Avx2::kBytes, count -= Avx2::kBytes;
+    }
+    Avx2::store_first(to, Avx2::Bytes(rest), count);
   }
 
   static void pin(Ints& /*vector*/) {}

@@ -67,27 +67,30 @@ template <class V, bool HasResidual, bool Plain, Activation Then, int Vectors>
   const uint8_t* residual =
       HasResidual ? static_cast<const uint8_t*>(f.residual) + s.first_pixel * f.residual_pitch + column
                   : nullptr;
-  for (int row = 0; row < s.rows; ++row, sums += kPanel) {
-    const ptrdiff_t pixel = s.pixels[row];
-    Ints codes[4] = {};
-    OCTAVO_UNROLL for (int j = 0; j < Vectors; ++j) {
-      auto sum = load<Unsigned>(sums + sums_offset(j * V::kLanes));
-      if (!Plain) sum += load<Unsigned>(s.offsets + first + j * V::kLanes);
-      Floats y = V::fma(__builtin_convertvector(Ints(sum), Floats), scale[j], bias[j]);
-      if (HasResidual) {
-        const uint8_t* from = residual + pixel * f.residual_pitch + j * V::kLanes;
-        const Floats r =
-            Plain ? __builtin_convertvector(V::bytes_as_ints(from), Floats) : centred_residual<V>(f, from);
-        y = V::fma(r, splat<Floats>(f.residual_scale), y);
-      }
-      y = activate<V, Then>(y, f.slope);
-      if (Then != Activation::kNone && f.gains != nullptr) y *= gains[j];
-      codes[j] = V::round(Plain ? y : y * f.inverse_scale);
-    }
-    Bytes bytes = at_most(V::narrow(codes, Plain ? 0 : f.zero), splat<Bytes>(f.highest));
-    if (!Plain) bytes = at_least(bytes, splat<Bytes>(f.lowest)) ^ f.flip;
-    V::store_first(output + pixel * f.output_pitch, bytes, count);
-  }
+  V::each_row(
+      s, [&](ptrdiff_t row) __attribute__((always_inline)) {
+        const ptrdiff_t pixel = s.pixels[row];
+        const uint8_t* residual_row = HasResidual ? residual + pixel * f.residual_pitch : nullptr;
+        if (HasResidual) asm("" : "+r"(residual_row));  // Or g++ keeps a register for each vector's address.
+        Ints codes[4] = {};
+        OCTAVO_UNROLL for (int j = 0; j < Vectors; ++j) {
+          auto sum = load<Unsigned>(sums + row * kPanel + sums_offset(j * V::kLanes));
+          if (!Plain) sum += load<Unsigned>(s.offsets + first + j * V::kLanes);
+          Floats y = V::fma(__builtin_convertvector(Ints(sum), Floats), scale[j], bias[j]);
+          if (HasResidual) {
+            const uint8_t* from = residual_row + j * V::kLanes;
+            const Floats r = Plain ? __builtin_convertvector(V::bytes_as_ints(from), Floats)
+                                   : centred_residual<V>(f, from);
+            y = V::fma(r, splat<Floats>(f.residual_scale), y);
+          }
+          y = activate<V, Then>(y, f.slope);
+          if (Then != Activation::kNone && f.gains != nullptr) y *= gains[j];
+          codes[j] = V::round(Plain ? y : y * f.inverse_scale);
+        }
+        Bytes bytes = at_most(V::narrow(codes, Plain ? 0 : f.zero), splat<Bytes>(f.highest));
+        if (!Plain) bytes = at_least(bytes, splat<Bytes>(f.lowest)) ^ f.flip;
+        V::store_first(output + pixel * f.output_pitch, bytes, count);
+      });
 }
 
 template <class V, bool HasResidual, bool Plain, Activation Then, int Vectors = 4>
@@ -130,17 +133,18 @@ template <class V, class Value>
 [[gnu::always_inline]] static inline void store_rows(const Finish& f, const Sums& s, Value value) {
   using Bytes = typename V::Bytes;
   const int whole = s.columns / V::kLanes * V::kLanes, rest = 4 * (s.columns - whole);
-  const int32_t* sums = s.values;
-  for (int row = 0; row < s.rows; ++row, sums += kPanel) {
-    const int64_t pixel = s.first_pixel + s.pixels[row];
-    int32_t* to = static_cast<int32_t*>(f.output) + pixel * f.output_pitch + s.first_column;
-    OCTAVO_UNROLL for (int column = 0; column < kMaxColumns; column += V::kLanes) {
-      if (column >= whole) break;
-      if (column % kPanel == 0) __builtin_prefetch(to + kRowsAhead * f.output_pitch + column, 1);
-      store(to + column, value(sums + sums_offset(column), pixel, column));
-    }
-    if (rest > 0) V::store_first(to + whole, Bytes(value(sums + sums_offset(whole), pixel, whole)), rest);
-  }
+  V::each_row(
+      s, [&](ptrdiff_t row) __attribute__((always_inline)) {
+        const int32_t* sums = s.values + row * kPanel;
+        const int64_t pixel = s.first_pixel + s.pixels[row];
+        int32_t* to = static_cast<int32_t*>(f.output) + pixel * f.output_pitch + s.first_column;
+        OCTAVO_UNROLL for (int column = 0; column < kMaxColumns; column += V::kLanes) {
+          if (column >= whole) break;
+          if (column % kPanel == 0) __builtin_prefetch(to + kRowsAhead * f.output_pitch + column, 1);
+          store(to + column, value(sums + sums_offset(column), pixel, column));
+        }
+        if (rest > 0) V::store_first(to + whole, Bytes(value(sums + sums_offset(whole), pixel, whole)), rest);
+      });
 }
 
 template <class V>

@@ -22,6 +22,12 @@ struct VectorTypes {
   typedef uint32_t Unsigned __attribute__((vector_size(Size)));
   typedef float Floats __attribute__((vector_size(Size)));
   // NOLINTEND(modernize-use-using)
+
+  // How the finishers walk their rows.
+  template <class FinishRow>
+  [[gnu::always_inline]] static void each_row(const Sums& sums, FinishRow finish_row) {
+    for (int row = 0; row < sums.rows; ++row) finish_row(row);
+  }
 };
 
 template <class T>

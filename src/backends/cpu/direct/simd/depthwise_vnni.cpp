@@ -1,3 +1,3 @@
-#include "backends/cpu/direct/simd/depthwise.h"
+#include "backends/cpu/direct/simd/quads.h"
 
-const octavo::cpu::DepthwiseLoops octavo::cpu::kVnniDepthwise = kTheseDepthwiseLoops;
+const octavo::cpu::DepthwiseLoops octavo::cpu::kVnniDepthwise = kTheseLoopsWithQuads;

@@ -39,6 +39,8 @@ HWY_INLINE Panel<Ints> pair_up(Words first, Words second) {
 HWY_INLINE void add_products(Ints& sum, Ints pairs, Ints operand) {
 #if defined(__AVX512VNNI__)
   asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(pairs.raw), "vm"(operand.raw));
+#elif defined(__AVXVNNI__)
+  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(pairs.raw), "xm"(operand.raw));
 #elif HWY_TARGET == HWY_AVX2
   asm("vpaddd %1, %0, %0" : "+x"(sum.raw) : "x"(_mm256_madd_epi16(pairs.raw, operand.raw)));
 #else
@@ -48,7 +50,7 @@ HWY_INLINE void add_products(Ints& sum, Ints pairs, Ints operand) {
 
 // The same where the sum does not keep its register.
 HWY_INLINE Ints plus_products(Ints sum, Ints pairs, Ints operand) {
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX2 && !defined(__AVXVNNI__)
   asm("vpaddd %2, %1, %0" : "=x"(sum.raw) : "x"(_mm256_madd_epi16(pairs.raw, operand.raw)), "xm"(sum.raw));
 #else
   add_products(sum, pairs, operand);
