@@ -18,7 +18,7 @@ std::optional<Tactic> best_of(const Problem& problem, int tokens, const Crew& cr
   constexpr int kLeastDepth = 320;
   for (int chunks = static_cast<int>(divide_up(tokens, 128)); tokens >= 32 * chunks || chunks == 1;
        ++chunks) {
-    for (const auto& [resident, k] : {std::pair{true, 64}, {false, 128}, {false, 64}}) {
+    for (const auto& [resident, k] : {std::pair{true, 128}, {true, 64}, {false, 128}, {false, 64}}) {
       const auto chunk = static_cast<int>(round_up(divide_up(tokens, chunks), 16));
       const Tactic tactic{tokens, chunk, crew.teams, crew.team_size, crew.mmas, k, resident, paired};
       if (is_valid(problem, tactic, chip) &&

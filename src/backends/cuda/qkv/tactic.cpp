@@ -33,7 +33,7 @@ std::string Tactic::name() const {
 }
 
 Resources resources_of(const Problem& problem, const Tactic& tactic, const Chip& chip) {
-  constexpr int kBarrierBytes = 8 * (2 * kMostStages + kMostResidentSteps + 3 * kMostTeams + 1);
+  constexpr int kBarrierBytes = 8 * (2 * kMostStages + kMostResidentSteps + 4 * kMostTeams + 1);
   constexpr int kAmpleDepth = 512;  // A pipeline that holds this many bytes of each row covers L2's latency.
   const int filters = problem.head_filters(), step_weights = filters * tactic.k;
   const auto steps = static_cast<int>(divide_up(problem.input_bytes(), tactic.k));

@@ -11,26 +11,6 @@
 
 namespace octavo::cuda::qkv {
 
-template <class C>
-constexpr int kChunks = (C::kTokens + C::kChunk - 1) / C::kChunk;
-
-// A bit for each chunk to which a mask has to be added. For a whole warp.
-template <class C>
-OCTAVO_INLINE u32 masked_chunks(const attention::Params& p, const attention::Item& item) {
-  if constexpr (C::kMask != attention::kKeyMask) return C::kMask == attention::kNoMask ? 0 : ~0u;
-  const char* const row = attention::row_of(p.mask, item.sequence, item.head, 0);
-  u32 bits = 0;
-#pragma unroll
-  for (int chunk = 0; chunk < kChunks<C>; ++chunk) {
-#pragma unroll
-    for (int first = 0; first < C::kChunk; first += 32) {
-      const int key = chunk * C::kChunk + min(first + int(threadIdx.x % 32), C::kChunk - 1);
-      bits |= u32(*attention::mask_at<C>(p, row, min(key, p.keys - 1)) != 0) << chunk;
-    }
-  }
-  return __reduce_or_sync(~0u, bits);
-}
-
 template <int kCount>
 OCTAVO_INLINE void pin(u32 (&pairs)[kCount]) {
 #pragma unroll
@@ -44,6 +24,38 @@ OCTAVO_INLINE void pin(float (&sums)[kCount]) {
 }
 
 template <class C>
+constexpr int kChunks = (C::kTokens + C::kChunk - 1) / C::kChunk;
+
+// Finds the chunks to which a mask has to be added. A whole warp loads the mask, and looks at it much later.
+template <class C>
+class MaskProbe {
+ public:
+  OCTAVO_INLINE MaskProbe(const attention::Params& p, const attention::Item& item) {
+    if constexpr (C::kMask != attention::kKeyMask) return;
+    const char* const row = attention::row_of(p.mask, item.sequence, item.head, 0);
+#pragma unroll
+    for (int i = 0; i < kChunks<C> * kEach; ++i) {
+      const int key = i / kEach * C::kChunk + min(i % kEach * 32 + int(threadIdx.x % 32), C::kChunk - 1);
+      values_[i] = *attention::mask_at<C>(p, row, min(key, p.keys - 1));
+    }
+  }
+
+  // A bit for each chunk.
+  OCTAVO_INLINE u32 masked_chunks() {
+    if constexpr (C::kMask != attention::kKeyMask) return C::kMask == attention::kNoMask ? 0 : ~0u;
+    pin(values_);
+    u32 bits = 0;
+#pragma unroll
+    for (int i = 0; i < kChunks<C> * kEach; ++i) bits |= u32(values_[i] != 0) << i / kEach;
+    return __reduce_or_sync(~0u, bits);
+  }
+
+ private:
+  static constexpr int kEach = (C::kChunk + 31) / 32;
+  float values_[kChunks<C> * kEach];
+};
+
+template <class C>
 class Attending {
  public:
   // item.first_query is the warp's.
@@ -51,14 +63,14 @@ class Attending {
                           const Queries<C>& queries, const Memory<C>& memory)
       : p_(p), item_(item), masked_(masked), queries_(queries), memory_(memory) {}
 
-  // Calls done() as soon as the keys and values have been read for the last time.
+  // Calls done(kKeys) and done(kValues) as soon as those have been read for the last time.
   template <class Done>
   OCTAVO_INLINE void run(Done done) {
     Scores<0> scores;
     score<0>(scores);
-    continue_from<0>(scores);
+    continue_from<0>(scores, done);
     hopper::mma_wait<0>();
-    done();
+    done(kValues);
 #pragma unroll
     for (int tile = kStoresLast ? 0 : C::kMmas - 1; tile < C::kMmas; ++tile) store(tile);
   }
@@ -93,12 +105,13 @@ class Attending {
   }
 
   // MMAs finish in order, which is: this unit's scores, the previous unit's values, the next unit's scores.
-  template <int kUnit>
-  OCTAVO_INLINE void continue_from(Scores<kUnit>& scores) {
+  template <int kUnit, class Done>
+  OCTAVO_INLINE void continue_from(Scores<kUnit>& scores, Done done) {
     constexpr bool kMore = kUnit + 1 < kUnits, kFollowsTile = kUnit > 0 && kUnit % kUnitsOfTile == 0;
     Scores<kUnit + 1> next;
     if constexpr (kMore) score<kUnit + 1>(next);
     hopper::mma_wait<kMore + kFollowsTile>();
+    if constexpr (!kMore) done(kKeys);
     u32 weights[keys_of(kUnit) / 4];
     weigh<kUnit>(scores, weights);
     accumulate<kUnit>(weights);
@@ -106,7 +119,7 @@ class Attending {
       hopper::mma_wait<1>();
       store(kUnit / kUnitsOfTile - 1);
     }
-    if constexpr (kMore) continue_from<kUnit + 1>(next);
+    if constexpr (kMore) continue_from<kUnit + 1>(next, done);
   }
 
   template <int kUnit, int kCount>

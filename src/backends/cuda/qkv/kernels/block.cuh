@@ -31,8 +31,8 @@ struct Block {
   float vectors[C::Steps::Loads::kCount * C::kTileN + 4];  // What the steps read. No array may be empty.
 
   Barrier full[kMostStages], empty[kMostStages], resident[kMostResidentSteps];
-  // By team: it may multiply; the other blocks' keys and values have come; no block reads them any more.
-  Barrier turn[kMostTeams], received[kMostTeams], released[kMostTeams];
+  // By team: it may multiply; the other blocks' rows have come; no block reads its keys, or values, any more.
+  Barrier turn[kMostTeams], received[kMostTeams], keys_read[kMostTeams], values_read[kMostTeams];
   Barrier constants;
 
   static OCTAVO_INLINE Block& get() {
@@ -53,8 +53,10 @@ struct Block {
     if (warp == 2 && C::kResident) hopper::init_barriers(resident, C::kSteps, 1);
     if (warp == 3) {
 #pragma unroll
-      for (int team = 0; team < C::kTeams; ++team)
-        turn[team].init(kTeamWarps), received[team].init(1), released[team].init(C::kSplit * kTeamWarps);
+      for (int team = 0; team < C::kTeams; ++team) {
+        turn[team].init(kTeamWarps), received[team].init(1);
+        keys_read[team].init(C::kSplit * kTeamWarps), values_read[team].init(C::kSplit * kTeamWarps);
+      }
       constants.init(1);
     }
     hopper::fence_for_async();

@@ -30,10 +30,9 @@ class Projection {
     B::get().constants.wait(0);
   }
 
-  // Calls issued() while the last MMAs are still running.
-  template <class Issued>
-  static OCTAVO_INLINE void multiply(int member, bool first_round, hopper::Cursor& at, hopper::Sums<C>& sums,
-                                     Issued issued) {
+  // Passes the turn to `next` as soon as the last MMA has been issued.
+  static OCTAVO_INLINE void multiply(int member, bool first_round, Barrier& next, hopper::Cursor& at,
+                                     hopper::Sums<C>& sums) {
     int previous = issue(member, first_round, 0, true, at, sums);
 #pragma unroll 1
     for (int step = 1; step < C::kSteps; ++step) {
@@ -42,7 +41,7 @@ class Projection {
       release(previous);
       previous = stage;
     }
-    issued();
+    if (C::kTeams > 1 && hopper::elect()) next.arrive();
     sums.wait();
     release(previous);
   }
@@ -104,6 +103,8 @@ class Projection {
     hopper::mma_begin();
 #pragma unroll
     for (int k = 0; k < C::kTileK; k += 32) {
+      // The other team's short MMAs queue behind these, so only a few are issued ahead.
+      if (C::kTeams > 1 && C::kMmas > 1 && k > 0) hopper::mma_commit(), hopper::mma_wait<1>();
 #pragma unroll
       for (int m = 0; m < C::kMmas; ++m)
         sums.multiply(m, hopper::advance(a, m * 64 * C::kTileK + k), hopper::advance(b, k),

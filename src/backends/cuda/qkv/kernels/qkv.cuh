@@ -56,18 +56,17 @@ class Qkv {
          index += C::kTeams * gridDim.y, ++round) {
       const attention::Item item{
           .sequence = B::sequence_at(p, index), .head = B::head(), .first_query = token};
-      // A block's first inputs take a while to come. Later the mask is read behind the last MMAs.
-      u32 masked = round == 0 ? masked_chunks<C>(p.attending, item) : 0;
+      MaskProbe<C> probe(p.attending, item);
       if (C::kTeams > 1) block.turn[team].wait(round % 2 ^ (team == 0));
       hopper::Sums<C> sums;
-      projection.multiply(member, round == 0, at, sums, [&] {
-        if (C::kTeams > 1 && hopper::elect()) block.turn[team + 1 == C::kTeams ? 0 : team + 1].arrive();
-        if (round > 0) masked = masked_chunks<C>(p.attending, item);
-      });
+      projection.multiply(member, round == 0, block.turn[(team + 1) % C::kTeams], at, sums);
       at.skip((C::kTeams - 1) * C::kSteps, C::kStages);
+      const u32 masked = probe.masked_chunks();
 
-      block.released[previous_user].wait(round % 2 ^ (previous_user >= team));
+      const u32 previous_use = round % 2 ^ (previous_user >= team);
+      block.keys_read[previous_user].wait(previous_use);
       projection.template keep<kKeys>(sums, token, memory.keys);
+      block.values_read[previous_user].wait(previous_use);
       projection.template keep<kValues>(sums, token, memory.values);
       hopper::fence_for_async();
       hopper::sync_threads(team + 1, 32 * B::kTeamWarps);
@@ -75,10 +74,12 @@ class Qkv {
       Queries<C> queries;
       projection.round_queries(sums, queries);
       if (C::kSplit > 1) block.received[team].wait(round % 2);
-      Attending<C>(p.attending, item, masked, queries, memory).run([&] { release(block.released[team]); });
+      Attending<C>(p.attending, item, masked, queries, memory).run([&](int part) {
+        release(part == kKeys ? block.keys_read[team] : block.values_read[team]);
+      });
     }
     // Until then the other blocks may read this one's memory, or signal its barriers.
-    if (C::kSplit > 1) block.released[team].wait(round % 2 ^ 1);
+    if (C::kSplit > 1) block.keys_read[team].wait(round % 2 ^ 1), block.values_read[team].wait(round % 2 ^ 1);
   }
 
   // Copies this block's rows to the same place in the others.
