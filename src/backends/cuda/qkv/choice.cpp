@@ -6,7 +6,8 @@
 namespace octavo::cuda::qkv {
 namespace {
 
-constexpr int kMostTokens = 512;
+// Beyond this the separate kernels are faster at every batch size.
+constexpr int kMostTokens = 256;
 
 struct Crew {
   int teams, team_size, mmas;
@@ -56,16 +57,19 @@ std::vector<Tactic> promising_tactics(const Problem& problem, const Bindings& ty
     if (rounds >= least_rounds && rounds <= most_rounds) tactics.push_back(*tactic);
   };
   add({1, 1, 1}, false, 1, 1);
-  add({1, 2, 1}, false, 1, 3);
-  for (const bool paired : {true, false}) {
-    add({2, 1, tokens > 64 ? 2 : 1}, paired, 2, INT64_MAX);
-    add(tokens <= 64    ? Crew{3, 1, 1}
-        : tokens <= 192 ? Crew{1, 3, 1}
-                        : Crew{1, 2, 2},
-        paired, paired ? 2 : 1, INT64_MAX);
+  if (tokens > 192) {
+    // Two warpgroups that both attend hide too little to win once the chip is full.
+    add({1, 2, 2}, false, 1, 1);
+  } else {
+    // The second serves where the head is too large for the registers of the first.
+    const auto [best, other] = tokens <= 64    ? std::pair{Crew{3, 1, 1}, Crew{2, 1, 1}}
+                               : tokens <= 128 ? std::pair{Crew{2, 1, 2}, Crew{1, 2, 1}}
+                                               : std::pair{Crew{1, 3, 1}, Crew{1, 2, 2}};
+    const Crew crew = best_of(problem, tokens, best, false, chip) ? best : other;
+    if (crew.teams > 1) add({1, 2, 1}, false, 1, 2);
+    add(crew, false, crew.teams > 1 ? 2 : 1, INT64_MAX);
+    add(crew, true, 2, INT64_MAX);
   }
-  // Large heads leave a warpgroup room for one MMA only.
-  if (tactics.empty()) add({1, 2, 1}, false, 1, INT64_MAX);
   if (tactics.empty() || problem.tokens.is_constant() || add_fallback(problem, typical, chip, tactics))
     return tactics;
   return {};

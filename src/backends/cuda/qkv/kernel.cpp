@@ -120,7 +120,7 @@ class QkvKernel : public CudaKernel {
                             MapInterleave::kNone, hopper::swizzle_of(tactic_.k), MapPromotion::k128,
                             MapFill::kZero);
     };
-    const uint32_t piece = tactic_.rows() / (tactic_.paired && tactic_.split() == 1 ? 2 : 1);
+    const uint32_t piece = tactic_.rows() / (tactic_.paired ? 2 : 1);
     if (tokens >= piece) map(params.whole_piece, piece);
     if (tokens % piece != 0) map(params.last_piece, tokens % piece);
   }

@@ -9,7 +9,7 @@ namespace octavo::cuda::qkv {
 namespace {
 
 constexpr std::string_view kElse = ", else ", kAnd = " and ";
-constexpr int kMostSplit = 8, kMostChunks = 8;
+constexpr int kMostSplit = 4, kMostChunks = 8;
 
 // An estimate. Attention holds the queries, a tile's results, two chunks of scores, and weights or a mask.
 int needed_registers(const Problem& problem, const Tactic& tactic) {
@@ -33,7 +33,7 @@ std::string Tactic::name() const {
 }
 
 Resources resources_of(const Problem& problem, const Tactic& tactic, const Chip& chip) {
-  constexpr int kBarrierBytes = 8 * (2 * kMostStages + kMostResidentSteps + 4 * kMostTeams + 1);
+  constexpr int kBarrierBytes = 8 * (2 * kMostStages + kMostResidentSteps + 3 * kMostTeams + 3);
   constexpr int kAmpleDepth = 512;  // A pipeline that holds this many bytes of each row covers L2's latency.
   const int filters = problem.head_filters(), step_weights = filters * tactic.k;
   const auto steps = static_cast<int>(divide_up(problem.input_bytes(), tactic.k));
@@ -79,7 +79,8 @@ bool is_valid(const Problem& problem, const Tactic& tactic, const Chip& chip) {
       tactic.chunk > std::min(tactic.tokens, 208) || tactic.tokens > kMostChunks * tactic.chunk ||
       tactic.split() > kMostSplit)
     return false;
-  if (tactic.paired && (tactic.split() == 1 ? problem.heads % 2 != 0 : tactic.split() > 2 || tactic.resident))
+  if (tactic.split() > 1 ? tactic.teams * tactic.mmas > 1 || tactic.paired
+                         : tactic.paired && problem.heads % 2 != 0)
     return false;
   const Resources resources = resources_of(problem, tactic, chip);
   return resources.stages >= 2 && (!tactic.resident || resources.steps <= kMostResidentSteps) &&

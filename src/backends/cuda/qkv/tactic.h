@@ -11,7 +11,7 @@ struct Tactic {
   int teams, team_size, mmas;
   int k;                  // The bytes of depth in a step of the product.
   bool resident = false;  // The weights stay in shared memory.
-  bool paired = false;    // Two blocks each load half of what they have in common.
+  bool paired = false;    // The blocks of two heads each load half of the input for both.
   // Where the length is free: the tactics of the separate kernels, which take the lengths that do not suit.
   std::string product_tactic, attention_tactic;
 

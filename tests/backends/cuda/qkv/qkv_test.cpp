@@ -39,7 +39,7 @@ const std::map<std::string, QkvSpec> kSpecs = {
      {.attention = {.queries = 77, .depth = 80, .causal = Attention::Causal::kFromStart},
       .tokens_outermost = true}},
     {"Head128", {{.heads = 1, .queries = 120, .depth = 128, .outputs = {kInt8}}}},
-    {"Long", {{.batch = 3, .heads = 1, .queries = 384, .mask = Mask::kPadding, .hidden = -INFINITY}, 128}},
+    {"Long", {{.batch = 3, .heads = 1, .queries = 250, .mask = Mask::kPadding, .hidden = -INFINITY}, 128}},
     {"GeneralMask", {{.queries = 90, .mask = Mask::kPerHead}}},
     {"Rounded",
      {.attention =
@@ -57,7 +57,7 @@ std::vector<std::string> tactics_of(const KernelCase& given, int64_t batch) {
 }
 
 // From a chip that is mostly idle to one whose blocks take many sequences.
-constexpr int64_t kBatches[] = {1, 100, 1000};
+constexpr int64_t kBatches[] = {1, 60, 1000};
 
 std::vector<std::string> all_tactics_of(const KernelCase& given) {
   std::set<std::string> tactics;
@@ -141,14 +141,11 @@ TEST(GpuQkvLengths, AllRunWithOneTactic) {
 TEST(QkvTactics, AreFewAndFallBackOnlyWhereTheLengthIsFree) {
   for (const auto& [name, spec] : kSpecs) {
     const KernelCase given = case_named(name);
-    for (const int64_t batch : kBatches) {
-      const std::vector<std::string> tactics = tactics_of(given, batch);
-      EXPECT_THAT(tactics, ::testing::SizeIs(::testing::AllOf(::testing::Ge(1), ::testing::Le(6))))
-          << name << batch;
-      EXPECT_THAT(tactics, Each(StartsWith("qkv "))) << name;
-      for (const std::string& tactic : tactics)
-        EXPECT_EQ(tactic.find(", else ") != std::string::npos, spec.free_length) << tactic;
-    }
+    for (const int64_t batch : kBatches) EXPECT_LE(tactics_of(given, batch).size(), 4) << name;
+    const std::vector<std::string> tactics = all_tactics_of(given);
+    EXPECT_THAT(tactics, Not(IsEmpty())) << name;
+    for (const std::string& tactic : tactics)
+      EXPECT_EQ(tactic.find(", else ") != std::string::npos, spec.free_length) << tactic;
   }
 }
 
@@ -178,7 +175,7 @@ TEST(QkvTactics, DeclineOtherChains) {
                 add_load(product, make_image(product.outputs[0].shape, kFp16, hopper(), true));
               }),
               IsEmpty());
-  for (const AttentionSpec& sizes : {AttentionSpec{.depth = 40}, {.depth = 256}, {.queries = 600}})
+  for (const AttentionSpec& sizes : {AttentionSpec{.depth = 40}, {.depth = 256}, {.queries = 257}})
     EXPECT_THAT(tactics_of(make_qkv_case({sizes}, hopper()), 1), IsEmpty());
   EXPECT_THAT(make_cuda_backend_for(80)->candidates(case_named("Bert").layer, typical).tactics, IsEmpty());
 }
@@ -195,6 +192,7 @@ TEST(QkvTactics, AreRefusedWhereTheyDoNotFit) {
       {"Fp16", "128x128x128 t2w1m2 resident"},
       {"Short", "16x16x128 t2w1m1 pair"},
       {"Head128", "128x64x128 t2w1m2"},
+      {"Bert", "128x128x128 t1w1m1 split2 pair"},
       {"Bert", ""}};
   for (const auto& [name, tactic] : misfits) {
     const KernelCase given = case_named(name);
@@ -206,7 +204,7 @@ TEST(QkvTactics, AreRefusedWhereTheyDoNotFit) {
 TEST(QkvKernels, CompileWithoutAGpu) {
   if (!cuda::why_no_nvrtc().empty()) GTEST_SKIP() << cuda::why_no_nvrtc();
   const std::pair<const char*, const char*> samples[] = {{"Bert", "128x128x128 t2w1m2 resident pair"},
-                                                         {"Rounded", "112x64x64 t1w1m1 split2 pair"}};
+                                                         {"Rounded", "112x64x64 t1w1m1 split2"}};
   for (const auto& [name, tactic] : samples) {
     const KernelCase given = case_named(name);
     const Choice choice{&given.layer, std::string("qkv ") + tactic};

@@ -60,23 +60,22 @@ class Attending {
  public:
   // item.first_query is the warp's.
   OCTAVO_INLINE Attending(const attention::Params& p, const attention::Item& item, u32 masked,
-                          const Queries<C>& queries, const Memory<C>& memory)
-      : p_(p), item_(item), masked_(masked), queries_(queries), memory_(memory) {}
+                          const Queries<C>& queries, const Lease<C>& lease)
+      : p_(p), item_(item), masked_(masked), queries_(queries), lease_(lease) {}
 
-  // Calls done(kKeys) and done(kValues) as soon as those have been read for the last time.
-  template <class Done>
-  OCTAVO_INLINE void run(Done done) {
+  OCTAVO_INLINE void run() {
+    lease_.await_other_blocks(kKeys);
     Scores<0> scores;
     score<0>(scores);
-    continue_from<0>(scores, done);
+    continue_from<0>(scores);
     hopper::mma_wait<0>();
-    done(kValues);
+    lease_.release(kValues);
 #pragma unroll
     for (int tile = kStoresLast ? 0 : C::kMmas - 1; tile < C::kMmas; ++tile) store(tile);
   }
 
  private:
-  using Tile = typename Memory<C>::Tile;
+  using Tile = typename Block<C>::Tile;
   static constexpr int kUnitsOfTile = attention::kPasses<C> * kChunks<C>, kUnits = C::kMmas * kUnitsOfTile;
 
   // Another team may be waiting for the memory, but results can wait only where registers are free.
@@ -95,7 +94,7 @@ class Attending {
 
   template <int kUnit>
   OCTAVO_INLINE void score(Scores<kUnit>& scores) const {
-    const u64 keys = hopper::advance(memory_.keys.descriptor(), first_key_of(kUnit) * Tile::kRowBytes);
+    const u64 keys = hopper::advance(lease_.tile(kKeys).descriptor(), first_key_of(kUnit) * Tile::kRowBytes);
     hopper::mma_begin();
 #pragma unroll
     for (int d = 0; d < C::kDepth; d += 16)
@@ -105,21 +104,22 @@ class Attending {
   }
 
   // MMAs finish in order, which is: this unit's scores, the previous unit's values, the next unit's scores.
-  template <int kUnit, class Done>
-  OCTAVO_INLINE void continue_from(Scores<kUnit>& scores, Done done) {
+  template <int kUnit>
+  OCTAVO_INLINE void continue_from(Scores<kUnit>& scores) {
     constexpr bool kMore = kUnit + 1 < kUnits, kFollowsTile = kUnit > 0 && kUnit % kUnitsOfTile == 0;
     Scores<kUnit + 1> next;
     if constexpr (kMore) score<kUnit + 1>(next);
     hopper::mma_wait<kMore + kFollowsTile>();
-    if constexpr (!kMore) done(kKeys);
+    if constexpr (!kMore) lease_.release(kKeys);
     u32 weights[keys_of(kUnit) / 4];
     weigh<kUnit>(scores, weights);
+    if (kUnit == 0) lease_.await_other_blocks(kValues);
     accumulate<kUnit>(weights);
     if constexpr (kFollowsTile && !kStoresLast) {
       hopper::mma_wait<1>();
       store(kUnit / kUnitsOfTile - 1);
     }
-    if constexpr (kMore) continue_from<kUnit + 1>(next, done);
+    if constexpr (kMore) continue_from<kUnit + 1>(next);
   }
 
   template <int kUnit, int kCount>
@@ -151,7 +151,7 @@ class Attending {
   OCTAVO_INLINE void accumulate(u32 (&weights)[kCount]) {
     if (attention::reads_values<C>(kUnit % kUnitsOfTile / kChunks<C>)) {
       auto& output = softmaxes_[kUnit / kUnitsOfTile].output;
-      const u64 values = hopper::with_second_half(memory_.values.descriptor(), Tile::kPanelBytes);
+      const u64 values = hopper::with_second_half(lease_.tile(kValues).descriptor(), Tile::kPanelBytes);
       pin(output);
       pin(weights);
       hopper::mma_begin();
@@ -175,7 +175,7 @@ class Attending {
   const attention::Item& item_;
   const u32 masked_;
   const Queries<C>& queries_;
-  const Memory<C>& memory_;
+  const Lease<C>& lease_;
   attention::Softmax<C, C::kDepth> softmaxes_[C::kMmas];
 };
 

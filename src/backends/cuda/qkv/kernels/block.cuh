@@ -8,31 +8,24 @@ namespace octavo::cuda::qkv {
 
 using hopper::Barrier;
 
-// One head's keys and values, for a whole sequence.
-template <class C>
-struct Memory {
-  using Tile = attention::Panels<C::kTokens, C::kDepth>;
-  Tile keys, values;
-};
-
 template <class C>
 struct Block {
   static constexpr int kRows = 64 * C::kMmas * C::kTeamSize, kTeamWarps = 4 * C::kTeamSize;
   static constexpr int kInputBytes = kRows * C::kTileK, kWeightBytes = C::kTileN * C::kTileK;  // Of a step.
-  // The blocks of a pair take two heads of the same tokens, or else the halves of one head's tokens.
-  static constexpr bool kShareInputs = C::kPaired && C::kSplit == 1,
-                        kShareWeights = C::kPaired && C::kSplit > 1;
-  static_assert(!C::kPaired || C::kSplit <= 2);
+  using Tile = attention::Panels<C::kTokens, C::kDepth>;
+  static_assert(C::kSplit == 1 || (C::kTeams * C::kMmas == 1 && !C::kPaired));
 
-  Memory<C> memories[C::kMemories];  // One for each team, or one that they use in turn.
+  // A sequence's keys and values: one for each team, or one that they use in turn.
+  Tile memories[C::kMemories][2];
   char weights[C::kResident ? C::kSteps : C::kStages][kWeightBytes];
   char inputs[C::kStages][kInputBytes];
   hopper::ColumnGroup columns[C::kTileN / 16];
   float vectors[C::Steps::Loads::kCount * C::kTileN + 4];  // What the steps read. No array may be empty.
 
   Barrier full[kMostStages], empty[kMostStages], resident[kMostResidentSteps];
-  // By team: it may multiply; the other blocks' rows have come; no block reads its keys, or values, any more.
-  Barrier turn[kMostTeams], received[kMostTeams], keys_read[kMostTeams], values_read[kMostTeams];
+  Barrier turn[kMostTeams];  // The team may multiply.
+  // For keys, then values: no block's team reads them any more; the other blocks' rows have come.
+  Barrier read[2][kMostTeams], received[2];
   Barrier constants;
 
   static OCTAVO_INLINE Block& get() {
@@ -53,10 +46,10 @@ struct Block {
     if (warp == 2 && C::kResident) hopper::init_barriers(resident, C::kSteps, 1);
     if (warp == 3) {
 #pragma unroll
-      for (int team = 0; team < C::kTeams; ++team) {
-        turn[team].init(kTeamWarps), received[team].init(1);
-        keys_read[team].init(C::kSplit * kTeamWarps), values_read[team].init(C::kSplit * kTeamWarps);
-      }
+      for (int team = 0; team < C::kTeams; ++team)
+        turn[team].init(kTeamWarps), read[0][team].init(C::kSplit * kTeamWarps),
+            read[1][team].init(C::kSplit * kTeamWarps);
+      received[0].init(1), received[1].init(1);
       constants.init(1);
     }
     hopper::fence_for_async();

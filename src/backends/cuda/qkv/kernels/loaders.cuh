@@ -5,13 +5,14 @@
 
 namespace octavo::cuda::qkv {
 
-// Rows past the sequence's end keep whatever the stage held.
+// The blocks of a pair take two heads of the same tokens, and each loads half of those for both. Rows past
+// the sequence's end keep whatever the stage held.
 template <class C>
 OCTAVO_INLINE void load_inputs(const Params& p) {
   using B = Block<C>;
-  constexpr int kPiece = B::kShareInputs ? B::kRows / 2 : B::kRows;
+  constexpr int kPiece = C::kPaired ? B::kRows / 2 : B::kRows;
   B& block = B::get();
-  const int row = B::kShareInputs ? hopper::cluster_rank() * kPiece : 0, token = B::first_token() + row;
+  const int row = C::kPaired ? hopper::cluster_rank() * kPiece : 0, token = B::first_token() + row;
   const int tokens = p.attending.queries, rows = max(min(tokens - B::first_token(), B::kRows), 0);
   const hopper::TensorMap& map = token + kPiece <= tokens ? p.whole_piece : p.last_piece;
   const u64 policy = hopper::l2_policy(p.evict_input);
@@ -24,7 +25,7 @@ OCTAVO_INLINE void load_inputs(const Params& p) {
 #pragma unroll 1
     for (int step = 0; step < C::kSteps; ++step, at.next(C::kStages)) {
       const hopper::Destination to{hopper::shared_address(block.inputs[at.stage] + row * C::kTileK),
-                                   block.full[at.stage], B::kShareInputs};
+                                   block.full[at.stage], C::kPaired};
       block.empty[at.stage].wait(at.parity ^ 1);
       to.done.arrive_expecting(rows * C::kTileK);
       if (token < tokens)
@@ -41,18 +42,17 @@ OCTAVO_INLINE void load_inputs(const Params& p) {
 template <class C>
 OCTAVO_INLINE void load_weights(const Params& p) {
   using B = Block<C>;
-  constexpr int kShare = B::kShareWeights ? B::kWeightBytes / 2 : B::kWeightBytes;
+
   B& block = B::get();
   block.constants.arrive_expecting(sizeof(block.columns));
   hopper::copy_bytes({hopper::shared_address(block.columns), block.constants},
                      p.columns + B::head() * (C::kTileN / 16), sizeof(block.columns));
 
-  const int offset = B::kShareWeights ? hopper::cluster_rank() * kShare : 0;
-  const char* const weights = p.weights + u64(B::head()) * C::kSteps * B::kWeightBytes + offset;
+  const char* const weights = p.weights + u64(B::head()) * C::kSteps * B::kWeightBytes;
   const auto copy = [&](int step, int slot, Barrier& done) {
     done.arrive_expecting(B::kWeightBytes);
-    hopper::copy_bytes({hopper::shared_address(block.weights[slot] + offset), done, B::kShareWeights},
-                       weights + step * B::kWeightBytes, kShare, p.evict_weights);
+    hopper::copy_bytes({hopper::shared_address(block.weights[slot]), done}, weights + step * B::kWeightBytes,
+                       B::kWeightBytes, p.evict_weights);
   };
   if constexpr (C::kResident) {
 #pragma unroll 1

@@ -5,7 +5,7 @@
 
 namespace octavo::cuda::qkv {
 
-constexpr int kMostStages = 8, kMostResidentSteps = 32, kMostTeams = 4;
+constexpr int kMostStages = 8, kMostResidentSteps = 32, kMostTeams = 3;
 
 // A head's filters are those of its queries, its keys and its values, in this order.
 constexpr int kQueries = 0, kKeys = 1, kValues = 2, kParts = 3;

@@ -4,7 +4,7 @@
 
 #include "backends/cuda/hopper/kernels/activations.cuh"
 #include "backends/cuda/hopper/kernels/tile.cuh"
-#include "backends/cuda/qkv/kernels/block.cuh"
+#include "backends/cuda/qkv/kernels/lease.cuh"
 
 namespace octavo::cuda::qkv {
 
@@ -20,7 +20,7 @@ using Queries = Squares<C>[C::kDepth / 16];
 template <class C>
 class Projection {
  public:
-  using Tile = typename Memory<C>::Tile;
+  using Tile = typename Block<C>::Tile;
 
   // For all the threads that multiply, once the previous kernel has ended.
   OCTAVO_INLINE Projection(const Params& p, int warp) : p_(p) {
@@ -54,7 +54,9 @@ class Projection {
 
   // `token` is the warp's first.
   template <int kPart>
-  OCTAVO_INLINE void keep(const hopper::Sums<C>& sums, int token, Tile& tile) const {
+  OCTAVO_INLINE void keep(const hopper::Sums<C>& sums, int token, const Lease<C>& lease) const {
+    Tile& tile = lease.tile(kPart);
+    lease.await_free(kPart);
 #pragma unroll
     for (int column = 0; column < C::kDepth; column += 16) {
       Squares<C> squares;
@@ -64,6 +66,7 @@ class Projection {
     }
     // Rows past the end hold anything. The softmax hides such keys, but a weight of 0 does not hide a NaN.
     if (kPart == kValues && C::kRagged) clear_past_the_end(tile, token);
+    lease.publish(kPart, token);
   }
 
  private:

@@ -36,15 +36,11 @@ class Qkv {
 
  private:
   using B = Block<C>;
-  using Tile = typename Memory<C>::Tile;
 
   static OCTAVO_INLINE void consume(const Params& p, int warp) {
     B& block = B::get();
     const int team = C::kTeams > 1 ? warp / B::kTeamWarps : 0, member = warp % B::kTeamWarps / 4;
     const int token = B::first_token() + member * C::kMmas * 64 + warp % 4 * 16;
-    const bool own_memory = C::kMemories == C::kTeams;
-    const int previous_user = own_memory ? team : (team + C::kTeams - 1) % C::kTeams;
-    Memory<C>& memory = block.memories[own_memory ? team : 0];
     hopper::Cursor at;
     at.skip(team * C::kSteps, C::kStages);
     wait_for_previous_kernel();
@@ -63,57 +59,16 @@ class Qkv {
       at.skip((C::kTeams - 1) * C::kSteps, C::kStages);
       const u32 masked = probe.masked_chunks();
 
-      const u32 previous_use = round % 2 ^ (previous_user >= team);
-      block.keys_read[previous_user].wait(previous_use);
-      projection.template keep<kKeys>(sums, token, memory.keys);
-      block.values_read[previous_user].wait(previous_use);
-      projection.template keep<kValues>(sums, token, memory.values);
-      hopper::fence_for_async();
-      hopper::sync_threads(team + 1, 32 * B::kTeamWarps);
-      if (C::kSplit > 1 && warp % B::kTeamWarps == 0 && hopper::elect()) send(memory, block.received[team]);
+      const Lease<C> lease(team, round);
+      projection.template keep<kKeys>(sums, token, lease);
+      projection.template keep<kValues>(sums, token, lease);
       Queries<C> queries;
       projection.round_queries(sums, queries);
-      if (C::kSplit > 1) block.received[team].wait(round % 2);
-      Attending<C>(p.attending, item, masked, queries, memory).run([&](int part) {
-        release(part == kKeys ? block.keys_read[team] : block.values_read[team]);
-      });
+      Attending<C>(p.attending, item, masked, queries, lease).run();
     }
     // Until then the other blocks may read this one's memory, or signal its barriers.
-    if (C::kSplit > 1) block.keys_read[team].wait(round % 2 ^ 1), block.values_read[team].wait(round % 2 ^ 1);
-  }
-
-  // Copies this block's rows to the same place in the others.
-  static OCTAVO_INLINE void send(const Memory<C>& memory, Barrier& received) {
-    const int rows = min(B::kRows, C::kTokens - B::first_token());
-    received.arrive_expecting(2 * Tile::bytes_in(C::kTokens - rows));
-#pragma unroll
-    for (int panel = 0; panel < 2 * Tile::kCount; ++panel) {
-      const char* const from = (panel < Tile::kCount ? memory.keys : memory.values).bytes +
-                               panel % Tile::kCount * Tile::kPanelBytes + B::first_token() * Tile::kRowBytes;
-#pragma unroll
-      for (int distance = 1; distance < C::kSplit; ++distance) {
-        const u32 rank = (blockIdx.x + distance) % C::kSplit;
-        asm volatile(
-            "cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-                "r"(hopper::address_in_block(from, rank)),
-            "r"(hopper::shared_address(from)), "r"(rows * Tile::kRowBytes),
-            "r"(hopper::address_in_block(&received, rank))
-            : "memory");
-      }
-    }
-  }
-
-  // The MMAs that read the memory have finished, so the arrival need order nothing.
-  static OCTAVO_INLINE void release(Barrier& released) {
-    const u32 lane = threadIdx.x % 32;
-    if constexpr (C::kSplit == 1) {
-      if (hopper::elect()) released.arrive();
-    } else if (lane < C::kSplit) {
-      asm volatile(
-          "mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(hopper::address_in_block(&released, lane))
-          : "memory");
-    }
-    __syncwarp();
+    const Lease<C> next(team, round);
+    if (C::kSplit > 1) next.await_free(kKeys), next.await_free(kValues);
   }
 };
 
