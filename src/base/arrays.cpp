@@ -1,5 +1,6 @@
 #include "base/arrays.h"
 
+#include <array>
 #include <cstring>
 #include <limits>
 
@@ -30,9 +31,43 @@ struct Loop {
   int64_t count, from, to;  // Strides in bytes.
 };
 
+constexpr int64_t kSide = 16;
+using Bytes = char __attribute__((vector_size(kSide)));
+
+// Four rounds of interleaving the two halves of the rows.
+void transpose_square(const char* from, int64_t from_pitch, char* to, int64_t to_pitch) {
+  std::array<Bytes, kSide> rows, mixed;
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < kSide; ++i) std::memcpy(&rows[i], from + i * from_pitch, kSide);
+#pragma GCC unroll 4
+  for (int round = 0; round < 4; ++round, rows = mixed) {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kSide / 2; ++i) {
+      const Bytes a = rows[i], b = rows[i + kSide / 2];
+      mixed[2 * i] = __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+      mixed[2 * i + 1] =
+          __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+    }
+  }
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < kSide; ++i) std::memcpy(to + i * to_pitch, &rows[i], kSide);
+}
+
+// Each load of an engine transposes its INT8 matrices, which byte by byte would be most of its time.
+bool transpose_bytes(const Loop& outer, const Loop& inner, const char* from, char* to) {
+  if (outer.from != 1 || inner.to != 1 || outer.count % kSide != 0 || inner.count % kSide != 0) return false;
+  constexpr int64_t kLine = 64;
+  for (int64_t band = 0; band < outer.count; band += kLine)
+    for (int64_t j = 0; j < inner.count; j += kSide)
+      for (int64_t i = band; i < std::min(band + kLine, outer.count); i += kSide)
+        transpose_square(from + i + j * inner.from, inner.from, to + i * outer.to + j, outer.to);
+  return true;
+}
+
 template <size_t kBytes>
 void copy_loops(const Loop* loop, size_t depth, const char* from, char* to) {
   const auto [count, from_step, to_step] = *loop;
+  if (kBytes == 1 && depth == 2 && transpose_bytes(loop[0], loop[1], from, to)) return;
   if (depth > 1) {
     for (int64_t i = 0; i < count; ++i)
       copy_loops<kBytes>(loop + 1, depth - 1, from + i * from_step, to + i * to_step);

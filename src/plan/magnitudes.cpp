@@ -1,5 +1,7 @@
 #include "plan/magnitudes.h"
 
+#include <cstring>
+
 #include "plan/node_kinds.h"
 #include "plan/whole_numbers.h"
 #include "rewrite/rule.h"
@@ -139,16 +141,40 @@ Magnitude of_codes(const Operand& codes, const Magnitude& unrounded) {
   return result;
 }
 
-template <class Weight>
-Channel of_filter(std::span<const Weight> weights, float zero, const Magnitude& input) {
-  float along_gain = 0, along_spread = 0, power = 0;
-  for (size_t c = 0; c < weights.size(); ++c) {
-    const Channel& x = at(input, c);
-    const float w = std::abs(static_cast<float>(weights[c]) - zero);
-    along_gain += (w * x.gain) * (w * x.gain);
-    along_spread += w * x.spread;
-    power += (w * x.typical) * (w * x.typical);
+// Every load of an engine reads all its weights here, so they are taken several at a time.
+using Floats = float __attribute__((vector_size(16)));
+constexpr size_t kLanes = 4;
+
+struct ChannelGroup {
+  Floats gain{}, spread{}, typical{};
+};
+
+// Zeros fill the last group.
+std::vector<ChannelGroup> in_groups(const Magnitude& input, size_t depth) {
+  std::vector<ChannelGroup> groups((depth + kLanes - 1) / kLanes);
+  for (size_t c = 0; c < depth; ++c) {
+    ChannelGroup& group = groups[c / kLanes];
+    group.gain[c % kLanes] = at(input, c).gain;
+    group.spread[c % kLanes] = at(input, c).spread;
+    group.typical[c % kLanes] = at(input, c).typical;
   }
+  return groups;
+}
+
+template <class Weight>
+Channel of_filter(std::span<const Weight> weights, float zero, std::span<const ChannelGroup> input) {
+  std::vector<float> values(input.size() * kLanes);
+  for (size_t c = 0; c < weights.size(); ++c) values[c] = std::abs(static_cast<float>(weights[c]) - zero);
+  ChannelGroup sums;
+  for (size_t g = 0; g < input.size(); ++g) {
+    Floats w;
+    std::memcpy(&w, &values[g * kLanes], sizeof w);
+    sums.gain += (w * input[g].gain) * (w * input[g].gain);
+    sums.spread += w * input[g].spread;
+    sums.typical += (w * input[g].typical) * (w * input[g].typical);
+  }
+  const auto total = [](Floats x) { return x[0] + x[1] + x[2] + x[3]; };
+  const float along_gain = total(sums.gain), along_spread = total(sums.spread), power = total(sums.typical);
   // A weight of 0 on an input with no bound gives NaN.
   const float bound = std::sqrt(along_gain) + along_spread;
   return box(std::isnan(bound) ? INFINITY : bound, std::isnan(power) ? INFINITY : std::sqrt(power));
@@ -246,11 +272,12 @@ class Finder {
   Magnitude of_product(const Draft& draft, const Product& product) {
     const bool int8 = draft.layer.precision == Precision::kInt8;
     const Operand& multiplied = multiplied_input(draft.layer);
-    Magnitude input = !product.matrix                     ? Magnitude{}
-                      : product.zero_point_input != kNone ? uniform(box(255, 64))
-                      : product.packed && int8            ? of_codes(multiplied, load(draft, 0))
-                                                          : load(draft, 0);
+    const Magnitude loaded = !product.matrix                     ? Magnitude{}
+                             : product.zero_point_input != kNone ? uniform(box(255, 64))
+                             : product.packed && int8            ? of_codes(multiplied, load(draft, 0))
+                                                                 : load(draft, 0);
     const size_t depth = product.weights.size() / product.filters();
+    const std::vector<ChannelGroup> input = in_groups(loaded, depth);
     Magnitude result{{}};
     for (int k = 0; k < product.filters(); ++k) {
       const auto zero = static_cast<float>(product.weight_zero.empty() ? 0 : product.weight_zero[k]);

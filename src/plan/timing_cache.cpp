@@ -47,12 +47,16 @@ std::string text_of(const Layer& layer, const Bindings& typical) {
   return text;
 }
 
+// Weights can rule a tactic out, so two layers of one shape may have different lists.
+std::string key_among(const std::vector<std::string>& tactics, const Layer& layer, const Bindings& typical,
+                      const Backend& backend) {
+  return content_hash(backend.traits().fingerprint + text_of(layer, typical) + join(tactics, ";"));
+}
+
 }  // namespace
 
 std::string timing_key(const Layer& layer, const Bindings& typical, const Backend& backend) {
-  const std::string text = backend.traits().fingerprint + text_of(layer, typical);
-  // Weights can rule a tactic out, so two layers of one shape may have different lists.
-  return content_hash(text + join(backend.candidates(layer, typical).tactics, ";"));
+  return key_among(backend.candidates(layer, typical).tactics, layer, typical, backend);
 }
 
 int apply_cache(Plan& plan, const Backend& backend, const TimingCache& cache) {
@@ -64,7 +68,7 @@ int apply_cache(Plan& plan, const Backend& backend, const TimingCache& cache) {
     if (!needs_kernel(layer)) continue;
     const std::vector<std::string> tactics = backend.candidates(layer, plan.typical).tactics;
     if (tactics.size() < 2) continue;
-    const auto found = cache.find(timing_key(layer, plan.typical, backend));
+    const auto found = cache.find(key_among(tactics, layer, plan.typical, backend));
     if (found != cache.end() && std::ranges::count(tactics, found->second) > 0) {
       layer.tactic = found->second;
     } else {

@@ -43,6 +43,15 @@ TEST(Arrays, TransposeAndCast) {
   EXPECT_EQ(to_floats(matrix.rows(0, 1)), (std::vector<float>{1, 2, 3}));
 }
 
+TEST(Arrays, BytesTransposeInWholeSquaresAndOtherwise) {
+  for (const auto& [rows, columns] : {std::pair<int64_t, int64_t>{32, 80}, {17, 48}}) {
+    const Tensor bytes(DType::kUInt8, {2, rows, columns});
+    for (int64_t i = 0; i < bytes.size(); ++i) bytes.values<uint8_t>()[i] = i % 251;
+    const Tensor floats = transposed(cast(bytes, DType::kFloat32), {0, 2, 1});
+    EXPECT_EQ(to_floats(transposed(bytes, {0, 2, 1})), to_floats(floats));
+  }
+}
+
 TEST(Arrays, RefuseImpossibleShapes) {
   EXPECT_THROW(Tensor(DType::kInt8, {-1}), InputError);
   EXPECT_THROW(Tensor(DType::kInt8, {int64_t{1} << 40, int64_t{1} << 40}), InputError);
