@@ -25,6 +25,22 @@ function(octavo_module name)
   octavo_precompile(octavo_${name} modules)
 endfunction()
 
+# octavo_embed(TARGET HEADER FUNCTION ROOT files...): defines the FUNCTION that HEADER declares, which returns
+# the files' text under their paths from ROOT.
+function(octavo_embed target header function root)
+  list(JOIN ARGN "|" joined)
+  list(TRANSFORM ARGN PREPEND ${root}/ OUTPUT_VARIABLE paths)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${CMAKE_COMMAND} -DROOT=${root} -DFILES=${joined} -DHEADER=${header} -DFUNCTION=${function}
+            -DOUTPUT=${output} -P ${script}
+    DEPENDS ${paths} ${script}
+    VERBATIM)
+  target_sources(${target} PRIVATE ${output})
+endfunction()
+
 # octavo_static_library(VARIABLE NAME PACKAGE): finds libNAME.a, so that the program runs without PACKAGE.
 function(octavo_static_library variable name package)
   find_library(${variable} lib${name}.a)

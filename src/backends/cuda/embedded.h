@@ -1,15 +1,9 @@
-// The kernels' headers, which the build puts into the library: see embed.cmake.
+// The kernels' headers, which the build puts into the library.
 #pragma once
 
-#include <span>
-#include <string_view>
+#include "base/embedded.h"
 
 namespace octavo::cuda {
-
-// Both end in a null character that they do not count.
-struct EmbeddedFile {
-  std::string_view path, text;
-};
 
 std::span<const EmbeddedFile> embedded_files();
 
