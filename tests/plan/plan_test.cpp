@@ -161,9 +161,10 @@ TEST_F(Planner, MergesSiblingsEvenIntoAConcat) {
 
 class Chains : public Planner {
  protected:
+  Chains() { backend = make_reference_backend(/*fuses=*/true); }
+
   // reformat, stem, first, second + stem's result, next, reformat
   Plan residual_block(bool keep_first_apart = false) {
-    backend = make_reference_backend(/*fuses=*/true);
     const ValueId skip = g.round(conv_relu("stem", image()));
     const ValueId first = g.conv("first", skip, 16);
     notes(first).no_fuse = keep_first_apart;
