@@ -54,6 +54,13 @@ def test_a_network_stays_in_int8_on_hopper(octavo, name):
     check_plan(octavo, calibrate(octavo, name, "cuda:sm_90"), "cuda:sm_90")
 
 
+def test_a_network_gets_tensor_cores_on_the_oldest_gpu(octavo):
+    device = "cuda:sm_75"
+    check_plan(octavo, calibrate(octavo, "residual", device), device)
+    layers = octavo.json("inspect", "model.engine", "--device", device)["layers"]
+    assert {x["tactic"].split()[0] for x in layers if x["kind"] in ("conv", "gemm")} == {"mma"}
+
+
 @pytest.mark.parametrize("flags", [[], ["--symmetric"]], ids=["default", "symmetric"])
 @pytest.mark.parametrize("name", NETWORKS)
 def test_onnxruntime_agrees_with_each_exported_layer(octavo, name, flags, device):
