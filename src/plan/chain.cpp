@@ -63,10 +63,14 @@ std::optional<Layer> make_chain(std::vector<Layer> links,
         writers[storage] = {.link = link, .output = output};
   }
 
+  // A sampler, which alone copies something onto itself, follows the last link of the run.
+  const Layer& back = links.back();
+  const bool samples = back.as<Map>() != nullptr && back.steps.empty() && back.inputs[0].storage != kNone &&
+                       same_place(back.inputs[0], back.outputs[0]);
   std::vector<std::string> names;
   for (int link = 0; link < std::ssize(links); ++link) {
     std::vector<int>& stores = chain.stores.emplace_back();
-    bool passes_on = link + 1 == std::ssize(links);
+    bool passes_on = link + (samples ? 2 : 1) >= std::ssize(links);
     for (int output = 0; output < std::ssize(links[link].outputs); ++output) {
       const bool passed = read.contains({link, output}), stored = !passed || needed(link, output);
       passes_on = passes_on || passed;

@@ -1,10 +1,12 @@
 #include "plan/fusion.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "base/text.h"
 #include "plan/chain.h"
 #include "plan/memory.h"
+#include "plan/sampling.h"
 
 namespace octavo {
 namespace {
@@ -23,6 +25,23 @@ std::vector<size_t> last_readers(const Plan& plan) {
     if (plan.layers[i].as<Alias>() == nullptr)
       for (const Operand& input : plan.layers[i].inputs) readers[input.storage] = i;
   return readers;
+}
+
+// For a tensor that a link before the last writes, and that only one layer after the chain reads.
+std::optional<Layer> sampler_after(const Plan& plan, const std::vector<Layer>& links, size_t last,
+                                   const std::vector<size_t>& readers) {
+  for (size_t link = 0; link + 1 < links.size(); ++link) {
+    const Operand& written = links[link].outputs[0];
+    const size_t reader = readers[written.storage];
+    if (reader <= last || plan.storages[written.storage].kind != Storage::Kind::kArena) continue;
+    const auto touches = [&](const Layer& layer) {
+      return std::ranges::count(layer.inputs, written.storage, &Operand::storage) > 0 ||
+             std::ranges::count(layer.outputs, written.storage, &Operand::storage) > 0;
+    };
+    std::optional<Layer> sampler = make_sampler(written, plan.layers[reader]);
+    if (sampler && std::none_of(&plan.layers[last + 1], &plan.layers[reader], touches)) return sampler;
+  }
+  return {};
 }
 
 }  // namespace
@@ -44,16 +63,26 @@ std::vector<Fusion> find_fusions(const Plan& given, const Backend& backend) {
     for (size_t start = 0; start + 1 < run.size(); ++start) {
       std::vector<Layer> links;
       for (size_t i = start; i < run.size(); ++i) links.push_back(plan.layers[run[i]]);
-      std::optional<Layer> chain = make_chain(std::move(links), [&](size_t link, size_t output) {
-        const int storage = plan.layers[run[start + link]].outputs[output].storage;
-        return plan.storages[storage].kind != Storage::Kind::kArena || readers[storage] > last;
-      });
-      if (!chain) continue;
-      const std::vector<std::string> tactics = backend.candidates(*chain, plan.typical).tactics;
-      if (tactics.empty()) continue;
-      chain->tactic = tactics[0];
-      std::string key = "gain " + timing_key(*chain, plan.typical, backend);
-      fusions.push_back({run[start], last, std::move(*chain), std::move(key)});
+      const auto offer = [&](int sampled) {
+        std::optional<Layer> chain = make_chain(links, [&](size_t link, size_t output) {
+          const int storage = links[link].outputs[output].storage;
+          return plan.storages[storage].kind != Storage::Kind::kArena ||
+                 (readers[storage] > last && storage != sampled);
+        });
+        if (!chain) return false;
+        const std::vector<std::string> tactics = backend.candidates(*chain, plan.typical).tactics;
+        if (tactics.empty()) return false;
+        chain->tactic = tactics[0];
+        std::string key = "gain " + timing_key(*chain, plan.typical, backend);
+        fusions.push_back({run[start], last, std::move(*chain), std::move(key)});
+        return true;
+      };
+      if (std::optional<Layer> sampler = sampler_after(plan, links, last, readers)) {
+        links.push_back(*sampler);
+        if (offer(sampler->outputs[0].storage)) continue;
+        links.pop_back();
+      }
+      offer(kNone);
     }
   }
   return fusions;
