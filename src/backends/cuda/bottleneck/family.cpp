@@ -6,6 +6,7 @@
 #include "backends/cuda/bottleneck/weights.h"
 #include "backends/cuda/hopper/arguments.h"
 #include "backends/cuda/hopper/kernel.h"
+#include "base/text.h"
 
 namespace octavo::cuda {
 namespace bottleneck {
@@ -34,15 +35,19 @@ class ChainKernel : public CudaKernel {
   }
 
   void enqueue(const Call& call, Stream& stream) const override {
-    const Image image = image_in(call.outputs[0]);
+    const Image image = image_in(view_of(pattern_.link(kExpand).outputs[0], *call.bindings));
     for (const View& input : call.inputs)
       hopper::check_pixels(pattern_.layer, input, image_in(input).pixels());
     ChainParams params = fixed_;
     params.width = Divisor::of(image.width), params.height = Divisor::of(image.height);
-    params.rows = static_cast<int>(image.pixels());
-    params.tiles = static_cast<int>(divide_up(image.pixels(), kBlock));
+    params.pixels = static_cast<int>(image.pixels());
+    const int tiles = divide_up(params.pixels, kBlock),
+              blocks = std::min(tiles, stream.chip().multiprocessors);
     // A residual is as a rule the largest tensor that may still be in L2.
-    params.reverse = stream.take_reverse_turn(call, call.inputs[std::max(pattern_.residual, 0)]);
+    const bool reverse = stream.take_reverse_turn(call, call.inputs[std::max(pattern_.residual, 0)]);
+    params.first_tile = reverse ? (tiles - 1) * kBlock : 0;
+    params.block_step = reverse ? -kBlock : kBlock;
+    params.team_step = blocks * params.block_step;
     for (const Role role : kAllRoles) {
       if (!pattern_.has(role)) continue;
       if (const int input = pattern_.input(role); input != kNone)
@@ -50,6 +55,7 @@ class ChainKernel : public CudaKernel {
       if (const int output = pattern_.output(role); output != kNone)
         params.links[role].output = rows_of(call.outputs[output]);
     }
+    params.links[kExpand].output.pitch /= pattern_.sample[1];
     if (pattern_.residual != kNone) params.residual = input_rows(call, pattern_.residual);
     if (pattern_.has(kHead)) map_patches(params);
     if (pattern_.has(kShortcut)) {
@@ -57,10 +63,7 @@ class ChainKernel : public CudaKernel {
       params.source_width = static_cast<int>(source.width),
       params.source_height = static_cast<int>(source.height);
     }
-    stream.launch(function_,
-                  {.grid = {std::min(params.tiles, stream.chip().multiprocessors), 1, 1},
-                   .threads = 128 * teams_,
-                   .shared_bytes = layout_.bytes},
+    stream.launch(function_, {.grid = {blocks, 1, 1}, .threads = 128 * teams_, .shared_bytes = layout_.bytes},
                   params);
   }
 
@@ -69,7 +72,12 @@ class ChainKernel : public CudaKernel {
 
   Rows rows_of(const View& view) const {
     const Image image = image_in(view);
-    return {static_cast<char*>(view.data), static_cast<int>(image.pitch), static_cast<int>(image.channels)};
+    if (image.batch * view.strides[0] / 16 > UINT32_MAX)
+      refuse(fmt::format("layer {} has a tensor of {}, which is too large for the GPU's kernels",
+                         quote(pattern_.layer.name), shape_text(view.shape)),
+             "give it a smaller batch");
+    return {static_cast<char*>(view.data), static_cast<int>(image.pitch / 16),
+            static_cast<int>(image.channels)};
   }
 
   Rows input_rows(const Call& call, int input) const {
@@ -83,8 +91,8 @@ class ChainKernel : public CudaKernel {
   void map_patches(ChainParams& params) const {
     const Rows& input = params.links[kHead].input;
     const PatchShape& patch = layout_.patch;
-    const uint64_t extents[] = {static_cast<uint64_t>(input.channels), static_cast<uint64_t>(params.rows)};
-    const uint64_t pitch = input.pitch;
+    const uint64_t extents[] = {static_cast<uint64_t>(input.channels), static_cast<uint64_t>(params.pixels)};
+    const uint64_t pitch = uint64_t{16} * input.pitch;
     const uint32_t box[] = {static_cast<uint32_t>(patch.row_bytes), static_cast<uint32_t>(patch.copied_rows)};
     const uint32_t steps[] = {1, 1};
     driver().encode_tiled(&params.patches, MapType::kUInt8, 2, input.data, extents, &pitch, box, steps,

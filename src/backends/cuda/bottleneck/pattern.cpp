@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/hopper/lowering.h"
+#include "plan/sampling.h"
 
 namespace octavo::cuda::bottleneck {
 namespace {
@@ -55,21 +56,25 @@ bool suits(const Pattern& pattern, Role role) {
   return has_one_tap(window) && keeps_size(window);
 }
 
-std::optional<Pattern> match_around(const Layer& layer, const Chain& chain, int expand) {
+std::optional<Pattern> match_around(const Layer& layer, const Chain& chain, int convolutions, int expand) {
   Pattern pattern{layer, chain};
   const std::vector<Chain::Feed>& feeds = chain.feeds[expand];
   pattern.links[kHead] = feeds[0].link;
   pattern.links[kExpand] = expand;
   if (feeds.size() > 1) pattern.links[kShortcut] = feeds[1].link, pattern.residual = feeds[1].input;
-  if (expand + 1 < std::ssize(chain.links) && chain.feeds[expand + 1][0].link == expand)
+  if (expand + 1 < convolutions && chain.feeds[expand + 1][0].link == expand)
     pattern.links[kReduce] = expand + 1;
-  for (int link = 0; link < std::ssize(chain.links); ++link)
+  for (int link = 0; link < convolutions; ++link)
     if (std::ranges::count(pattern.links, link) != 1 || !takes_whole_outputs(chain, link)) return {};
   for (const Role role : kAllRoles)
     if (pattern.has(role) && !suits(pattern, role)) return {};
-  // Alone, such a link takes a shortcut through GELU that gives other bits.
-  for (const Layer& link : chain.links)
-    if (hopper::lower(link).gelu_codes != hopper::GeluCodes::kNo) return {};
+  // Alone, such a link has a quicker form of GELU, which gives other bits.
+  for (int link = 0; link < convolutions; ++link)
+    if (hopper::lower(chain.links[link]).gelu_codes != hopper::GeluCodes::kNo) return {};
+  if (const auto sample = sampling_of(chain)) {
+    if (chain.feeds.back()[0].link != expand || pattern.output(kExpand) != kNone) return {};
+    pattern.sample = *sample;
+  }
   return pattern;
 }
 
@@ -89,11 +94,13 @@ StepCode steps_of(const Layer& link) {
 
 std::optional<Pattern> match(const Layer& layer) {
   const auto* chain = layer.as<Chain>();
-  if (chain == nullptr || chain->links.size() < 2 || !std::ranges::all_of(chain->links, is_plain_convolution))
+  if (chain == nullptr) return {};
+  const int convolutions = static_cast<int>(chain->links.size()) - (sampling_of(*chain) ? 1 : 0);
+  if (convolutions < 2 ||
+      !std::all_of(chain->links.begin(), chain->links.begin() + convolutions, is_plain_convolution))
     return {};
-  const int last = static_cast<int>(chain->links.size()) - 1;
-  for (const int expand : {last - 1, last})
-    if (std::optional<Pattern> pattern = match_around(layer, *chain, expand)) return pattern;
+  for (const int expand : {convolutions - 2, convolutions - 1})
+    if (std::optional<Pattern> pattern = match_around(layer, *chain, convolutions, expand)) return pattern;
   return {};
 }
 

@@ -16,13 +16,18 @@ struct Pattern {
   const Chain& chain;
   std::array<int, kRoles> links{kNone, kNone, kNone, kNone};
   int residual = kNone;  // The chain's input that expand's steps read, if any.
+  // If a last link samples expand's result, its steps down and across; see plan/sampling.h.
+  std::array<int, 2> sample{1, 1};
 
   bool has(Role role) const { return links[role] != kNone; }
   const Layer& link(Role role) const { return chain.links[links[role]]; }
   const Product& product(Role role) const { return *link(role).as<Product>(); }
   // Which of the chain's inputs a link multiplies, and which of its outputs it stores, or kNone.
   int input(Role role) const { return chain.feeds[links[role]][0].input; }
-  int output(Role role) const { return chain.stores[links[role]][0]; }
+  int output(Role role) const {
+    return role == kExpand && sample != std::array{1, 1} ? chain.stores.back()[0]
+                                                         : chain.stores[links[role]][0];
+  }
   // A link's filters and its channels, in blocks. Both are 0 if there is no such link.
   int blocks(Role role) const { return has(role) ? divide_up(product(role).filters(), kBlock) : 0; }
   int depth(Role role) const { return has(role) ? divide_up(product(role).channels(), kBlock) : 0; }

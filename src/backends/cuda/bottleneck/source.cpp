@@ -32,6 +32,8 @@ std::string link_members(const Pattern& pattern, Role role, int first_block) {
   text += constant("kNeverNan", is_never_nan(link));
   text += constant("kStored", pattern.output(role) != kNone);
   text += constant("kRagged", problem.product.filters() % kBlock != 0);
+  const std::array sample = role == kExpand ? pattern.sample : std::array{1, 1};
+  text += constant("kSampleY", sample[0]) + constant("kSampleX", sample[1]);
   text += constant("kStrideY", problem.y.stride) + constant("kStrideX", problem.x.stride);
   return text + fmt::format("  using Input = {};\n", device_type(link.inputs[0].dtype)) + steps_of(link).text;
 }

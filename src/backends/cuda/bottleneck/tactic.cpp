@@ -108,7 +108,10 @@ std::vector<Tactic> valid_tactics(const Pattern& pattern, const Chip& chip) {
 
 std::vector<Tactic> promising_tactics(const Pattern& pattern, int64_t pixels, const Chip& chip) {
   const std::vector<Tactic> valid = valid_tactics(pattern, chip);
-  if (valid.empty()) return {};
+  // Each block streams all the weights in every round. Beyond this, L2 binds it more than DRAM did the
+  // layers.
+  const Pieces pieces = pieces_of(pattern);
+  if (valid.empty() || pieces.count * pieces.bytes > 2 * chip.shared_bytes_per_block) return {};
   const int needed = std::clamp<int64_t>(divide_up(pixels, kBlock * chip.multiprocessors), 1, valid[0].teams);
   // The first has most teams, stays resident if it can, and then fetches furthest ahead.
   const auto best = std::ranges::find_if(valid, [&](const Tactic& tactic) {

@@ -1,6 +1,7 @@
 #include "cases.h"
 
 #include "plan/chain.h"
+#include "plan/sampling.h"
 
 namespace octavo::testing {
 namespace {
@@ -51,7 +52,12 @@ std::vector<Layer> make_links(const ChainSpec& spec, const Backend& backend) {
 }
 
 Layer make_bottleneck(const ChainSpec& spec, const Backend& backend) {
-  const std::vector<Layer> links = make_links(spec, backend);
+  std::vector<Layer> links = make_links(spec, backend);
+  if (spec.sample != std::array{1, 1}) {
+    Layer reader = links.back();
+    std::get<Product>(reader.main).window.stride = spec.sample;
+    links.push_back(make_sampler(reader.inputs[0], reader).value());
+  }
   const auto needed = [&](size_t link, size_t /*output*/) {
     return spec.stores == ChainSpec::Stores::kAll ||
            (spec.stores == ChainSpec::Stores::kWideAndLast && links[link].outputs[0].storage == kWide);
@@ -97,6 +103,8 @@ const std::vector<ChainCase>& chain_cases() {
         .shortcut = 70,
         .stores = Stores::kAll}},
       {"NoResidual", {.narrow = 200, .wide = 48, .reduced = 144, .residual = false, .stores = Stores::kLast}},
+      {"Sampled", {.width = 12, .reduced = 128, .head = three, .stores = Stores::kLast, .sample = {2, 2}}},
+      {"SampledUnevenly", {.wide = 80, .stores = Stores::kLast, .sample = {1, 3}}},
       {"PointwiseHead", {.channels = 256, .head = square_window(1)}},
       {"ManyTiles",
        {.height = 57, .width = 61, .channels = 8, .narrow = 8, .wide = 72, .reduced = 8, .head = three},

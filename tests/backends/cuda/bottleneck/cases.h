@@ -20,6 +20,7 @@ struct ChainSpec {
   Format format;                // Of every tensor but the shortcut's result.
   Format shortcut_format{DType::kUInt8, 131};
   enum class Stores { kWideAndLast, kLast, kAll } stores = Stores::kWideAndLast;
+  std::array<int, 2> sample{1, 1};  // The steps between the pixels of the wide tensor that are stored.
   Fill fill = Fill::kRandom;
 };
 

@@ -108,6 +108,8 @@ TEST(BottleneckChains, DeclineWhatTheKernelCannotRun) {
   for (const auto& [name, change] : changes) EXPECT_THAT(tactics_after(change), IsEmpty()) << name;
 
   EXPECT_THAT(tactics_of(make_bottleneck({.reduced = 512}, hopper())), IsEmpty()) << "too many sums";
+  EXPECT_THAT(tactics_of(make_bottleneck({.narrow = 256, .wide = 1024, .reduced = 256}, hopper())), IsEmpty())
+      << "too many weights";
   EXPECT_THAT(tactics_of(make_product({}, hopper())), IsEmpty());
   EXPECT_THAT(tactics_of(layer_named("Rotated"), 2000, *make_cuda_backend_for(80)), IsEmpty());
 }

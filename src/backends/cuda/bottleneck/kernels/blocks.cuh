@@ -13,6 +13,9 @@ namespace octavo::cuda::bottleneck {
 
 using namespace hopper;
 
+// A walk may run past either end.
+OCTAVO_INLINE bool is_tile(const ChainParams& p, int tile) { return u32(tile) < p.pixels; }
+
 // To an MMA, word u of lane quarter q is bytes 16 u + 4 q to 16 u + 4 q + 3 of the depth.
 struct Codes {
   u32 words[2][4];

@@ -26,7 +26,8 @@ class Team {
       if (warp == 2) Patch<C>::start(p);
     __syncthreads();
     wait_for_previous_kernel();
-    Team(p, warp).walk();
+    const int first_tile = p.first_tile + blockIdx.x * p.block_step + warp / 4 * p.team_step;
+    Team(p, warp, first_tile).walk(first_tile);
   }
 
  private:
@@ -52,17 +53,17 @@ class Team {
     copy_bytes({shared_address(shared_memory) + kColumnsAt, full}, p.columns, kBytes);
   }
 
-  OCTAVO_INLINE Team(const ChainParams& p, int warp)
-      : p_(p), team_(warp / 4), patch_(warp), residuals_(p, blockIdx.x + warp / 4 * gridDim.x) {}
+  OCTAVO_INLINE Team(const ChainParams& p, int warp, int first_tile)
+      : p_(p), team_(warp / 4), patch_(warp), residuals_(p, first_tile) {}
 
-  OCTAVO_INLINE void walk() {
-    const int first_tile = blockIdx.x + team_ * gridDim.x, tile_step = C::kTeams * gridDim.x;
+  OCTAVO_INLINE void walk(int first_tile) {
+    const int tile_step = C::kTeams * p_.team_step;
     if constexpr (kHasHead) patch_.request(p_, first_tile);
     Barriers::get().columns.wait(0);
 #pragma unroll 1
-    for (int tile = first_tile; tile < p_.tiles; tile += tile_step) {
+    for (int tile = first_tile; is_tile(p_, tile); tile += tile_step) {
       const Pixels pixels(p_, tile);
-      weights_.begin_round(p_, tile - team_ * gridDim.x);
+      weights_.begin_round(p_, tile - team_ * p_.team_step);
       if constexpr (C::kPrefetch) prefetch<Expand::kBlocks>(p_.residual, pixels);
       Codes narrow[Expand::kDepth], side[kHasShortcut ? Shortcut::kDepth : 1];
       if constexpr (kHasShortcut) load_input<Shortcut>(p_, tile, tile + tile_step, side);

@@ -19,7 +19,8 @@ enum Role : unsigned char { kHead, kShortcut, kExpand, kReduce, kRoles };
 // An image of codes, as a row for each pixel.
 struct Rows {
   char* data;
-  int pitch, channels;
+  int pitch;  // In units of 16 bytes, in which 32 bits reach any pixel.
+  int channels;
   bool last_use;
 };
 
@@ -36,8 +37,10 @@ struct ChainParams {
   Rows residual;
   float residual_zero;  // Also of a shortcut's result.
   Divisor width, height;
-  int rows, tiles;
-  bool reverse;                     // Walk the tiles from last to first.
+  int pixels;
+  // A tile is 64 successive pixels, counted through all images, and goes by the first. These steps lead to
+  // the tile of the next block and of the next team. They are negative where the walk begins at the end.
+  int first_tile, block_step, team_step;
   int source_width, source_height;  // Of the shortcut's input.
   const char *columns, *weights;    // As in shared memory.
 };

@@ -26,23 +26,23 @@ class Patch {
 
   OCTAVO_INLINE explicit Patch(int warp) : warp_(warp) {}
 
-  // Each team asks from another warp, which spreads that work over the schedulers.
+  // Each team asks from another warp, which spreads that work over the schedulers. Even at its last use the
+  // input must stay in L2, since other blocks read the same bands.
   OCTAVO_INLINE void request(const ChainParams& p, int tile) const {
-    if (warp_ % 4 != warp_ / 4 || tile >= p.tiles || !elect()) return;
-    const int width = p.width.value, first = int(first_pixel(p, tile)) - C::kPadY * width - C::kPadX;
+    if (warp_ % 4 != warp_ / 4 || !is_tile(p, tile) || !elect()) return;
+    const int width = p.width.value, first = tile - C::kPadY * width - C::kPadX;
     Barrier& full = Barriers::get().patches[warp_ / 4];
     full.arrive_expecting(kPlanes * C::kCopies * C::kCopiedRows * C::kRowBytes);
 #pragma unroll
     for (int i = 0; i < kPlanes * C::kCopies; ++i) {
       const int plane = i / C::kCopies, band = i % C::kCopies;
-      copy_rows({address(plane) + band * C::kBandPitch * C::kRowBytes, full}, &p.patches,
-                l2_policy(p.links[kHead].input.last_use), plane * C::kRowBytes,
-                first + band * C::kDilationY * width);
+      copy_rows({address(plane) + band * C::kBandPitch * C::kRowBytes, full}, &p.patches, l2_policy(false),
+                plane * C::kRowBytes, first + band * C::kDilationY * width);
     }
   }
 
   OCTAVO_INLINE void acquire(const ChainParams& p, int tile) {
-    u32 image = first_pixel(p, tile) + warp_ % 4 * 16 + threadIdx.x % 16;
+    u32 image = tile + warp_ % 4 * 16 + threadIdx.x % 16;
     // If the compiler saw that the row never changes, it would keep every tap's address in registers.
     asm volatile("" : "+r"(image));
     row_ = image % kBlock;
@@ -60,9 +60,8 @@ class Patch {
                         (across == C::kPadX || x_ + across < p.width.value);
     u32 offset = (row_ + down * C::kBandPitch + across) * C::kRowBytes + threadIdx.x % 32 / 16 * 16;
     offset ^= offset >> 3 & C::kRowBytes - 16;  // The copy engine's swizzle.
-    // Padding is read from the banks that the pixel would have been in.
-    const u32 from = inside ? address(byte / C::kRowBytes) + offset
-                            : shared_address(shared_memory) + kPaddingAt + offset % 128;
+    const u32 from =
+        inside ? address(byte / C::kRowBytes) + offset : shared_address(shared_memory) + kPaddingAt;
     Codes codes;
 #pragma unroll
     for (int word = 0; word < 4; word += 2) {

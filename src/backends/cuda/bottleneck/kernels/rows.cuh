@@ -6,11 +6,6 @@
 
 namespace octavo::cuda::bottleneck {
 
-// A tile is 64 successive pixels, counted through all images. One past the last has no valid row.
-OCTAVO_INLINE u32 first_pixel(const ChainParams& p, int tile) {
-  return (p.reverse && tile < p.tiles ? p.tiles - 1 - tile : tile) * kBlock;
-}
-
 // This thread's two rows of a tile.
 struct Pixels {
   u32 index[2];
@@ -19,8 +14,8 @@ struct Pixels {
   OCTAVO_INLINE Pixels(const ChainParams& p, int tile) {
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
-      index[row] = first_pixel(p, tile) + threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4 + 8 * row;
-      valid[row] = index[row] < p.rows;
+      index[row] = tile + threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4 + 8 * row;
+      valid[row] = index[row] < p.pixels;
     }
   }
 
@@ -37,12 +32,26 @@ struct Pixels {
     return from;
   }
 
-  OCTAVO_INLINE char* in(const Rows& rows, int row, int channel) const {
-    return rows.data + u64(index[row]) * u32(rows.pitch) + u32(channel);
+  // Leaves valid only those that a link stores.
+  template <class Link>
+  OCTAVO_INLINE Pixels stored(const ChainParams& p) const {
+    Pixels kept = *this;
+#pragma unroll
+    for (int row = 0; row < 2 && Link::kSampleY * Link::kSampleX > 1; ++row) {
+      u32 image = index[row];
+      const u32 x = split_off(image, p.width), y = split_off(image, p.height);
+      kept.valid[row] = valid[row] && x % Link::kSampleX == 0 && y % Link::kSampleY == 0;
+    }
+    return kept;
+  }
+
+  OCTAVO_INLINE char* in(const Rows& rows, int row, int unit) const {
+    return rows.data + u64(index[row] * rows.pitch + unit) * 16;
   }
 };
 
-OCTAVO_INLINE int own_channel(int block) { return block * kBlock + 16 * quarter(); }
+// Which 16 bytes of a pixel this thread has in a block.
+OCTAVO_INLINE int own_unit(int block) { return 4 * block + quarter(); }
 
 // Brings all of these rows into L2.
 template <int kBlocks>
@@ -52,7 +61,7 @@ OCTAVO_INLINE void prefetch(const Rows& rows, const Pixels& pixels) {
     const int channel = (first + quarter()) * kBlock;
 #pragma unroll
     for (int row = 0; row < 2; ++row)
-      prefetch_if(pixels.valid[row] && channel < rows.channels, pixels.in(rows, row, channel));
+      prefetch_if(pixels.valid[row] && channel < rows.channels, pixels.in(rows, row, channel / 16));
   }
 }
 
@@ -63,10 +72,10 @@ OCTAVO_INLINE void load_input(const ChainParams& p, int tile, int next_tile, Cod
   const Pixels pixels = Pixels(p, tile).sources<Link>(p);
   const u64 policy = l2_policy(rows.last_use);
   unroll<Link::kDepth>([&]<int kAt>(Index<kAt>) {
-    const bool exists = kAt + 1 < Link::kDepth || own_channel(kAt) < rows.channels;
+    const bool exists = kAt + 1 < Link::kDepth || 16 * own_unit(kAt) < rows.channels;
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
-      load_if<16, kAt * kBlock>(pixels.valid[row] && exists, pixels.in(rows, row, own_channel(0)), policy,
+      load_if<16, kAt * kBlock>(pixels.valid[row] && exists, pixels.in(rows, row, own_unit(0)), policy,
                                 codes[kAt].words[row]);
     }
   });
@@ -79,10 +88,11 @@ OCTAVO_INLINE Codes finish(const ChainParams& p, const Pixels& pixels, int block
                            const Codes& residual = {}) {
   const Codes codes = requantize<Link>(p, block, sums, residual);
   const Rows& rows = p.links[Link::kRole].output;
-  const bool exists = !Link::kRagged || own_channel(block) < rows.channels;
+  const Pixels kept = pixels.stored<Link>(p);
+  const bool exists = !Link::kRagged || 16 * own_unit(block) < rows.channels;
 #pragma unroll
   for (int row = 0; row < 2 && Link::kStored; ++row)
-    store_if<16, 0>(pixels.valid[row] && exists, pixels.in(rows, row, own_channel(block)), codes.words[row]);
+    store_if<16, 0>(kept.valid[row] && exists, kept.in(rows, row, own_unit(block)), codes.words[row]);
   return codes;
 }
 
@@ -111,17 +121,17 @@ class Residuals {
   // Call once what take() returned has been used.
   OCTAVO_INLINE void refill(const ChainParams& p) {
     const Pixels pixels(p, tile_);
-    const bool exists = !C::Expand::kRagged || own_channel(block_) < p.residual.channels;
+    const bool exists = !C::Expand::kRagged || 16 * own_unit(block_) < p.residual.channels;
     // The shuffle keeps the address out of uniform registers; see hopper/kernels/loads.cuh.
     const u32 to = __shfl_sync(~0u, shared_address(shared_memory) + slot(), threadIdx.x % 32);
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
       fetch_if<16, 0>(pixels.valid[row] && exists, to + row * kRowBytes,
-                      pixels.in(p.residual, row, own_channel(block_)), l2_policy(p.residual.last_use));
+                      pixels.in(p.residual, row, own_unit(block_)), l2_policy(p.residual.last_use));
     }
     commit_fetches();
     slots_.next(C::kSlots);
-    if (++block_ == C::Expand::kBlocks) block_ = 0, tile_ += C::kTeams * gridDim.x;
+    if (++block_ == C::Expand::kBlocks) block_ = 0, tile_ += C::kTeams * p.team_step;
   }
 
  private:

@@ -35,8 +35,9 @@ class Weights {
   OCTAVO_INLINE void begin_round(const ChainParams& p, int first_tile) {
     readers_ = 0;
 #pragma unroll
-    for (int team = 0; team < C::kTeams; ++team) readers_ += first_tile + team * gridDim.x < p.tiles ? 4 : 0;
-    last_round_ = first_tile + C::kTeams * gridDim.x >= p.tiles;
+    for (int team = 0; team < C::kTeams; ++team)
+      readers_ += is_tile(p, first_tile + team * p.team_step) ? 4 : 0;
+    last_round_ = !is_tile(p, first_tile + C::kTeams * p.team_step);
   }
 
   // Returns the piece's first block as an operand.
