@@ -54,6 +54,13 @@ struct BuildOptions : LoadOptions {
 
   bool sparsity = false;
   bool skip_padding = false;
+
+  // The precision rules are wishes: a layer that cannot follow one runs as it can, with a warning.
+  bool soft_precision = false;
+
+  // These two make an engine for timing only, which says so whenever it is loaded.
+  bool invent_ranges = false;   // INT8 from -4 to 4 everywhere, unless there are ranges, data or Q/DQ nodes.
+  bool force_sparsity = false;  // Zeroes two of every four weights. It implies `sparsity`.
 };
 
 Engine build(const std::filesystem::path& model, const BuildOptions& options = {});

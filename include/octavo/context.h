@@ -11,6 +11,7 @@ using Addresses = std::map<std::string, void*>;
 // The milliseconds that one inference took, from its inputs in the host's memory to its outputs there.
 struct Latency {
   double upload = 0, compute = 0, download = 0;
+  double enqueue = 0;  // What the host spent on launching it, which overlaps the others. On a CPU, all of it.
 };
 
 // Holds the memory of one inference, so each thread needs its own. It keeps its engine alive. The first
@@ -37,10 +38,16 @@ class Context {
   // Binds inputs for timing, and returns their shapes. They come from `data`, or are random without it.
   // `shapes` may name some inputs; by default they have the data's shapes, or those that were tuned for.
   Shapes stage(const Shapes& shapes = {}, DataSource* data = nullptr);
+  // The random inputs that stage() would bind. Indices, such as token ids, are within their tables.
+  Batch random_inputs(const Shapes& shapes = {}) const;
+  // Binds inputs for timing that are as run() takes them.
+  void stage_inputs(const Batch& inputs);
   // The milliseconds of each of `count` inferences on what is bound, launched back to back.
   std::vector<double> time(int count);
   // The same after stage(), with the copies from and to pinned memory. On a CPU there are none to make.
   std::vector<Latency> time_with_copies(int count);
+  // The same with no copies.
+  std::vector<Latency> time_without_copies(int count);
   // The device memory that it holds for inner tensors and staged inputs and outputs. Weights are the
   // engine's.
   size_t memory_bytes() const;

@@ -30,6 +30,7 @@ struct TensorInfo {
   std::optional<Quantization> quantization;
   // Of an input with free dimensions. `min` and `max` are empty if it has no bounds.
   std::optional<ShapeRange> range;
+  Extents sizes;  // Of a layer's tensor: `shape`, at the input shapes for which the layer's work is counted.
 };
 
 // "[batch, 3, 224, 224]"
@@ -48,6 +49,13 @@ struct Roofline {
   bool measured = false;  // If not, these are the chip's ratings.
 };
 
+// What a convolution or a pool slides over its input. Each list has the height, then the width.
+struct WindowInfo {
+  Extents size, stride, dilation, pad_before, pad_after;
+  int groups = 1;
+  bool average = false;  // Of a pool.
+};
+
 struct LayerInfo {
   std::string name;
   std::string kind;
@@ -62,6 +70,8 @@ struct LayerInfo {
   // If its kernel keeps several layers' tensors on chip: those layers, in order.
   std::vector<LayerInfo> links;
   int lane = 0;  // Layers in different lanes may run at the same time.
+  std::optional<WindowInfo> window;
+  int64_t weight_count = 0;  // Of a convolution or a matrix product, without its bias.
 };
 
 // How close the outputs came to the FP32 model's on the first calibration samples.
@@ -99,6 +109,7 @@ struct Description {
   // As measured when the engine was built, if they were.
   std::optional<Accuracy> accuracy;
   std::optional<PrecisionSearch> search;
+  std::string timing_only;  // Why its outputs mean nothing. Empty for an engine that computes its model.
 };
 
 }  // namespace octavo

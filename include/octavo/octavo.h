@@ -7,3 +7,4 @@
 #include "octavo/data.h"
 #include "octavo/engine.h"
 #include "octavo/error.h"
+#include "octavo/model.h"

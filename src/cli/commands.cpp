@@ -19,6 +19,15 @@ LoadOptions load_options(const Flags& flags) {
   return {.device = flags.device, .threads = flags.threads, .observer = console_observer(flags.verbose)};
 }
 
+// For commands to which it does not matter whether the engine is tuned.
+Engine load_untimed(const Flags& flags) {
+  LoadOptions options = load_options(flags);
+  const Observer observer = std::exchange(options.observer, {});
+  Engine engine = load(flags.engine, options);
+  warn_if_timing_only(engine.describe().timing_only, observer);
+  return engine;
+}
+
 // Null if the flags name none.
 std::shared_ptr<DataSource> open_flagged_data(const Flags& flags) {
   const std::optional<Preprocessing> preprocessing = parse_preprocessing(flags.pictures);
@@ -130,14 +139,13 @@ void inspect_command(const Flags& flags) {
 }
 
 void compare_command(const Flags& flags) {
-  LoadOptions loading = load_options(flags);
   CompareOptions options{.target_db = flags.target,
                          .layer_samples = flags.layer_samples,
-                         .observer = std::exchange(loading.observer, {})};  // Tuning does not matter here.
+                         .observer = console_observer(flags.verbose)};
   const std::shared_ptr<DataSource> data = open_flagged_data(flags);
   if (!flags.labels.empty()) options.labels = read_labels(flags.labels);
   if (!flags.reference.empty()) options.reference = open_data(flags.reference);
-  const Comparison comparison = compare(flags.model, load(flags.engine, loading), *data, options);
+  const Comparison comparison = compare(flags.model, load_untimed(flags), *data, options);
   print_result(flags.json ? comparison_json(comparison) : comparison_text(comparison));
 }
 
@@ -146,10 +154,8 @@ void export_command(const Flags& flags) {
     refuse("there is nothing to export to", "pass -o MODEL.onnx, --ranges FILE or both");
   check_destination(flags.output, "model", {flags.engine, flags.ranges});
   check_destination(flags.ranges, "ranges", {flags.engine});
-  LoadOptions options = load_options(flags);
-  const Observer observer = std::exchange(options.observer, {});  // Tuning does not matter here.
-  const Engine engine = load(flags.engine, options);
-  if (!flags.ranges.empty()) engine.export_ranges(flags.ranges, observer);
+  const Engine engine = load_untimed(flags);
+  if (!flags.ranges.empty()) engine.export_ranges(flags.ranges, console_observer(flags.verbose));
   if (!flags.output.empty()) engine.export_model(flags.output);
 }
 

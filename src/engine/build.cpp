@@ -14,6 +14,7 @@
 #include "engine/timing_file.h"
 #include "plan/node_kinds.h"
 #include "plan/padding.h"
+#include "quantize/prune.h"
 #include "quantize/quantize.h"
 #include "rewrite/rewrite.h"
 #include "runtime/devices.h"
@@ -47,7 +48,7 @@ void check_format_names(const Graph& graph, const BuildOptions& options) {
 bool brings_ranges(const BuildOptions& options) { return options.calibration || !options.ranges.empty(); }
 
 Precision choose_precision(const Graph& graph, const BuildOptions& options) {
-  const bool has_ranges = brings_ranges(options) || has_quantized_nodes(graph);
+  const bool has_ranges = brings_ranges(options) || has_quantized_nodes(graph) || options.invent_ranges;
   const Precision precision = options.precision.value_or(has_ranges ? Precision::kInt8 : Precision::kFp32);
   if (precision == Precision::kInt8 && !has_ranges)
     refuse("INT8 needs the tensors' ranges, and the model has no quantized nodes",
@@ -81,6 +82,7 @@ class Builder {
     // If it could not, that has been said, and loading need not try again.
     file_.manifest.options.skip_padding = target_.options.skip_padding = skips_padding(plan);
     if (is_int8()) warn_if_all_float(plan, observer_);
+    warn_of_unmet_wishes(plan, wishes_, observer_);
     choose_tactics(plan, timings);
     file_.tactics = tactics_of(plan, *target_.device);
     file_.binaries = target_.device->compile(choices_of(plan));
@@ -100,12 +102,15 @@ class Builder {
     manifest.built_for = target_.device->traits().name;
     manifest.weight_hashes = hash_weights(graph);
     check_format_names(graph, options_);
-    apply_constraints(model, options_);
+    wishes_ = apply_constraints(model, options_);
     manifest.user_nodes = std::move(model.node_names);
     const bool came_quantized = has_quantized_nodes(graph);
     const Graph as_read = options_.ranges.empty() && !came_quantized ? Graph{} : graph;
     simplify(graph, observer_);
     manifest.precision = choose_precision(graph, options_);
+    invents_ranges_ = is_int8() && options_.invent_ranges && !brings_ranges(options_) && !came_quantized;
+    if (options_.force_sparsity) prune_for_timing(graph);
+    mark_if_timing_only();
 
     if (options_.calibration)
       sample_ =
@@ -116,10 +121,10 @@ class Builder {
                            .shapes = completed_profile(options_.shapes, graph, sample_, observer_),
                            .io_formats = options_.io_formats,
                            .workspace_limit = options_.workspace_bytes,
-                           .sparsity = options_.sparsity,
+                           .sparsity = options_.sparsity || options_.force_sparsity,
                            .skip_padding = options_.skip_padding};
     if (is_int8()) given_ = came_quantized ? as_read : graph;
-    if (is_int8() && brings_ranges(options_)) {
+    if (is_int8() && (brings_ranges(options_) || invents_ranges_)) {
       quantize(graph, as_read);
     } else if (has_quantized_nodes(graph)) {
       remove_quantization(graph, /*everything=*/!is_int8(), observer_);
@@ -127,6 +132,14 @@ class Builder {
     }
     if (options_.symmetric) warn_of_asymmetry(graph, observer_);
     store_graph(graph, file_);
+  }
+
+  void mark_if_timing_only() {
+    std::vector<std::string> reasons;
+    if (invents_ranges_) reasons.emplace_back("its INT8 ranges were invented");
+    if (options_.force_sparsity) reasons.emplace_back("its weights were pruned by force");
+    file_.manifest.timing_only = join(reasons, ", and ");
+    warn_if_timing_only(file_.manifest.timing_only, observer_);
   }
 
   // Leaves Q/DQ nodes exactly where the engine will round.
@@ -139,6 +152,7 @@ class Builder {
     how.ranges = options_.ranges;
     how.as_read = options_.ranges.empty() ? nullptr : &as_read;
     how.symmetric = options_.symmetric;
+    how.invent_ranges = invents_ranges_;
     for (const auto& [name, format] : options_.io_formats)
       if (format.dtype) how.io_types[name] = *format.dtype;
     Graph unrounded;
@@ -202,6 +216,8 @@ class Builder {
   std::optional<CalibrationData> data_;
   Batch sample_;  // The first of the data, if there is any.
   Graph given_;   // Of an INT8 build: the model, as float_model() takes it.
+  Wishes wishes_;
+  bool invents_ranges_ = false;
   EngineFile file_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "base/check.h"
 #include "base/text.h"
+#include "plan/node_kinds.h"
 
 namespace octavo {
 namespace {
@@ -60,12 +61,26 @@ std::vector<NodeId> select(const Model& model, const std::string& pattern, std::
   return nodes;
 }
 
+// Takes off the constraints that could fail a build. Without one, a product runs in INT8 wherever it can.
+Wishes soften(Graph& graph) {
+  Wishes wishes;
+  for (const NodeId id : graph.order()) {
+    Notes& notes = graph.notes(id);
+    if (!notes.precision || (notes.precision != Precision::kInt8 && !is_integer_product(graph.node(id))))
+      continue;
+    for (const std::string& origin : notes.origins) wishes[origin] = *notes.precision;
+    notes.precision.reset();
+  }
+  return wishes;
+}
+
 }  // namespace
 
-void apply_constraints(Model& model, const BuildOptions& options) {
+Wishes apply_constraints(Model& model, const BuildOptions& options) {
   for (const PrecisionRule& rule : options.layer_precision)
     for (const NodeId id : select(model, rule.pattern, "--layer-precision"))
       model.graph.notes(id).precision = rule.precision;
+  Wishes wishes = options.soft_precision ? soften(model.graph) : Wishes{};
   for (const PrecisionRule& rule : options.output_precision) {
     if (rule.precision == Precision::kInt8)
       refuse(fmt::format("--output-precision {} asks for int8", quote(rule.pattern)), "use fp32 or fp16");
@@ -74,6 +89,22 @@ void apply_constraints(Model& model, const BuildOptions& options) {
   }
   for (const std::string& pattern : options.no_fuse)
     for (const NodeId id : select(model, pattern, "--no-fuse")) model.graph.notes(id).no_fuse = true;
+  return wishes;
+}
+
+void warn_of_unmet_wishes(const Plan& plan, const Wishes& wishes, const Observer& observer) {
+  std::vector<std::string> unmet;
+  for (const Layer& layer : plan.layers) {
+    const auto disappointed = [&](const std::string& node) {
+      return wishes.contains(node) && wishes.at(node) != layer.precision;
+    };
+    if (std::ranges::any_of(layer.nodes, disappointed))
+      unmet.push_back(fmt::format("{}, runs in {}: {}", quote(layer.name), name_of(layer.precision),
+                                  printable(layer.why)));
+  }
+  if (unmet.empty()) return;
+  warn(observer, fmt::format("a preferred precision is not met in {} of the layers; the first, {}",
+                             unmet.size(), unmet[0]));
 }
 
 }  // namespace octavo

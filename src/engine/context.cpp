@@ -134,6 +134,17 @@ Shapes Context::stage(const Shapes& shapes, DataSource* data) {
   return staged;
 }
 
+Batch Context::random_inputs(const Shapes& shapes) const {
+  const Plan& plan = *state_->engine->plan;
+  return timing_inputs(plan, bind_shapes(plan, completed_shapes(plan, shapes)));
+}
+
+void Context::stage_inputs(const Batch& inputs) {
+  state_->bound = false;
+  state_->runner.stage(inputs);
+  state_->bound = true;
+}
+
 std::vector<double> Context::time(int count) {
   check_count(count);
   std::vector<double> times = state_->bound_runner().time(count);
@@ -144,6 +155,13 @@ std::vector<double> Context::time(int count) {
 std::vector<Latency> Context::time_with_copies(int count) {
   check_count(count);
   std::vector<Latency> times = state_->bound_runner().time_with_copies(count);
+  state_->runner.wait();
+  return times;
+}
+
+std::vector<Latency> Context::time_without_copies(int count) {
+  check_count(count);
+  std::vector<Latency> times = state_->bound_runner().time_without_copies(count);
   state_->runner.wait();
   return times;
 }

@@ -9,13 +9,6 @@
 namespace octavo {
 namespace {
 
-std::vector<Dimension> dimensions_of(const Shape& shape) {
-  std::vector<Dimension> dimensions;
-  for (const Dim& dim : shape)
-    dimensions.push_back(dim.is_constant() ? Dimension{dim.value()} : Dimension{-1, dim.text()});
-  return dimensions;
-}
-
 std::vector<size_t> axes_in_order(size_t rank) {
   std::vector<size_t> axes(rank);
   std::iota(axes.begin(), axes.end(), 0);
@@ -53,9 +46,27 @@ std::vector<TensorInfo> describe_operands(const std::vector<Operand>& operands, 
   for (const Operand& operand : operands) {
     tensors.push_back(
         {operand.name, operand.dtype, dimensions_of(operand.shape), layout_of(operand, typical)});
+    tensors.back().sizes = evaluate(operand.shape, typical);
     if (operand.quantized) tensors.back().quantization = Quantization{operand.scale, operand.zero_point};
   }
   return tensors;
+}
+
+WindowInfo describe_window(const Window2D& window) {
+  const auto both = [](const std::array<int, 2>& pair) { return Extents{pair[0], pair[1]}; };
+  return {both(window.size), both(window.stride), both(window.dilation), both(window.pad_before),
+          both(window.pad_after)};
+}
+
+void describe_geometry(const Layer& layer, LayerInfo& info) {
+  if (const auto* product = layer.as<Product>()) {
+    info.weight_count = product->weights.size();
+    if (!product->matrix) info.window.emplace(describe_window(product->window)).groups = product->groups;
+  } else if (const auto* pool = layer.as<Pool>()) {
+    WindowInfo& window = info.window.emplace(describe_window(pool->window));
+    window.average = pool->average;
+    if (pool->global) window.size.assign(info.inputs[0].sizes.begin() + 2, info.inputs[0].sizes.end());
+  }
 }
 
 LayerInfo describe_layer(const Layer& layer, const Bindings& typical) {
@@ -70,6 +81,7 @@ LayerInfo describe_layer(const Layer& layer, const Bindings& typical) {
                  .multiply_adds = multiply_adds(layer, typical),
                  .bytes = bytes_moved(layer, typical),
                  .lane = layer.lane};
+  describe_geometry(layer, info);
   if (const auto* chain = layer.as<Chain>())
     for (const Layer& link : chain->links)
       info.links.emplace_back(describe_layer(link, typical)).tactic.clear();
@@ -83,6 +95,13 @@ int64_t int8_multiply_adds(const LayerInfo& layer) {
 }
 
 }  // namespace
+
+std::vector<Dimension> dimensions_of(const Shape& shape) {
+  std::vector<Dimension> dimensions;
+  for (const Dim& dim : shape)
+    dimensions.push_back(dim.is_constant() ? Dimension{dim.value()} : Dimension{-1, dim.text()});
+  return dimensions;
+}
 
 TensorInfo describe_port(const Port& port) {
   std::vector<size_t> axes = axes_in_order(port.shape.size());

@@ -6,6 +6,7 @@
 
 namespace octavo {
 
+std::vector<Dimension> dimensions_of(const Shape& shape);
 TensorInfo describe_port(const Port& port);
 
 // Fills in the tensors, the layers, the INT8 share and the folded nodes.

@@ -19,6 +19,7 @@ Description describe_engine(const Engine::State& engine, const Plan& plan) {
   description.file_bytes = engine_file_bytes(engine.file);
   description.accuracy = manifest.accuracy;
   description.search = manifest.search;
+  description.timing_only = manifest.timing_only;
   return description;
 }
 
@@ -86,8 +87,14 @@ void Engine::export_ranges(const std::filesystem::path& path, const Observer& ob
   write_ranges(stored_graph(state_->file), path, observer, state_->file.manifest.rescalings);
 }
 
+void warn_if_timing_only(const std::string& reason, const Observer& observer) {
+  if (!reason.empty())
+    warn(observer, "the engine is for timing only, and its outputs mean nothing: " + printable(reason));
+}
+
 Engine load(const std::filesystem::path& path, const LoadOptions& options) {
   EngineFile file = read_engine_file(path);
+  warn_if_timing_only(file.manifest.timing_only, options.observer);
   std::shared_ptr<Backend> backend =
       open_backend(options.device, options.threads, options.observer, file.manifest.built_for);
   Plan plan = make_plan(stored_graph(file), *backend, file.manifest.options, options.observer);

@@ -243,6 +243,7 @@ std::string encode_manifest(const Manifest& manifest) {
     json["accuracy"] = {{"samples", accuracy->samples},
                         {"sqnr_db", write_map(accuracy->sqnr_db, write_plain<double>)}};
   if (manifest.search) json["search"] = write_search(*manifest.search);
+  if (!manifest.timing_only.empty()) json["timing_only"] = manifest.timing_only;
   json["weight_hashes"] = write_map(manifest.weight_hashes, write_plain<std::string>);
   return json.dump();
 }
@@ -267,6 +268,7 @@ Manifest decode_manifest(std::string_view text) {
       manifest.accuracy = {json["accuracy"].at("samples").get<int64_t>(),
                            read_map(json["accuracy"].at("sqnr_db"), read_plain<double>)};
     if (json.contains("search")) manifest.search = read_search(json["search"]);
+    manifest.timing_only = json.value("timing_only", "");
     manifest.weight_hashes = read_map(json.value("weight_hashes", Json::object()), read_plain<std::string>);
     return manifest;
   } catch (const Json::exception& error) {

@@ -17,6 +17,7 @@ struct Manifest {
   Rescalings rescalings;
   std::optional<Accuracy> accuracy;
   std::optional<PrecisionSearch> search;
+  std::string timing_only;                           // As in Description.
   std::map<std::string, std::string> weight_hashes;  // As hash_weights() gave them for the user's model.
 };
 

@@ -36,6 +36,7 @@ class Quantizer {
     if (options_.as_read) restore_listed(graph_, *options_.as_read, file, options_.symmetric, observer_);
     given_ = match_ranges(graph_, options_.as_read ? *options_.as_read : graph_, file, options_.symmetric,
                           observer_);
+    if (options_.invent_ranges) invent_ranges();
     listed_ = round_as_listed(graph_, file, options_.symmetric, observer_);
     if (!file.readers.empty()) {
       // Such a file says where all of its roundings are, so nothing is carried to other tensors.
@@ -104,6 +105,13 @@ class Quantizer {
     return options_.data != nullptr && rules_.calibrator.kind == Calibrator::Kind::kAuto;
   }
 
+  void invent_ranges() {
+    constexpr double kAmax = 4;
+    for (ValueId id = 0; id < graph_.value_count(); ++id)
+      if (const Value& value = graph_.value(id); value.dtype == DType::kFloat32 && !value.constant)
+        given_.tensors.emplace(id, GivenRange{grid_for({-kAmax, kAmax}, Freedom::kNone)});
+  }
+
   // Shifts and corrections need a place. This replaces nodes, so what the user has given something for is
   // left.
   void give_biases() {
@@ -160,6 +168,7 @@ class Quantizer {
   }
 
   std::string why_int8(ValueId input) const {
+    if (options_.invent_ranges) return "its input has an invented range";
     if (observations_.contains(input))
       return fmt::format("its input is calibrated ({})", options_.calibrator);
     const auto given = given_.tensors.find(input);
@@ -210,7 +219,7 @@ void check_calibrator(const std::string& calibrator) { parse_calibrator(calibrat
 
 Rescalings quantize_graph(Graph& graph, const QuantizeOptions& options,
                           const std::shared_ptr<Backend>& backend, const Observer& observer) {
-  if (options.data == nullptr && options.ranges.empty()) {
+  if (options.data == nullptr && options.ranges.empty() && !options.invent_ranges) {
     if (!has_quantized_nodes(graph))
       refuse("INT8 needs ranges, and the model has no quantized nodes", "give --calib DATA or --ranges FILE");
     remove_quantization(graph, false, observer);

@@ -24,6 +24,7 @@ struct QuantizeOptions {
   int threads = 0;  // 0 for all.
   // May be null. Gets the graph as it is just before any rounding is added; its ids hold in the result.
   Graph* unrounded = nullptr;
+  bool invent_ranges = false;  // For timing: every tensor gets one range. There is no data and no file.
 };
 
 // Refuses anything but auto, minmax, entropy, percentile:P and mse.

@@ -121,6 +121,10 @@ Json advice_json(const Advice& advice) {
 
 }  // namespace
 
+std::string json_string(std::string_view text) {
+  return Json(text).dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
 std::string plan_json(const Description& engine) {
   Json layers = Json::array();
   for (const LayerInfo& layer : engine.layers) layers.push_back(layer_json(layer));
@@ -133,6 +137,7 @@ std::string plan_json(const Description& engine) {
                {"outputs", tensors_json(engine.outputs)},
                {"layers", layers},
                {"folded", engine.folded}};
+  if (!engine.timing_only.empty()) json["timing_only"] = engine.timing_only;
   if (engine.accuracy) json["accuracy"] = accuracy_json(*engine.accuracy);
   if (engine.search) json["search"] = search_json(*engine.search);
   return dumped(json);

@@ -6,6 +6,9 @@
 
 namespace octavo {
 
+// Any bytes as one JSON string, in ASCII and with its quotes.
+std::string json_string(std::string_view text);
+
 std::string plan_json(const Description& engine);
 std::string timings_json(const Timings& timings);
 std::string comparison_json(const Comparison& comparison);

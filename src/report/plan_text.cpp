@@ -287,6 +287,8 @@ std::string summary_text(const Description& engine) {
       "Engine     {} for {}{}, {}, {}\n", name_of(engine.precision), engine.device,
       engine.built_for == engine.device ? "" : " (built for " + printable(engine.built_for) + ")",
       counted(engine.layers.size(), "layer"), with_prefix(static_cast<double>(engine.file_bytes), "B"));
+  if (!engine.timing_only.empty())
+    text += fmt::format("Warning    for timing only: {}\n", printable(engine.timing_only));
   text += fmt::format("INT8       {} of multiply-adds\n", percent(engine.int8_mac_share));
   text += engine.precision == Precision::kInt8 ? float_layers_text(engine) : float_engine_text(engine);
   if (engine.search) text += search_text(*engine.search, engine.int8_mac_share);

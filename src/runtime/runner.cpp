@@ -1,5 +1,6 @@
 #include "runtime/runner.h"
 
+#include <chrono>
 #include <list>
 
 #include "base/text.h"
@@ -17,6 +18,13 @@ struct Mirror {
   std::shared_ptr<void> host;
   size_t bytes;
 };
+
+// The milliseconds that the host spent.
+double timed_launch(Schedule& schedule) {
+  const auto start = std::chrono::steady_clock::now();
+  schedule.launch();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+}
 
 }  // namespace
 
@@ -171,15 +179,23 @@ std::vector<double> Runner::time(int samples) {
   return state_->queue->time([&] { schedule.launch(); }, samples);
 }
 
+std::vector<Latency> Runner::time_without_copies(int samples) {
+  Schedule& schedule = state_->current();
+  std::vector<Latency> latencies;
+  latencies.reserve(samples);
+  const std::vector<double> times =
+      state_->queue->time([&] { latencies.push_back({.enqueue = timed_launch(schedule)}); }, samples);
+  for (size_t i = 0; i < times.size(); ++i) latencies[i].compute = times[i];
+  return latencies;
+}
+
 std::vector<Latency> Runner::time_with_copies(int samples) {
   State& s = *state_;
   Schedule& schedule = s.current();
   if (s.results.empty()) refuse("the context has no inputs of its own to copy", "call stage(), not bind()");
-  std::vector<Latency> latencies;
-  if (s.backend().traits().host_memory) {
-    for (const double ms : time(samples)) latencies.push_back({.compute = ms});
-    return latencies;
-  }
+  if (s.backend().traits().host_memory) return time_without_copies(samples);
+  std::vector<double> enqueues;
+  enqueues.reserve(samples);
   if (s.mirrors.empty()) s.make_mirrors();
   const std::span<const Mirror> mirrors = s.mirrors;
   const size_t inputs = s.input_buffers.size();
@@ -188,15 +204,16 @@ std::vector<Latency> Runner::time_with_copies(int samples) {
         for (const Mirror& input : mirrors.first(inputs))
           s.queue->copy(input.device, input.host.get(), input.bytes);
       },
-      [&] { schedule.launch(); },
+      [&] { enqueues.push_back(timed_launch(schedule)); },
       [&] {
         for (const Mirror& output : mirrors.subspan(inputs))
           s.queue->copy(output.host.get(), output.device, output.bytes);
       }};
   size_t turn = 0;
   const std::vector<double> times = s.queue->time([&] { parts[turn++ % parts.size()](); }, 3 * samples);
+  std::vector<Latency> latencies;
   for (size_t i = 0; i < times.size(); i += parts.size())
-    latencies.push_back({times[i], times[i + 1], times[i + 2]});
+    latencies.push_back({times[i], times[i + 1], times[i + 2], enqueues[i / parts.size()]});
   return latencies;
 }
 

@@ -29,6 +29,8 @@ class Runner {
 
   // The milliseconds of each of `samples` inferences, launched back to back.
   std::vector<double> time(int samples);
+  // The same, with what the host spent on each launch.
+  std::vector<Latency> time_without_copies(int samples);
   // The same for what was staged, each time from pinned memory and back.
   std::vector<Latency> time_with_copies(int samples);
   // The milliseconds of each of the plan's layers, from one run. The outputs are not valid afterwards.
