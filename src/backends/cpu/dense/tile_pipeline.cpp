@@ -39,7 +39,6 @@ class TileCursor {
 
 }  // namespace
 
-// NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the buffers are written before they are read.
 TilePipeline::TilePipeline(const TileRoutines& routines, const TileJob& job)
     : routines_(routines),
       job_(job),
