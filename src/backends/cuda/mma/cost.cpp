@@ -51,10 +51,11 @@ double estimate_cycles(const Lowered& problem, const Tactic& tactic, int64_t row
                                    2;
 
   // What one tile takes of each unit.
-  const double fetched = depth * (tactic.m + tactic.n / (tactic.resident ? in_block : 1));
-  const double multiply = depth * elements / multiply_rate(chip);
+  const double columns = tactic.n * (tactic.sparse ? 0.625 : 1);  // In bytes for a byte of depth.
+  const double fetched = depth * (tactic.m + columns / (tactic.resident ? in_block : 1));
+  const double multiply = depth * elements / multiply_rate(chip) / (tactic.sparse ? 2 : 1);
   const double shared =
-      (depth * (tactic.m * tactic.warps_n + tactic.n * tactic.warps_m) + fetched) / kSharedRate;
+      (depth * (tactic.m * tactic.warps_n + columns * tactic.warps_m) + fetched) / kSharedRate;
   const double cache = fetched / kFetchRate + epilogue_traffic(problem, tactic) / kEpilogueRate;
   const double epilogue = elements * hopper::epilogue_instructions(problem) / 150 + 100;
   // A warp waits for its fragments unless it reads ahead, and a lone one on its scheduler at every barrier.
@@ -100,7 +101,7 @@ std::vector<Tactic> variants_of(const Lowered& problem, Tactic tactic, const Chi
 
 }  // namespace
 
-std::vector<Tactic> promising_tactics(const Lowered& problem, int64_t rows, const Chip& chip) {
+std::vector<Tactic> promising_tactics(const Lowered& problem, int64_t rows, const Chip& chip, bool sparse) {
   constexpr size_t kMost = 5;
   constexpr double kMargin = 1.4, kRepetition = 1.08;
   using Ranked = std::pair<double, Tactic>;
@@ -109,10 +110,10 @@ std::vector<Tactic> promising_tactics(const Lowered& problem, int64_t rows, cons
     if (!suits_width(problem, shape.n)) continue;
     const size_t first = ranked.size();
     for (const int k : {128, 64, 32}) {
-      shape.k = k;
+      shape.k = k, shape.sparse = sparse;
       // Short steps are slow, so they serve only where long ones would be partly empty.
       const int depth = hopper::tiling_of(problem, shape.packing()).depth;
-      if (k == 32 ? depth % 64 == 0 : k / 2 >= depth) continue;
+      if (k == 32 ? depth % 64 == 0 : k / 2 >= depth && !(sparse && k == 64)) continue;
       const std::vector<Tactic> variants = variants_of(problem, shape, chip);
       const auto cycles = [&](const Tactic& tactic) { return estimate_cycles(problem, tactic, rows, chip); };
       if (variants.empty()) continue;

@@ -9,6 +9,7 @@
 namespace octavo::cuda::warp_mma {
 
 // The best guess comes first. `rows` counts the grid's positions.
-std::vector<Tactic> promising_tactics(const Lowered& problem, int64_t rows, const Chip& chip);
+std::vector<Tactic> promising_tactics(const Lowered& problem, int64_t rows, const Chip& chip,
+                                      bool sparse = false);
 
 }  // namespace octavo::cuda::warp_mma

@@ -1,10 +1,13 @@
 #include "backends/cuda/mma/kernel.h"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "backends/cuda/hopper/kernel.h"
 #include "backends/cuda/hopper/source.h"
 #include "backends/cuda/mma/kernels/params.h"
+#include "backends/cuda/two_of_four.h"
 #include "base/text.h"
 
 namespace octavo::cuda::warp_mma {
@@ -32,6 +35,32 @@ std::string register_constants(const Lowered& problem, const Tactic& tactic, con
          constant("kEarlyColumns", early);
 }
 
+// From the dense weights, whose rows of a step are swizzled.
+std::vector<uint8_t> without_zeros(const std::vector<uint8_t>& dense, int element_bytes,
+                                   const Tactic& tactic) {
+  const size_t rows = dense.size() / tactic.k, step_bytes = step_weight_bytes(tactic.n, tactic.k, true);
+  std::vector<uint8_t> sparse(rows / tactic.n * step_bytes, kFirstPlaces);
+  for (size_t row = 0; row < rows; ++row) {
+    const int column = static_cast<int>(row % tactic.n),
+              flip = column * tactic.k / 128 % (tactic.k / 16) * 16;
+    for (int depth = 0; depth < tactic.k; depth += 64) {
+      std::array<uint8_t, 64> bytes;
+      for (int byte = 0; byte < 64; byte += 16)
+        std::memcpy(&bytes[byte], &dense[row * tactic.k + ((depth + byte) ^ flip)], 16);
+      uint8_t* group = &sparse[row / tactic.n * step_bytes +
+                               (depth / 64 * tactic.n + column) / 16 * size_t{kSparseGroupBytes}];
+      compress_row(bytes.data(), element_bytes, column % 16, {group, group + kKeptGroupBytes, true});
+    }
+  }
+  return sparse;
+}
+
+hopper::ProductArguments make_arguments(const Lowered& problem, const Tactic& tactic, const Device& device) {
+  hopper::PackedConstants constants = hopper::pack_constants(problem, tactic.packing());
+  if (tactic.sparse) constants.weights = without_zeros(constants.weights, problem.element_bytes, tactic);
+  return {problem, hopper::tiling_of(problem, tactic.packing()), std::move(constants), device};
+}
+
 class ProductKernel : public CudaKernel {
  public:
   ProductKernel(const Lowered& problem, const Tactic& tactic, Function function, const Device& device)
@@ -39,7 +68,7 @@ class ProductKernel : public CudaKernel {
         tactic_(tactic),
         tiling_(tiling_of(problem, tactic)),
         function_(std::move(function)),
-        arguments_(with_spans_in_one_warp(problem, tactic), tactic.packing(), device) {}
+        arguments_(make_arguments(with_spans_in_one_warp(problem, tactic), tactic, device)) {}
 
   void enqueue(const Call& call, Stream& stream) const override {
     const View& input = call.inputs[0];
@@ -76,10 +105,11 @@ Source source_of(const Lowered& given, const Tactic& tactic, const Chip& chip) {
   const bool halves = input == DType::kFloat16;
   const std::string config = hopper::epilogue_constants(problem, tactic.n) +
                              register_constants(problem, tactic, chip) + constant("kWarpsM", tactic.warps_m) +
-                             constant("kWarpsN", tactic.warps_n) + constant("kCrews", tactic.crews) +
-                             constant("kMmas", tactic.warp_m() / 16) + constant("kTileN", tactic.warp_n()) +
-                             constant("kTileK", tactic.k) + constant("kStages", tactic.stages) +
-                             constant("kCached", tactic.cached) + constant("kIm2col", !problem.pointwise) +
+                             constant("kWarpsN", tactic.warps_n) + constant("kSparse", tactic.sparse) +
+                             constant("kCrews", tactic.crews) + constant("kMmas", tactic.warp_m() / 16) +
+                             constant("kTileN", tactic.warp_n()) + constant("kTileK", tactic.k) +
+                             constant("kStages", tactic.stages) + constant("kCached", tactic.cached) +
+                             constant("kIm2col", !problem.pointwise) +
                              constant("kCutsPieces", halves && problem.product.channels() % 8 != 0) +
                              constant("kCounted", problem.layer.starts != kNone) +
                              // The epilogue counts a block's threads in warpgroups.

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdio>
 
+#include "backends/cuda/mma/kernels/params.h"
 #include "base/text.h"
 
 namespace octavo::cuda::warp_mma {
@@ -18,7 +19,8 @@ bool fits_the_kernel(const Tactic& tactic) {
   constexpr int kMostWarps = 16, kMostStages = 8;
   if (!is_power_of_two(tactic.warps_m, 1, kMostWarps) || !is_power_of_two(tactic.warps_n, 1, kMostWarps) ||
       !is_power_of_two(tactic.crews, 1, kMostWarps) ||
-      !is_power_of_two(tactic.threads(), 128, 32 * kMostWarps) || !is_power_of_two(tactic.k, 32, 128))
+      !is_power_of_two(tactic.threads(), 128, 32 * kMostWarps) ||
+      !is_power_of_two(tactic.k, tactic.sparse ? 64 : 32, 128))
     return false;
   return tactic.m > 0 && tactic.m % (16 * tactic.warps_m) == 0 &&
          tactic.m * tactic.k % (16 * tactic.crew_threads()) == 0 && tactic.n > 0 &&
@@ -51,7 +53,8 @@ Tiling tiling_of(const Lowered& problem, const Tactic& tactic) {
   tiling.inboxes_at = round_up(hopper::vectors_at(tactic.n) + problem.vector_loads() * tactic.n * 4, 128);
   tiling.inputs_at = tiling.inboxes_at + (tactic.crews - 1) * tactic.m * tactic.n * 4;
   tiling.weights_at = tiling.inputs_at + tactic.crews * tactic.stages * tactic.m * tactic.k;
-  tiling.shared_bytes = tiling.weights_at + int64_t{tactic.crews} * tiling.weight_slots * tactic.n * tactic.k;
+  tiling.shared_bytes = tiling.weights_at + int64_t{tactic.crews} * tiling.weight_slots *
+                                                step_weight_bytes(tactic.n, tactic.k, tactic.sparse);
   return tiling;
 }
 
@@ -61,7 +64,8 @@ Registers registers_of(const Lowered& problem, const Tactic& tactic, const Chip&
   const int held = chip.architecture < 80 ? (tactic.m + tactic.n) * tactic.k / 4 / tactic.crew_threads() : 0;
   return {.available = std::min(65536 / (tactic.blocks * tactic.threads()) / 8 * 8, 255),
           .sums = tactic.warp_m() * tactic.warp_n() / 32,
-          .fragments = (tactic.warp_m() + tactic.warp_n()) / 4,
+          .fragments = tactic.sparse ? tactic.warp_m() / 2 + tactic.warp_n() / 16 * 5
+                                     : (tactic.warp_m() + tactic.warp_n()) / 4,
           .feed = rows * (problem.pointwise ? 1 : 3) + held + kOthers};
 }
 
@@ -93,8 +97,11 @@ bool is_valid(const Lowered& problem, const Tactic& tactic, const Chip& chip) {
   return tiling.steps > 0 && tiling.shared_bytes <= shared_limit(tactic, chip);
 }
 
-std::optional<Tactic> find_tactic(const Lowered& problem, const std::string& name, const Chip& chip) {
-  Tactic tactic{.resident = name.find(" resident") != std::string::npos, .cached = name.ends_with(" l1")};
+std::optional<Tactic> find_tactic(const Lowered& problem, const std::string& name, const Chip& chip,
+                                  bool sparse) {
+  Tactic tactic{.resident = name.find(" resident") != std::string::npos,
+                .cached = name.ends_with(" l1"),
+                .sparse = sparse};
   // The widths bound the numbers, and the name must come out the same again.
   // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
   const int found =

@@ -20,6 +20,7 @@ struct Tactic {
   int blocks = 1;         // On one multiprocessor.
   bool resident = false;  // The weights stay in shared memory.
   bool cached = false;    // The input passes through L1, where the next taps find it.
+  bool sparse = false;    // See kernels/sparse.cuh. The name does not show it.
 
   int warp_m() const { return m / warps_m; }
   int warp_n() const { return n / warps_n; }
@@ -62,6 +63,7 @@ Schedule schedule_of(const Tactic& tactic, const Tiling& tiling, int64_t rows, c
 
 bool is_valid(const Lowered& problem, const Tactic& tactic, const Chip& chip);
 // The valid one of this name.
-std::optional<Tactic> find_tactic(const Lowered& problem, const std::string& name, const Chip& chip);
+std::optional<Tactic> find_tactic(const Lowered& problem, const std::string& name, const Chip& chip,
+                                  bool sparse = false);
 
 }  // namespace octavo::cuda::warp_mma

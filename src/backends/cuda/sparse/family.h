@@ -1,4 +1,4 @@
-// Products with 2:4 sparse weights on the tensor cores of sm_90, in INT8 and FP16.
+// Products with 2:4 sparse weights on the tensor cores of every chip from sm_80, in INT8 and FP16.
 #pragma once
 
 #include "backends/cuda/family.h"

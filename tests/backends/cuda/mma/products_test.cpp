@@ -8,6 +8,7 @@
 #include "backends/cuda/backend.h"
 #include "backends/cuda/hopper/cases.h"
 #include "backends/cuda/mma/family.h"
+#include "backends/cuda/mma/posing.h"
 #include "base/text.h"
 
 namespace octavo::testing {
@@ -22,34 +23,6 @@ using ::testing::StartsWith;
 using ::testing::ThrowsMessage;
 
 constexpr int kTargets[] = {75, 80, 86, 87, 89, 100, 120};
-
-// Sets OCTAVO_CUDA_AS while it lives.
-class Posing {
- public:
-  explicit Posing(const std::string& as) {
-    if (const char* given = std::getenv(kName)) before_ = given;
-    setenv(kName, as.c_str(), 1);
-  }
-  ~Posing() { setenv(kName, before_.c_str(), 1); }
-
- private:
-  static constexpr const char* kName = "OCTAVO_CUDA_AS";
-  std::string before_;
-};
-
-// The GPU that is present if it can pose as this architecture, and otherwise a described one.
-Backend& chip(int architecture) {
-  static std::map<int, std::shared_ptr<Backend>> backends;
-  std::shared_ptr<Backend>& backend = backends[architecture];
-  if (backend) return *backend;
-  try {
-    const Posing posing(fmt::format("sm_{}", architecture));
-    backend = make_cuda_backend(0);
-  } catch (const InputError&) {
-    backend = make_cuda_backend_for(architecture);
-  }
-  return *backend;
-}
 
 Bindings at_batch(int64_t batch) { return {{"batch", batch}, {"width", 75}}; }
 

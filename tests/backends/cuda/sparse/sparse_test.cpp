@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "backends/cuda/backend.h"
+#include "backends/cuda/mma/posing.h"
 #include "backends/cuda/nvrtc.h"
 #include "backends/cuda/sparse/tactic.h"
 #include "cases.h"
@@ -15,10 +15,7 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::StartsWith;
 
-Backend& hopper() {
-  static const std::shared_ptr<Backend> backend = make_cuda_backend_for(90);
-  return *backend;
-}
+Backend& hopper() { return chip(90); }
 
 std::vector<std::string> sparse_tactics(const Layer& layer, int64_t batch,
                                         const Backend& backend = hopper()) {
@@ -34,12 +31,21 @@ class SparseProduct : public ::testing::TestWithParam<size_t> {
 };
 
 TEST_P(SparseProduct, HasAFewDistinctSparseTactics) {
-  for (const int64_t batch : {int64_t{0}, int64_t{1}, given_.typical_batch}) {
-    const std::vector<std::string> tactics = sparse_tactics(layer_, batch);
-    ASSERT_FALSE(tactics.empty());
-    EXPECT_LE(tactics.size(), 8);
-    EXPECT_EQ(std::set(tactics.begin(), tactics.end()).size(), tactics.size());
+  for (const int architecture : {80, 86, 90, 120}) {
+    for (const int64_t batch : {int64_t{0}, int64_t{1}, given_.typical_batch}) {
+      const std::vector<std::string> tactics = sparse_tactics(layer_, batch, chip(architecture));
+      ASSERT_FALSE(tactics.empty()) << architecture;
+      EXPECT_LE(tactics.size(), 8);
+      EXPECT_EQ(std::set(tactics.begin(), tactics.end()).size(), tactics.size());
+    }
   }
+}
+
+TEST_P(SparseProduct, MatchesTheReferenceAsSm86) {
+  if (!chip(86).traits().runnable) GTEST_SKIP() << "needs a GPU that can run as sm_86";
+  expect_matches_reference(
+      chip(86), layer_,
+      {.batches = given_.batches, .tactics = sparse_tactics(layer_, given_.typical_batch, chip(86))});
 }
 
 // Besides the candidates it runs a spread of the other valid tactics, which other sizes may list.
@@ -76,6 +82,16 @@ TEST(SparseProducts, CompileWithoutAGpu) {
   for (const auto& [key, cubin] : binaries) EXPECT_THAT(cubin, StartsWith("\177ELF"));
 }
 
+TEST(SparseProducts, CompileForTheChipsWithoutWgmma) {
+  if (!cuda::why_no_nvrtc().empty()) GTEST_SKIP() << cuda::why_no_nvrtc();
+  for (const auto& [architecture, name] : {std::pair{80, "Gelu"}, {89, "HalfGelu"}, {120, "Classifier"}}) {
+    Backend& backend = chip(architecture);
+    const Layer layer = std::ranges::find(sparse_cases(), name, &SparseCase::name)->make(backend);
+    const Choice choice{&layer, sparse_tactics(layer, 1, backend).at(0)};
+    EXPECT_THAT(backend.compile({&choice, 1}).begin()->second, StartsWith("\177ELF"));
+  }
+}
+
 TEST(SparseProducts, AreNeitherOfferedNorTakenForDenseWeights) {
   Layer layer = sparse_cases()[0].make(hopper());
   const Choice choice{&layer, sparse_tactics(layer, 64).at(0)};
@@ -102,7 +118,7 @@ TEST(SparseProducts, SayWhyTheyLeaveALayerToDenseKernels) {
   EXPECT_THAT(why({.groups = 2}, hopper()), HasSubstr("grouped"));
   EXPECT_THAT(why({.transposed = true}, hopper()), HasSubstr("transposed"));
   EXPECT_THAT(why({.input = fp32, .outputs = {fp32}}, hopper()), HasSubstr("INT8 or FP16"));
-  EXPECT_THAT(why({}, *make_cuda_backend_for(75)), HasSubstr("sm_75"));
+  EXPECT_THAT(why({}, chip(75)), HasSubstr("sm_75"));
 }
 
 }  // namespace

@@ -15,10 +15,13 @@ template <class C>
 struct Layout {
   static constexpr int kCrewWarps = C::kWarpsM * C::kWarpsN, kCrewThreads = 32 * kCrewWarps;
   static constexpr int kRows = C::kWarpsM * C::kMmas * 16, kColumns = hopper::block_columns<C>();
-  static constexpr int kInputBytes = kRows * C::kTileK, kWeightBytes = kColumns * C::kTileK;  // Of a step.
+  // Of a step.
+  static constexpr int kInputBytes = kRows * C::kTileK,
+                       kWeightBytes = step_weight_bytes(kColumns, C::kTileK, C::kSparse);
 
   static OCTAVO_INLINE u32 crew() { return C::kCrews > 1 ? threadIdx.x / kCrewThreads : 0; }
   static OCTAVO_INLINE u32 member() { return C::kCrews > 1 ? threadIdx.x % kCrewThreads : threadIdx.x; }
+  static OCTAVO_INLINE u32 warp_row() { return member() / 32 / C::kWarpsN * C::kMmas * 16; }
 
   // Offsets in shared memory.
   static OCTAVO_INLINE u32 inputs(const Params& p, u32 stage) {

@@ -9,6 +9,7 @@
 
 #include "backends/cuda/direct/mma.cuh"
 #include "backends/cuda/mma/kernels/feed.cuh"
+#include "backends/cuda/mma/kernels/sparse.cuh"
 
 namespace octavo::cuda::warp_mma {
 
@@ -16,6 +17,50 @@ namespace octavo::cuda::warp_mma {
 template <class C>
 struct Prefetching : C {
   static constexpr int kEarlyColumns = 0;
+};
+
+template <class C>
+struct DenseMmas {
+  using L = Layout<C>;
+  using Sums = hopper::Sums<C>;
+  static constexpr int kSliceDepth = 32, kGroups = C::kTileN / 16;
+
+  // A warp's operands for one *slice* of depth.
+  struct Fragments {
+    u32 inputs[C::kMmas][4], weights[kGroups][4];
+  };
+
+  static OCTAVO_INLINE Fragments read(const Params& p, const Place<C>& at, int slice) {
+    const u32 lane = threadIdx.x % 32;
+    const u32 input = L::swizzled(L::warp_row() + lane % 16, lane / 16) + L::inputs(p, at.stage);
+    const u32 weight = L::swizzled(hopper::warp_column<C>() + lane / 16 * 8 + lane % 8, lane / 8 % 2) +
+                       L::weights(p, at.slot);
+    Fragments fragments;
+#pragma unroll
+    for (int m = 0; m < C::kMmas; ++m)
+      load_matrices(fragments.inputs[m], hopper::shared_memory + (input ^ 32 * slice) + m * 16 * C::kTileK);
+#pragma unroll
+    for (int n = 0; n < kGroups; ++n)
+      load_matrices(fragments.weights[n], hopper::shared_memory + (weight ^ 32 * slice) + n * 16 * C::kTileK);
+    return fragments;
+  }
+
+  static OCTAVO_INLINE void multiply(const Fragments& fragments, Sums& sums) {
+    using Weight = typename Types<s8, f16>::template At<kSame<typename C::Input, f16>>;
+#pragma unroll
+    for (int n = 0; n < 2 * kGroups; ++n) {
+      const u32* weights = fragments.weights[n / 2] + n % 2 * 2;
+#pragma unroll
+      for (int i = 0; i < C::kMmas; ++i) {
+        // Back and forth, so that each MMA shares an operand with the one before.
+        const int m = n % 2 == 0 ? i : C::kMmas - 1 - i;
+        mma<typename C::Input, Weight>(four_at(sums.parts[m][0] + 4 * n), fragments.inputs[m], weights[0],
+                                       weights[1]);
+      }
+    }
+  }
+
+  static OCTAVO_INLINE void finish(Sums& /*sums*/) {}
 };
 
 template <class C>
@@ -49,25 +94,20 @@ class Gemm {
       multiply_tile(p, feed, at, sums);
       if (!C::kLoadsFirst) epilogue.begin(tile, 0);
       if constexpr (C::kCrews > 1) add_up(p, sums);
-      if (L::crew() == 0) epilogue.finish(tile, sums);
+      if (L::crew() == 0) Mmas::finish(sums), epilogue.finish(tile, sums);
     }
   }
 
  private:
   using L = Layout<C>;
   using Sums = hopper::Sums<C>;
-  static constexpr int kSlices = C::kTileK / 32, kGroups = C::kTileN / 16;
+  using Mmas = typename Types<DenseMmas<C>, SparseMmas<C>>::template At<C::kSparse>;
+  using Fragments = typename Mmas::Fragments;
+  static constexpr int kSlices = C::kTileK / Mmas::kSliceDepth;
   static_assert(C::kMmaN == C::kTileN && C::kSlotSets == 0);
 
-  // A warp's operands for one *slice* of 32 bytes of depth.
-  struct Fragments {
-    u32 inputs[C::kMmas][4], weights[kGroups][4];
-  };
-
-  static OCTAVO_INLINE u32 warp_row() { return L::member() / 32 / C::kWarpsN * C::kMmas * 16; }
-
   static OCTAVO_INLINE hopper::Position locate(const Params& p, const Work<C>& work, int tile, int r) {
-    const u32 index = work.first_row(tile) + warp_row() + threadIdx.x % 32 / 4 + 8 * r;
+    const u32 index = work.first_row(tile) + L::warp_row() + threadIdx.x % 32 / 4 + 8 * r;
     u32 image = index;
     const int x = split_off(image, p.x.positions), y = split_off(image, p.y.positions);
     return {int(index), int(image), y, x, tile < work.tiles && index < work.rows && L::crew() == 0};
@@ -82,48 +122,18 @@ class Gemm {
       fetch_piece(hopper::shared_memory + hopper::kBarrierBytes + byte, from + byte);
   }
 
-  static OCTAVO_INLINE Fragments read(const Params& p, const Place<C>& at, int slice) {
-    const u32 lane = threadIdx.x % 32;
-    const u32 input = L::swizzled(warp_row() + lane % 16, lane / 16) + L::inputs(p, at.stage);
-    const u32 weight = L::swizzled(hopper::warp_column<C>() + lane / 16 * 8 + lane % 8, lane / 8 % 2) +
-                       L::weights(p, at.slot);
-    Fragments fragments;
-#pragma unroll
-    for (int m = 0; m < C::kMmas; ++m)
-      load_matrices(fragments.inputs[m], hopper::shared_memory + (input ^ 32 * slice) + m * 16 * C::kTileK);
-#pragma unroll
-    for (int n = 0; n < kGroups; ++n)
-      load_matrices(fragments.weights[n], hopper::shared_memory + (weight ^ 32 * slice) + n * 16 * C::kTileK);
-    return fragments;
-  }
-
-  static OCTAVO_INLINE void multiply(const Fragments& fragments, Sums& sums) {
-    using Weight = typename Types<s8, f16>::template At<kSame<typename C::Input, f16>>;
-#pragma unroll
-    for (int n = 0; n < 2 * kGroups; ++n) {
-      const u32* weights = fragments.weights[n / 2] + n % 2 * 2;
-#pragma unroll
-      for (int i = 0; i < C::kMmas; ++i) {
-        // Back and forth, so that each MMA shares an operand with the one before.
-        const int m = n % 2 == 0 ? i : C::kMmas - 1 - i;
-        mma<typename C::Input, Weight>(four_at(sums.parts[m][0] + 4 * n), fragments.inputs[m], weights[0],
-                                       weights[1]);
-      }
-    }
-  }
-
   // With C::kReadsAhead, each slice is read during the MMAs of the one before, also across a barrier.
   static OCTAVO_INLINE void multiply_tile(const Params& p, Feed<C>& feed, Place<C>& at, Sums& sums) {
     Fragments next;
-    if (C::kReadsAhead) next = read(p, at, 0);
+    if (C::kReadsAhead) next = Mmas::read(p, at, 0);
     int steps = p.bursts;
 #pragma unroll 1
     do {
 #pragma unroll
       for (int slice = 0; slice < kSlices; ++slice) {
-        const Fragments now = C::kReadsAhead ? next : read(p, at, slice);
+        const Fragments now = C::kReadsAhead ? next : Mmas::read(p, at, slice);
         const auto read_ahead = [&] {
-          if (C::kReadsAhead) next = read(p, at, (slice + 1) % kSlices);
+          if (C::kReadsAhead) next = Mmas::read(p, at, (slice + 1) % kSlices);
         };
         if (slice + 1 < kSlices) {
           read_ahead();
@@ -131,7 +141,7 @@ class Gemm {
           at.next(p);
           feed.turn(read_ahead);
         }
-        multiply(now, sums);
+        Mmas::multiply(now, sums);
       }
     } while (--steps > 0);
   }

@@ -7,8 +7,8 @@ namespace octavo::cuda::sparse {
 
 constexpr int kMaxWarpgroups = 3, kMaxSlots = 8;
 
-// A *slice* is what one MMA takes of the weights: 64 filters by 64 bytes of depth. It holds the 32 bytes that
-// each filter keeps, and then a word for each thread that says where they belong.
+// A *slice* is what one MMA takes of the weights: 64 filters by 64 bytes of depth. It holds their kept bytes,
+// and then their places; see two_of_four.h.
 constexpr int kSliceDepth = 64, kKeptBytes = 64 * 32, kSliceBytes = kKeptBytes + 128 * 4;
 
 // An MMA leaves a thread the rows g and g + 8 of its warp's 16. They are given the adjacent filters 2 g and
