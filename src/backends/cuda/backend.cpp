@@ -71,7 +71,9 @@ class CudaBackend : public Backend {
     return ratings_of(ordinal_);
   }
 
-  bool is_sparse(const std::string& tactic) const override { return tactic.starts_with("sparse "); }
+  bool is_sparse(const std::string& tactic) const override {
+    return tactic.find("sparse ") != std::string::npos;
+  }
 
   Binaries compile(std::span<const Choice> choices) override {
     std::vector<Source> sources;

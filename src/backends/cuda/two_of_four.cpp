@@ -51,4 +51,21 @@ void compress_row(const uint8_t* from, int element_bytes, int row, const SparseR
   element_bytes == 1 ? compress_elements<uint8_t>(from, row, to) : compress_elements<uint16_t>(from, row, to);
 }
 
+std::vector<uint8_t> without_zeros(const std::vector<uint8_t>& dense, int element_bytes, int n, int k,
+                                   int rows) {
+  constexpr size_t kKept = 32, kRowBytes = kKept + 8;
+  std::vector<uint8_t> sparse(dense.size() / 64 * kRowBytes, kFirstPlaces);
+  for (size_t line = 0; line < dense.size() / k; ++line) {
+    const int filter = static_cast<int>(line % n), flip = filter * k / 128 % (k / 16) * 16;
+    for (int depth = 0; depth < k; depth += 64) {
+      std::array<uint8_t, 64> bytes;
+      for (int byte = 0; byte < 64; byte += 16)
+        std::memcpy(&bytes[byte], &dense[line * k + ((depth + byte) ^ flip)], 16);
+      uint8_t* group = &sparse[((line / n * k + depth) / 64 * n + filter - filter % rows) * kRowBytes];
+      compress_row(bytes.data(), element_bytes, filter % rows, {group, group + rows * kKept, rows == 16});
+    }
+  }
+  return sparse;
+}
+
 }  // namespace octavo::cuda

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 namespace octavo::cuda {
 
@@ -20,5 +21,11 @@ constexpr uint8_t kFirstPlaces = 0x44;
 
 // Writes one row from 64 bytes that have the 2:4 pattern. `to.places` must start as kFirstPlaces.
 void compress_row(const uint8_t* from, int element_bytes, int row, const SparseRows& to);
+
+// From the weights of hopper::pack_constants(), whose steps are `n` filters by `k` bytes. A step becomes [64
+// bytes of depth][group of `rows`][kept bytes, places]. Groups of 16 are for registers, and groups of 64 for
+// wgmma.
+std::vector<uint8_t> without_zeros(const std::vector<uint8_t>& dense, int element_bytes, int n, int k,
+                                   int rows);
 
 }  // namespace octavo::cuda

@@ -1,8 +1,6 @@
 #include "backends/cuda/mma/kernel.h"
 
 #include <algorithm>
-#include <array>
-#include <cstring>
 
 #include "backends/cuda/hopper/kernel.h"
 #include "backends/cuda/hopper/source.h"
@@ -35,29 +33,10 @@ std::string register_constants(const Lowered& problem, const Tactic& tactic, con
          constant("kEarlyColumns", early);
 }
 
-// From the dense weights, whose rows of a step are swizzled.
-std::vector<uint8_t> without_zeros(const std::vector<uint8_t>& dense, int element_bytes,
-                                   const Tactic& tactic) {
-  const size_t rows = dense.size() / tactic.k, step_bytes = step_weight_bytes(tactic.n, tactic.k, true);
-  std::vector<uint8_t> sparse(rows / tactic.n * step_bytes, kFirstPlaces);
-  for (size_t row = 0; row < rows; ++row) {
-    const int column = static_cast<int>(row % tactic.n),
-              flip = column * tactic.k / 128 % (tactic.k / 16) * 16;
-    for (int depth = 0; depth < tactic.k; depth += 64) {
-      std::array<uint8_t, 64> bytes;
-      for (int byte = 0; byte < 64; byte += 16)
-        std::memcpy(&bytes[byte], &dense[row * tactic.k + ((depth + byte) ^ flip)], 16);
-      uint8_t* group = &sparse[row / tactic.n * step_bytes +
-                               (depth / 64 * tactic.n + column) / 16 * size_t{kSparseGroupBytes}];
-      compress_row(bytes.data(), element_bytes, column % 16, {group, group + kKeptGroupBytes, true});
-    }
-  }
-  return sparse;
-}
-
 hopper::ProductArguments make_arguments(const Lowered& problem, const Tactic& tactic, const Device& device) {
   hopper::PackedConstants constants = hopper::pack_constants(problem, tactic.packing());
-  if (tactic.sparse) constants.weights = without_zeros(constants.weights, problem.element_bytes, tactic);
+  if (tactic.sparse)
+    constants.weights = without_zeros(constants.weights, problem.element_bytes, tactic.n, tactic.k, 16);
   return {problem, hopper::tiling_of(problem, tactic.packing()), std::move(constants), device};
 }
 

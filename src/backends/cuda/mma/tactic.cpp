@@ -54,7 +54,7 @@ Tiling tiling_of(const Lowered& problem, const Tactic& tactic) {
   tiling.inputs_at = tiling.inboxes_at + (tactic.crews - 1) * tactic.m * tactic.n * 4;
   tiling.weights_at = tiling.inputs_at + tactic.crews * tactic.stages * tactic.m * tactic.k;
   tiling.shared_bytes = tiling.weights_at + int64_t{tactic.crews} * tiling.weight_slots *
-                                                step_weight_bytes(tactic.n, tactic.k, tactic.sparse);
+                                                sparse::weight_bytes(tactic.n, tactic.k, tactic.sparse);
   return tiling;
 }
 

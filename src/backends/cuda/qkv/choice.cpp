@@ -11,6 +11,7 @@ constexpr int kMostTokens = 256;
 
 struct Crew {
   int teams, team_size, mmas;
+  bool sparse = false;
 };
 
 // With the fewest chunks that the registers allow, and with resident weights if those leave a pipeline.
@@ -21,7 +22,8 @@ std::optional<Tactic> best_of(const Problem& problem, int tokens, const Crew& cr
        ++chunks) {
     for (const auto& [resident, k] : {std::pair{true, 128}, {true, 64}, {false, 128}, {false, 64}}) {
       const auto chunk = static_cast<int>(round_up(divide_up(tokens, chunks), 16));
-      const Tactic tactic{tokens, chunk, crew.teams, crew.team_size, crew.mmas, k, resident, paired};
+      const Tactic tactic{tokens, chunk,    crew.teams, crew.team_size, crew.mmas,
+                          k,      resident, paired,     crew.sparse};
       if (is_valid(problem, tactic, chip) &&
           resources_of(problem, tactic, chip).stages * k >= std::min(kLeastDepth, problem.input_bytes()))
         return tactic;
@@ -56,6 +58,8 @@ std::vector<Tactic> promising_tactics(const Problem& problem, const Bindings& ty
     const int64_t rounds = divide_up(sequences, walkers_of(problem, *tactic, sequences, chip));
     if (rounds >= least_rounds && rounds <= most_rounds) tactics.push_back(*tactic);
   };
+  for (const bool paired : {true, false})
+    add({2, 1, tokens > 64 ? 2 : 1, /*sparse=*/true}, paired, 2, INT64_MAX);
   add({1, 1, 1}, false, 1, 1);
   if (tokens > 192) {
     // Two warpgroups that both attend hide too little to win once the chip is full.

@@ -5,6 +5,7 @@
 #include "backends/cuda/attention/family.h"
 #include "backends/cuda/hopper/arguments.h"
 #include "backends/cuda/hopper/weights.h"
+#include "backends/cuda/two_of_four.h"
 
 namespace octavo::cuda::qkv {
 namespace {
@@ -26,8 +27,12 @@ hopper::PackedConstants pack_heads(const Problem& problem, const Tactic& tactic,
   }
   hopper::Lowered lowered = hopper::lower(layer);
   lowered.span = 8;  // Which leaves the filters in their order.
-  return hopper::pack_constants(
+  hopper::PackedConstants constants = hopper::pack_constants(
       lowered, {.teams = 1, .team_size = 1, .mmas = 1, .n = problem.head_filters(), .k = tactic.k});
+  if (tactic.sparse)
+    constants.weights =
+        without_zeros(constants.weights, lowered.element_bytes, problem.head_filters(), tactic.k, 64);
+  return constants;
 }
 
 class QkvKernel : public CudaKernel {

@@ -3,6 +3,7 @@
 #include "backends/cuda/attention/source.h"
 #include "backends/cuda/direct/common.h"
 #include "backends/cuda/hopper/source.h"
+#include "backends/cuda/sparse/source.h"
 #include "base/text.h"
 
 namespace octavo::cuda::qkv {
@@ -39,9 +40,10 @@ Source source_of(const Problem& problem, const Tactic& tactic, const Chip& chip)
       define("kZeroPoint", product.zero_point);
   define("kSteps", resources.steps), define("kStages", resources.stages),
       define("kMemories", resources.memories);
-  define("kSharedBytes", resources.shared_bytes);
+  define("kSharedBytes", resources.shared_bytes), define("kSparse", tactic.sparse);
   define("kLoaderRegisters", resources.loader_registers), define("kRegisters", resources.registers);
-  config += hopper::mma_function(input, problem.mma_filters()) +
+  config += (tactic.sparse ? sparse::mma_function(input, tactic.tokens, false)
+                           : hopper::mma_function(input, problem.mma_filters())) +
             attention::accumulate_function(problem.depth()) + score_function(tactic.chunk);
   if (const int rest = tactic.tokens % tactic.chunk; rest != 0) config += score_function(rest);
 

@@ -3,12 +3,13 @@
 #include <cstdio>
 
 #include "backends/cuda/hopper/lowering.h"
+#include "backends/cuda/sparse/kernels/params.h"
 #include "base/text.h"
 
 namespace octavo::cuda::qkv {
 namespace {
 
-constexpr std::string_view kElse = ", else ", kAnd = " and ";
+constexpr std::string_view kElse = ", else ", kAnd = " and ", kSparse = "sparse ";
 constexpr int kMostSplit = 4, kMostChunks = 8;
 
 // An estimate. Attention holds the queries, a tile's results, two chunks of scores, and weights or a mask.
@@ -28,6 +29,7 @@ std::string Tactic::name() const {
   std::string text = fmt::format("{}x{}x{} t{}w{}m{}{}{}{}", tokens, chunk, k, teams, team_size, mmas,
                                  split() > 1 ? fmt::format(" split{}", split()) : "",
                                  resident ? " resident" : "", paired ? " pair" : "");
+  if (sparse) text.insert(0, kSparse);
   if (falls_back()) text += fmt::format("{}{}{}{}", kElse, product_tactic, kAnd, attention_tactic);
   return text;
 }
@@ -35,7 +37,8 @@ std::string Tactic::name() const {
 Resources resources_of(const Problem& problem, const Tactic& tactic, const Chip& chip) {
   constexpr int kBarrierBytes = 8 * (2 * kMostStages + kMostResidentSteps + 3 * kMostTeams + 3);
   constexpr int kAmpleDepth = 512;  // A pipeline that holds this many bytes of each row covers L2's latency.
-  const int filters = problem.head_filters(), step_weights = filters * tactic.k;
+  const int filters = problem.head_filters(),
+            step_weights = sparse::weight_bytes(filters, tactic.k, tactic.sparse);
   const auto steps = static_cast<int>(divide_up(problem.input_bytes(), tactic.k));
   const int64_t vectors = hopper::lower(problem.projection).vector_loads() * filters + 4;
   const int64_t fixed =
@@ -83,6 +86,10 @@ bool is_valid(const Problem& problem, const Tactic& tactic, const Chip& chip) {
                          : tactic.paired && problem.heads % 2 != 0)
     return false;
   const Resources resources = resources_of(problem, tactic, chip);
+  if (tactic.sparse && !(problem.projection.as<Product>()->sparse && problem.depth() == 64 &&
+                         tactic.k == 128 && tactic.team_size * tactic.split() == 1 &&
+                         tactic.rows() - tactic.tokens < 64 && resources.steps <= kMostResidentSteps))
+    return false;
   return resources.stages >= 2 && (!tactic.resident || resources.steps <= kMostResidentSteps) &&
          // ptxas checks each MMA against the registers at the start.
          std::max(tactic.chunk, problem.mma_filters()) / 2 + 32 <= resources.first_registers &&
@@ -92,7 +99,8 @@ bool is_valid(const Problem& problem, const Tactic& tactic, const Chip& chip) {
 std::optional<Tactic> find_tactic(const Problem& problem, const std::string& name, const Chip& chip) {
   Tactic tactic{};
   const size_t at_else = name.find(kElse), at_and = name.find(kAnd, at_else);
-  const std::string own = name.substr(0, at_else);
+  tactic.sparse = name.starts_with(kSparse);
+  const std::string own = name.substr(0, at_else).erase(0, tactic.sparse ? kSparse.size() : 0);
   // The widths bound the numbers, and the name must come out the same again.
   // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
   if (std::sscanf(own.c_str(), "%4dx%3dx%3d t%1dw%1dm%1d", &tactic.tokens, &tactic.chunk, &tactic.k,

@@ -12,6 +12,7 @@ struct Tactic {
   int k;                  // The bytes of depth in a step of the product.
   bool resident = false;  // The weights stay in shared memory.
   bool paired = false;    // The blocks of two heads each load half of the input for both.
+  bool sparse = false;    // See kernels/sparse.cuh.
   // Where the length is free: the tactics of the separate kernels, which take the lengths that do not suit.
   std::string product_tactic, attention_tactic;
 

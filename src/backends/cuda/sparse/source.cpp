@@ -6,34 +6,6 @@
 namespace octavo::cuda::sparse {
 namespace {
 
-// wgmma names each register of its sums, which no template can spell for every width.
-std::string mma_function(DType input, const Tactic& tactic) {
-  const bool halves = input == DType::kFloat16;
-  const int sums = tactic.rows / 2;
-  std::vector<std::string> registers, operands;
-  for (int i = 0; i < sums; ++i) {
-    registers.push_back(fmt::format("%{}", i));
-    operands.push_back(fmt::format("\"+{}\"(d[{}])", halves ? 'f' : 'r', i));
-  }
-  const int a = sums + 3;
-  return fmt::format(
-      R"(  using Sum = {};
-  static OCTAVO_INLINE void mma(Sum (&d)[{}], {} a, u64 b, u32 places, int accumulate) {{
-    asm volatile("{{ .reg .pred p; setp.ne.s32 p, %{}, 0; "
-                 "wgmma.mma_async.sp.sync.aligned.m64n{}{} {{{}}}, {}, %{}, %{}, 0, p{}; }}"
-                 : {} : "l"(b), "r"(places), "r"(accumulate), {});
-  }}
-)",
-      halves ? "float" : "int", sums, tactic.held ? "const u32*" : "u64", sums + 2, tactic.rows,
-      halves ? "k32.f32.f16.f16" : fmt::format("k64.s32.s8.{}", device_type(input)), join(registers, ","),
-      tactic.held ? fmt::format("{{%{},%{},%{},%{}}}", a, a + 1, a + 2, a + 3) : fmt::format("%{}", a), sums,
-      sums + 1,
-      !halves       ? ""
-      : tactic.held ? ", 1, 1, 0"
-                    : ", 1, 1, 0, 0",
-      join(operands, ","), tactic.held ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))");
-}
-
 // With a last 0, since an array cannot be empty.
 std::string constant_array(std::string_view name, const std::vector<int>& values) {
   std::string text = fmt::format("  static constexpr int {}[] = {{", name);
@@ -57,6 +29,34 @@ std::string constants(const Lowered& problem, const Tactic& tactic, const Tiling
 
 }  // namespace
 
+// wgmma names each register of its sums, which no template can spell for every width.
+std::string mma_function(DType input, int rows, bool held) {
+  const bool halves = input == DType::kFloat16;
+  const int sums = rows / 2;
+  std::vector<std::string> registers, operands;
+  for (int i = 0; i < sums; ++i) {
+    registers.push_back(fmt::format("%{}", i));
+    operands.push_back(fmt::format("\"+{}\"(d[{}])", halves ? 'f' : 'r', i));
+  }
+  const int a = sums + 3;
+  return fmt::format(
+      R"(  using Sum = {};
+  static OCTAVO_INLINE void mma(Sum (&d)[{}], {} a, u64 b, u32 places, int accumulate) {{
+    asm volatile("{{ .reg .pred p; setp.ne.s32 p, %{}, 0; "
+                 "wgmma.mma_async.sp.sync.aligned.m64n{}{} {{{}}}, {}, %{}, %{}, 0, p{}; }}"
+                 : {} : "l"(b), "r"(places), "r"(accumulate), {});
+  }}
+)",
+      halves ? "float" : "int", sums, held ? "const u32*" : "u64", sums + 2, rows,
+      halves ? "k32.f32.f16.f16" : fmt::format("k64.s32.s8.{}", device_type(input)), join(registers, ","),
+      held ? fmt::format("{{%{},%{},%{},%{}}}", a, a + 1, a + 2, a + 3) : fmt::format("%{}", a), sums,
+      sums + 1,
+      !halves ? ""
+      : held  ? ", 1, 1, 0"
+              : ", 1, 1, 0, 0",
+      join(operands, ","), held ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))");
+}
+
 Source source_of(const Lowered& problem, const Tactic& tactic, const Tiling& tiling) {
   const DType input = problem.layer.inputs[0].dtype;
   return {"sparse_gemm",
@@ -70,7 +70,7 @@ extern "C" __global__ void __launch_bounds__({}, 1) sparse_gemm(const __grid_con
 }}
 )",
                       problem.steps.text, device_type(input), constants(problem, tactic, tiling),
-                      mma_function(input, tactic), tactic.threads())};
+                      mma_function(input, tactic.rows, tactic.held), tactic.threads())};
 }
 
 }  // namespace octavo::cuda::sparse

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "plan/chain.h"
+#include "support/pruning.h"
 
 namespace octavo::testing {
 namespace {
@@ -41,6 +42,7 @@ std::vector<Layer> make_qkv_links(const QkvSpec& spec, const Backend& backend) {
                                 .input = spec.input,
                                 .outputs = {{DType::kFloat16}}},
                                backend);
+  if (spec.sparse) prune(std::get<Product>(product.main));
   const Dim outer = spec.tokens_outermost ? tokens : batch, inner = spec.tokens_outermost ? batch : tokens;
   product.inputs[0] = make_image({outer, inner, spec.channels}, spec.input, backend, true);
   product.outputs[0] = make_image({outer, inner, filters}, {DType::kFloat16}, backend, true);

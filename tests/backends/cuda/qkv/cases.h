@@ -13,6 +13,7 @@ struct QkvSpec {
   bool interleaved = false;       // The filters are [head][Q, K, V], and not [Q, K, V][head].
   bool tokens_outermost = false;  // The rows are [token][sequence].
   bool steps = false, runtime_zero_point = false;
+  bool sparse = false;
 };
 
 // The product, then the attention.

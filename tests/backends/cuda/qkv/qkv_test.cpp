@@ -46,6 +46,17 @@ const std::map<std::string, QkvSpec> kSpecs = {
           {.batch = 3, .queries = 112, .mask = Mask::kPadding, .probabilities = Format{DType::kUInt8}},
       .steps = true}},
     {"Fp16", {{.queries = 128}, 520, kFp16}},
+    {"Sparse",
+     {.attention = {.batch = 3, .queries = 128, .outputs = {kInt8}, .mask = Mask::kPadding},
+      .channels = 768,
+      .sparse = true}},
+    {"SparseRagged",
+     {.attention = {.queries = 107}, .channels = 200, .input = kInt8, .steps = true, .sparse = true}},
+    {"SparseShort",
+     {.attention = {.heads = 3, .queries = 40},
+      .channels = 3000,
+      .runtime_zero_point = true,
+      .sparse = true}},
 };
 
 KernelCase case_named(const std::string& name) { return make_qkv_case(kSpecs.at(name), hopper()); }
@@ -152,6 +163,8 @@ TEST(QkvTactics, AreFewAndFallBackOnlyWhereTheLengthIsFree) {
 TEST(QkvTactics, SpreadASmallBatchAndKeepTheWeightsForALargeOne) {
   EXPECT_THAT(tactics_of(case_named("Bert"), 1), Contains(HasSubstr(" split2")));
   EXPECT_THAT(tactics_of(case_named("Bert"), 1000), Contains(HasSubstr(" t2w1m2 resident")));
+  for (const char* name : {"Sparse", "SparseRagged", "SparseShort"})
+    EXPECT_THAT(tactics_of(case_named(name), 1000), Contains(StartsWith("qkv sparse "))) << name;
   EXPECT_THAT(tactics_of(case_named("Fp16"), 1000), Each(Not(HasSubstr(" resident"))));
 }
 
@@ -193,6 +206,7 @@ TEST(QkvTactics, AreRefusedWhereTheyDoNotFit) {
       {"Short", "16x16x128 t2w1m1 pair"},
       {"Head128", "128x64x128 t2w1m2"},
       {"Bert", "128x128x128 t1w1m1 split2 pair"},
+      {"Bert", "sparse 128x128x128 t2w1m2 resident"},
       {"Bert", ""}};
   for (const auto& [name, tactic] : misfits) {
     const KernelCase given = case_named(name);
@@ -203,8 +217,10 @@ TEST(QkvTactics, AreRefusedWhereTheyDoNotFit) {
 
 TEST(QkvKernels, CompileWithoutAGpu) {
   if (!cuda::why_no_nvrtc().empty()) GTEST_SKIP() << cuda::why_no_nvrtc();
-  const std::pair<const char*, const char*> samples[] = {{"Bert", "128x128x128 t2w1m2 resident pair"},
-                                                         {"Rounded", "112x64x64 t1w1m1 split2"}};
+  const std::pair<const char*, const char*> samples[] = {
+      {"Bert", "128x128x128 t2w1m2 resident pair"},
+      {"Rounded", "112x64x64 t1w1m1 split2"},
+      {"Sparse", "sparse 128x128x128 t2w1m2 resident pair"}};
   for (const auto& [name, tactic] : samples) {
     const KernelCase given = case_named(name);
     const Choice choice{&given.layer, std::string("qkv ") + tactic};

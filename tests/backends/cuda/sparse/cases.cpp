@@ -1,30 +1,11 @@
 #include "cases.h"
 
-#include <random>
+#include "support/pruning.h"
 
 namespace octavo::testing {
 namespace {
 
 constexpr Format kU8{DType::kUInt8}, kS8{DType::kInt8}, kF16{DType::kFloat16}, kF32{DType::kFloat32};
-
-// Leaves up to two of each four weights, in every arrangement.
-void prune(Product& product) {
-  std::mt19937 random(2);
-  const int64_t channels = product.group_channels(), depth = product.weights.size() / product.filters();
-  unsigned kept = 0;
-  for (int64_t i = 0; i < product.weights.size(); ++i) {
-    const int64_t place = i % channels % 4;
-    if (place == 0) kept = (1U << random() % 5) | (1U << random() % 5);
-    if ((kept >> place & 1) != 0) continue;
-    if (product.weights.dtype() == DType::kFloat32) {
-      product.weights.values<float>()[i] *= 0.0f;  // Half of these zeros are negative.
-    } else {
-      product.weights.values<int8_t>()[i] =
-          static_cast<int8_t>(product.weight_zero.empty() ? 0 : product.weight_zero[i / depth]);
-    }
-  }
-  product.sparse = true;
-}
 
 void add_gelu(Layer& layer) { add_apply(layer, Fn::kGelu, {0}); }
 

@@ -17,7 +17,7 @@ struct Layout {
   static constexpr int kRows = C::kWarpsM * C::kMmas * 16, kColumns = hopper::block_columns<C>();
   // Of a step.
   static constexpr int kInputBytes = kRows * C::kTileK,
-                       kWeightBytes = step_weight_bytes(kColumns, C::kTileK, C::kSparse);
+                       kWeightBytes = sparse::weight_bytes(kColumns, C::kTileK, C::kSparse);
 
   static OCTAVO_INLINE u32 crew() { return C::kCrews > 1 ? threadIdx.x / kCrewThreads : 0; }
   static OCTAVO_INLINE u32 member() { return C::kCrews > 1 ? threadIdx.x % kCrewThreads : threadIdx.x; }

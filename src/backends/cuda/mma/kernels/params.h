@@ -2,7 +2,7 @@
 // the steps of one crew.
 #pragma once
 
-#include "backends/cuda/hopper/kernels/params.h"
+#include "backends/cuda/sparse/kernels/params.h"
 
 namespace octavo::cuda::warp_mma {
 
@@ -11,10 +11,6 @@ constexpr int kCellThreads = 256;
 // Sparse weights come in groups of 16 columns by 64 bytes of depth: the kept bytes, then their places. A step
 // is [64 bytes of depth][group]. See two_of_four.h.
 constexpr int kKeptGroupBytes = 16 * 32, kSparseGroupBytes = kKeptGroupBytes + 32 * 4;
-
-constexpr int step_weight_bytes(int columns, int k, bool sparse) {
-  return sparse ? columns / 16 * (k / 64) * kSparseGroupBytes : columns * k;
-}
 
 struct Params : hopper::ProductParams {
   const char* pixels;

@@ -3,6 +3,7 @@
 
 #include "backends/cuda/attention/kernels/panels.cuh"
 #include "backends/cuda/qkv/kernels/params.h"
+#include "backends/cuda/sparse/kernels/params.h"
 
 namespace octavo::cuda::qkv {
 
@@ -11,7 +12,9 @@ using hopper::Barrier;
 template <class C>
 struct Block {
   static constexpr int kRows = 64 * C::kMmas * C::kTeamSize, kTeamWarps = 4 * C::kTeamSize;
-  static constexpr int kInputBytes = kRows * C::kTileK, kWeightBytes = C::kTileN * C::kTileK;  // Of a step.
+  // Of a step.
+  static constexpr int kInputBytes = kRows * C::kTileK,
+                       kWeightBytes = sparse::weight_bytes(C::kTileN, C::kTileK, C::kSparse);
   using Tile = attention::Panels<C::kTokens, C::kDepth>;
   static_assert(C::kSplit == 1 || (C::kTeams * C::kMmas == 1 && !C::kPaired));
 

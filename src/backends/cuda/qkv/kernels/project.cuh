@@ -21,6 +21,7 @@ template <class C>
 class Projection {
  public:
   using Tile = typename Block<C>::Tile;
+  using Sums = hopper::Sums<C>;
 
   // For all the threads that multiply, once the previous kernel has ended.
   OCTAVO_INLINE Projection(const Params& p, int warp) : p_(p) {
@@ -69,7 +70,7 @@ class Projection {
     lease.publish(kPart, token);
   }
 
- private:
+ protected:
   using B = Block<C>;
   using Loads = typename C::Steps::Loads;
 

@@ -10,6 +10,7 @@
 
 #include "backends/cuda/qkv/kernels/attend.cuh"
 #include "backends/cuda/qkv/kernels/loaders.cuh"
+#include "backends/cuda/qkv/kernels/sparse.cuh"
 
 namespace octavo::cuda::qkv {
 
@@ -36,6 +37,7 @@ class Qkv {
 
  private:
   using B = Block<C>;
+  using Product = typename Types<Projection<C>, SparseProjection<C>>::template At<C::kSparse>;
 
   static OCTAVO_INLINE void consume(const Params& p, int warp) {
     B& block = B::get();
@@ -44,7 +46,7 @@ class Qkv {
     hopper::Cursor at;
     at.skip(team * C::kSteps, C::kStages);
     wait_for_previous_kernel();
-    const Projection<C> projection(p, warp);
+    const Product projection(p, warp);
 
     u32 round = 0;
 #pragma unroll 1
@@ -54,16 +56,20 @@ class Qkv {
           .sequence = B::sequence_at(p, index), .head = B::head(), .first_query = token};
       MaskProbe<C> probe(p.attending, item);
       if (C::kTeams > 1) block.turn[team].wait(round % 2 ^ (team == 0));
-      hopper::Sums<C> sums;
+      typename Product::Sums sums;
       projection.multiply(member, round == 0, block.turn[(team + 1) % C::kTeams], at, sums);
       at.skip((C::kTeams - 1) * C::kSteps, C::kStages);
       const u32 masked = probe.masked_chunks();
 
       const Lease<C> lease(team, round);
-      projection.template keep<kKeys>(sums, token, lease);
-      projection.template keep<kValues>(sums, token, lease);
       Queries<C> queries;
-      projection.round_queries(sums, queries);
+      if constexpr (C::kSparse) {
+        projection.share(sums, team, token, lease, queries);
+      } else {
+        projection.template keep<kKeys>(sums, token, lease);
+        projection.template keep<kValues>(sums, token, lease);
+        projection.round_queries(sums, queries);
+      }
       Attending<C>(p.attending, item, masked, queries, lease).run();
     }
     // Until then the other blocks may read this one's memory, or signal its barriers.

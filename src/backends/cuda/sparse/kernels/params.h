@@ -11,6 +11,11 @@ constexpr int kMaxWarpgroups = 3, kMaxSlots = 8;
 // and then their places; see two_of_four.h.
 constexpr int kSliceDepth = 64, kKeptBytes = 64 * 32, kSliceBytes = kKeptBytes + 128 * 4;
 
+// Of so many filters by `k` bytes of depth, with or without their zeros.
+constexpr int weight_bytes(int filters, int k, bool sparse) {
+  return sparse ? filters * k / 64 * kSliceBytes / kSliceDepth : filters * k;
+}
+
 // An MMA leaves a thread the rows g and g + 8 of its warp's 16. They are given the adjacent filters 2 g and
 // 2 g + 1.
 constexpr int row_of_filter(int filter) { return filter / 16 * 16 + filter % 2 * 8 + filter % 16 / 2; }
