@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "plan/lanes.h"
-#include "plan/strides.h"
 
 namespace octavo {
 namespace {
@@ -33,6 +32,16 @@ std::vector<Lifetime> lifetimes_of(const Plan& plan) {
 int uses_of(const Layer& layer, int storage) {
   return static_cast<int>(std::ranges::count(layer.inputs, storage, &Operand::storage) +
                           std::ranges::count(layer.outputs, storage, &Operand::storage));
+}
+
+// The types need only be of one size: a signed skip is often overwritten by an unsigned sum.
+bool is_laid_out_like(const Operand& output, const Operand& input) {
+  return size_of(output.dtype) == size_of(input.dtype) && output.offset == input.offset &&
+         output.shape == input.shape && output.strides == input.strides;
+}
+
+bool lies_on(const Operand& output, const Operand& input) {
+  return output.storage == input.storage && is_laid_out_like(output, input);
 }
 
 std::vector<int> overwritable_inputs(const Chain& chain);
@@ -123,7 +132,7 @@ void mark_last_uses(Plan& plan) {
       const Storage::Kind kind = plan.storages[input.storage].kind;
       input.constant = kind == Storage::Kind::kConstant || kind == Storage::Kind::kBound;
       // What is read later from a place that this layer overwrites is another tensor.
-      const bool overwritten = input.shape == layer->outputs[0].shape && same_place(input, layer->outputs[0]);
+      const bool overwritten = lies_on(layer->outputs[0], input);
       input.last_use = overwritten || ((kind == Storage::Kind::kArena || kind == Storage::Kind::kInput) &&
                                        !read_later[input.storage] && uses_of(*layer, input.storage) == 1);
     }
@@ -148,8 +157,7 @@ void overwrite_residuals(Plan& plan) {
     for (const int index : overwritable_inputs(layer)) {
       const Operand& input = layer.inputs[index];
       if (input.last_use && lifetimes[input.storage].last == i && in_arena(input) &&
-          size_of(input.dtype) == size_of(output.dtype) && input.strides == output.strides &&
-          input.offset == output.offset &&
+          is_laid_out_like(output, input) &&
           plan.storages[input.storage].bytes == plan.storages[output.storage].bytes) {
         merged[output.storage] = merged[input.storage];
         break;
@@ -163,7 +171,7 @@ void overwrite_residuals(Plan& plan) {
 
 bool works_in_place(const Layer& layer) {
   return needs_kernel(layer) && std::ranges::any_of(layer.inputs, [&](const Operand& input) {
-           return input.shape == layer.outputs[0].shape && same_place(input, layer.outputs[0]);
+           return lies_on(layer.outputs[0], input);
          });
 }
 

@@ -169,7 +169,7 @@ class Chains : public Planner {
     const ValueId first = g.conv("first", skip, 16);
     notes(first).no_fuse = keep_first_apart;
     const ValueId sum = g.op("Add", "add", {g.conv("second", g.round(first), 16), skip});
-    return plan_for({g.conv("next", g.round(sum), 16, 1)});
+    return plan_for({g.conv("next", g.round(sum, 0.0625f, 0, sum_type), 16, 1)});
   }
 
   // Fuses the best by these gains, which are by first and last layer.
@@ -185,6 +185,8 @@ class Chains : public Planner {
     EXPECT_EQ(kinds(loaded), kinds(built));
     return loaded;
   }
+
+  DType sum_type = DType::kInt8;
 };
 
 TEST_F(Chains, TheSetThatSavesMostIsFused) {
@@ -200,6 +202,13 @@ TEST_F(Chains, ASkipThatAnotherLinkReadsIsNotOverwritten) {
   const Plan plan = fused({{{2, 3}, 1}});
   ASSERT_NE(plan.layers[2].as<Chain>(), nullptr);
   EXPECT_FALSE(works_in_place(plan.layers[2]));
+}
+
+TEST_F(Chains, NorIsASignedSkipUnderAnUnsignedSum) {
+  sum_type = DType::kUInt8;
+  const Plan plan = fused({{{2, 3}, 1}});
+  ASSERT_NE(plan.layers[2].as<Chain>(), nullptr);
+  EXPECT_NE(plan.layers[2].outputs[0].storage, plan.layers[2].inputs[0].storage);
 }
 
 TEST_F(Chains, NoFuseKeepsALayerOut) {
@@ -227,6 +236,28 @@ TEST_F(Planner, BranchesGetLanesAndKeepTheirTensorsApart) {
   EXPECT_THAT(lanes, ElementsAre(0, 0, 0, 1, 1, 0, 0));
   EXPECT_FALSE(share_memory());
   EXPECT_FALSE(assign_lanes(plan, 1));
+}
+
+class Lanes : public Planner {
+ protected:
+  static int place_of(const Plan& plan, const std::string& node) {
+    const auto does = [&](const Layer& layer) { return std::ranges::count(layer.nodes, node) > 0; };
+    return static_cast<int>(std::ranges::find_if(plan.layers, does) - plan.layers.begin());
+  }
+
+  static void expect_overwrites_after(Plan plan, const std::string& writer, const std::string& reader) {
+    const int later = place_of(plan, writer), earlier = place_of(plan, reader);
+    ASSERT_EQ(plan.layers.at(later).outputs[0].storage, plan.layers.at(earlier).inputs[0].storage);
+    ASSERT_TRUE(assign_lanes(plan, kMostLanes));
+    EXPECT_GE(progress_before(plan)[later][plan.layers[earlier].lane], earlier);
+  }
+};
+
+TEST_F(Lanes, AnUnsignedSumWaitsForTheReadersOfItsSignedSkip) {
+  const ValueId x = image(), skip = g.round(g.conv("skip", x, 16));
+  const ValueId aside = g.round(g.conv("reader", skip, 16));
+  const ValueId sum = g.round(g.op("Add", "add", {g.conv("writer", x, 16), skip}), 0.0625f, 0, DType::kUInt8);
+  expect_overwrites_after(plan_for({g.conv("a", aside, 16), g.conv("b", sum, 16)}), "writer", "reader");
 }
 
 TEST_F(Planner, TheArenaDoesNotGrowWithDepth) {
