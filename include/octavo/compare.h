@@ -2,6 +2,7 @@
 #pragma once
 
 #include "octavo/build.h"
+#include "octavo/histogram.h"
 
 namespace octavo {
 
@@ -74,6 +75,8 @@ struct Comparison {
   std::vector<LayerComparison> layers;  // Worst alone_db first.
   std::vector<Overflow> overflows;      // In the order in which they happen.
   Advice advice;
+  std::vector<TensorHistogram>
+      histograms;  // Of each rounded tensor in the float model, on the probed samples.
 };
 
 // `data` is as the model takes it, whatever the engine's formats. Refuses an engine of another model.

@@ -8,8 +8,10 @@
 #include "base/text.h"
 #include "cli/console.h"
 #include "report/comparison_text.h"
+#include "report/dot.h"
 #include "report/json.h"
 #include "report/plan_text.h"
+#include "report/report.h"
 #include "report/timings_text.h"
 
 namespace octavo::cli {
@@ -81,6 +83,12 @@ BuildOptions build_options(const Flags& flags) {
   return options;
 }
 
+void write_report(const Flags& flags, const Engine& engine, const Comparison* comparison = nullptr) {
+  if (flags.html.empty()) return;
+  const std::string title = std::filesystem::path(flags.engine).filename();
+  write_file(flags.html, report_html(engine, {.title = title, .comparison = comparison}), "report");
+}
+
 Shapes bench_shapes(const Flags& flags) {
   Shapes shapes;
   for (const auto& [name, range] : parse_shapes(flags.shapes)) {
@@ -134,8 +142,17 @@ void bench_command(const Flags& flags) {
 }
 
 void inspect_command(const Flags& flags) {
-  const Description engine = load(flags.engine, load_options(flags)).describe();
-  print_result(flags.json ? plan_json(engine) : plan_text(engine));
+  const bool prints_dot = flags.dot == "-";
+  if (prints_dot && flags.json) refuse("--dot and --json would both print", "write --dot FILE");
+  const std::string dot_file = prints_dot ? "" : flags.dot;
+  check_destination(flags.html, "report", {flags.engine, dot_file});
+  check_destination(dot_file, "graph", {flags.engine});
+  const Engine engine = load(flags.engine, load_options(flags));
+  write_report(flags, engine);
+  if (!dot_file.empty()) write_file(dot_file, plan_dot(engine), "graph");
+  print_result(prints_dot   ? plan_dot(engine)
+               : flags.json ? plan_json(engine.describe())
+                            : plan_text(engine.describe()));
 }
 
 void compare_command(const Flags& flags) {
@@ -145,7 +162,11 @@ void compare_command(const Flags& flags) {
   const std::shared_ptr<DataSource> data = open_flagged_data(flags);
   if (!flags.labels.empty()) options.labels = read_labels(flags.labels);
   if (!flags.reference.empty()) options.reference = open_data(flags.reference);
-  const Comparison comparison = compare(flags.model, load_untimed(flags), *data, options);
+  check_destination(flags.html, "report",
+                    {flags.model, flags.engine, flags.data, flags.labels, flags.reference});
+  const Engine engine = flags.html.empty() ? load_untimed(flags) : load(flags.engine, load_options(flags));
+  const Comparison comparison = compare(flags.model, engine, *data, options);
+  write_report(flags, engine, &comparison);
   print_result(flags.json ? comparison_json(comparison) : comparison_text(comparison));
 }
 

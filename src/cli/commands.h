@@ -16,6 +16,7 @@ struct Flags {
   PictureFlags pictures;
   std::vector<std::string> shapes;
   bool json = false;
+  std::string html, dot;
 
   std::string precision, float_type = "fp16", calibrator = "auto", timing_cache, workspace;
   std::vector<std::string> layer_precision, output_precision, no_fuse, io_formats;

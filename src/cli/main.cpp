@@ -94,6 +94,10 @@ void declare_bench(CLI::App& command, Flags& flags) {
 
 void declare_inspect(CLI::App& command, Flags& flags) {
   command.add_flag("--json", flags.json, "Print JSON");
+  add_text(command, "--html", "FILE", flags.html, "Also time the engine, and write a report as one page");
+  add_text(command, "--dot", "[FILE]", flags.dot, "Write the graph for Graphviz, or print it")
+      ->expected(0, 1)
+      ->default_str("-");
 }
 
 void declare_compare(CLI::App& command, Flags& flags) {
@@ -110,6 +114,7 @@ void declare_compare(CLI::App& command, Flags& flags) {
                   "Measure layers on this many samples; by default, as time allows")
       ->type_name("N");
   command.add_flag("--json", flags.json, "Print JSON");
+  add_text(command, "--html", "FILE", flags.html, "Also time the engine, and write a report as one page");
   add_picture_flags(command, flags.pictures);
 }
 

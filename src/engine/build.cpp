@@ -155,6 +155,7 @@ class Builder {
     how.invent_ranges = invents_ranges_;
     for (const auto& [name, format] : options_.io_formats)
       if (format.dtype) how.io_types[name] = *format.dtype;
+    how.histograms = &file_.manifest.histograms;
     Graph unrounded;
     if (wants_search(options_)) how.unrounded = &unrounded;
     file_.manifest.rescalings =

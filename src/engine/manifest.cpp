@@ -1,5 +1,7 @@
 #include "engine/manifest.h"
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -157,6 +159,45 @@ Rescalings read_rescalings(const Json& json) {
   return rescalings;
 }
 
+// A bin takes one byte, since it is only drawn: its share is 2^(-byte / 8), or else it is empty.
+constexpr float kStepsPerOctave = 8;
+constexpr uint8_t kEmptyBin = 255;
+constexpr std::array kHistogramFigures{
+    &TensorHistogram::scale, &TensorHistogram::low,           &TensorHistogram::high, &TensorHistogram::min,
+    &TensorHistogram::max,   &TensorHistogram::clipped_share, &TensorHistogram::from, &TensorHistogram::to};
+
+Json write_histogram(const TensorHistogram& histogram) {
+  std::vector<float> figures;
+  for (const auto figure : kHistogramFigures) figures.push_back(histogram.*figure);
+  std::string bins;
+  for (const float share : histogram.shares) {
+    const float steps = std::clamp(-kStepsPerOctave * std::log2(share), 0.0F, kEmptyBin - 1.0F);
+    bins += fmt::format("{:02x}", share > 0 ? std::lround(steps) : kEmptyBin);
+  }
+  return {{"tensor", escaped(histogram.tensor)},
+          {"codes", escaped(histogram.codes)},
+          {"zero_point", histogram.zero_point},
+          {"figures", write_floats(figures)},
+          {"bins", bins}};
+}
+
+TensorHistogram read_histogram(const Json& json) {
+  TensorHistogram histogram{.tensor = unescaped(json.at("tensor").get<std::string>()),
+                            .codes = unescaped(json.at("codes").get<std::string>()),
+                            .zero_point = json.at("zero_point").get<int>()};
+  const std::vector<float> figures = read_floats(json.at("figures"));
+  if (figures.size() < kHistogramFigures.size()) malformed("a histogram lacks its range");
+  for (size_t i = 0; i < kHistogramFigures.size(); ++i) histogram.*kHistogramFigures[i] = figures[i];
+  const auto& bins = json.at("bins").get_ref<const std::string&>();
+  for (size_t i = 0; i + 2 <= bins.size(); i += 2) {
+    uint8_t steps = kEmptyBin;
+    std::from_chars(&bins[i], &bins[i + 2], steps, 16);
+    histogram.shares.push_back(steps == kEmptyBin ? 0
+                                                  : std::exp2(-static_cast<float>(steps) / kStepsPerOctave));
+  }
+  return histogram;
+}
+
 template <class Entry>
 Json write_map(const std::map<std::string, Entry>& entries, Json (*write)(const Entry&)) {
   Json json = Json::object();
@@ -239,6 +280,8 @@ std::string encode_manifest(const Manifest& manifest) {
   json["notes"] = write_map(manifest.notes, write_notes);
   json["aliases"] = write_map(manifest.aliases, write_names);
   if (!manifest.rescalings.empty()) json["rescalings"] = write_rescalings(manifest.rescalings);
+  for (const TensorHistogram& histogram : manifest.histograms)
+    json["histograms"].push_back(write_histogram(histogram));
   if (const auto& accuracy = manifest.accuracy)
     json["accuracy"] = {{"samples", accuracy->samples},
                         {"sqnr_db", write_map(accuracy->sqnr_db, write_plain<double>)}};
@@ -264,6 +307,8 @@ Manifest decode_manifest(std::string_view text) {
     manifest.notes = read_map(json.at("notes"), read_notes);
     manifest.aliases = read_map(json.at("aliases"), read_names);
     if (json.contains("rescalings")) manifest.rescalings = read_rescalings(json["rescalings"]);
+    for (const Json& histogram : json.value("histograms", Json::array()))
+      manifest.histograms.push_back(read_histogram(histogram));
     if (json.contains("accuracy"))
       manifest.accuracy = {json["accuracy"].at("samples").get<int64_t>(),
                            read_map(json["accuracy"].at("sqnr_db"), read_plain<double>)};

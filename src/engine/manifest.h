@@ -2,6 +2,7 @@
 #pragma once
 
 #include "octavo/description.h"
+#include "octavo/histogram.h"
 #include "plan/plan.h"
 #include "quantize/rescaling.h"
 
@@ -15,6 +16,7 @@ struct Manifest {
   std::map<std::string, Notes> notes;                       // By the name of the graph's node.
   std::map<std::string, std::vector<std::string>> aliases;  // By the name of the graph's value.
   Rescalings rescalings;
+  std::vector<TensorHistogram> histograms;  // From calibration. Stored shares are right to within 5%.
   std::optional<Accuracy> accuracy;
   std::optional<PrecisionSearch> search;
   std::string timing_only;                           // As in Description.

@@ -49,6 +49,19 @@ std::pair<std::vector<float>, std::vector<float>> Aids::rescaling_of(ValueId id)
   return {factors, shifts};
 }
 
+std::vector<Histogram::Bin> Aids::rescaled_bins(ValueId id) const {
+  const Observed& observed = calibration_.tensors.at(id);
+  const auto [factors, shifts] = rescaling_of(id);
+  const std::vector<float> highs = observed.peaks.high_tails().peaks, lows = observed.peaks.low_tails().peaks;
+  std::vector<Histogram::Bin> bins = observed.histogram.bins();
+  for (Histogram::Bin& bin : bins) {
+    const int c = bin.channel;
+    for (float* value : {&bin.inner, &bin.centre, &bin.outer})
+      *value = (std::min(std::max(*value, -lows[c]), highs[c]) - shifts[c]) * factors[c];
+  }
+  return bins;
+}
+
 Distribution Aids::expected(ValueId id) const {
   const Observed& observed = calibration_.tensors.at(id);
   const auto [factors, shifts] = rescaling_of(id);

@@ -17,6 +17,8 @@ class Aids {
 
   // What a calibrated tensor will hold, with each value counted by its importance.
   Distribution expected(ValueId id) const;
+  // What it held in calibration, rescaled as the engine will have it.
+  std::vector<Histogram::Bin> rescaled_bins(ValueId id) const;
   // Empty if too little is known of the product's input.
   std::optional<SeenInput> seen_input(NodeId product, const Grids& grids) const;
   // Moves the products that INT8 would ruin to `why_float`.

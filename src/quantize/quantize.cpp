@@ -15,6 +15,7 @@
 #include "quantize/aids.h"
 #include "quantize/given.h"
 #include "quantize/remove.h"
+#include "quantize/tensor_histogram.h"
 #include "quantize/weights.h"
 #include "quantize/zero_inputs.h"
 
@@ -96,6 +97,7 @@ class Quantizer {
     if (options_.unrounded != nullptr) *options_.unrounded = graph_;
     const std::vector<Read> reads = settle_copies(graph_, placement.reads, grids);
     insert_roundings(graph_, reads, grids);
+    if (options_.histograms != nullptr) keep_histograms(aids, rescalings);
     quantize_weights(graph_, jobs, options_.threads);
     return rescalings;
   }
@@ -110,6 +112,22 @@ class Quantizer {
     for (ValueId id = 0; id < graph_.value_count(); ++id)
       if (const Value& value = graph_.value(id); value.dtype == DType::kFloat32 && !value.constant)
         given_.tensors.emplace(id, GivenRange{grid_for({-kAmax, kAmax}, Freedom::kNone)});
+  }
+
+  void keep_histograms(const std::optional<Aids>& aids, const Rescalings& rescalings) const {
+    for (const NodeId id : graph_.order()) {
+      const Node& node = graph_.node(id);
+      if (!node.is("QuantizeLinear")) continue;
+      ValueId seen = node.input(0);
+      if (const auto added = rescalings.find(graph_.value(seen).name);
+          added != rescalings.end() && !observations_.contains(seen))
+        seen = graph_.find_value(added->second.model_tensor);
+      if (!observations_.contains(seen)) continue;
+      const std::vector<Histogram::Bin> bins =
+          aids ? aids->rescaled_bins(seen) : observations_.at(seen).histogram.bins();
+      if (auto histogram = tensor_histogram(graph_, node, bins))
+        options_.histograms->push_back(std::move(*histogram));
+    }
   }
 
   // Shifts and corrections need a place. This replaces nodes, so what the user has given something for is

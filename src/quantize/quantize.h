@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "octavo/data.h"
+#include "octavo/histogram.h"
 #include "plan/plan.h"
 #include "quantize/rescaling.h"
 
@@ -24,6 +25,8 @@ struct QuantizeOptions {
   int threads = 0;  // 0 for all.
   // May be null. Gets the graph as it is just before any rounding is added; its ids hold in the result.
   Graph* unrounded = nullptr;
+  // May be null. Gets one for each tensor that was calibrated and is rounded.
+  std::vector<TensorHistogram>* histograms = nullptr;
   bool invent_ranges = false;  // For timing: every tensor gets one range. There is no data and no file.
 };
 

@@ -3,7 +3,9 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "base/text.h"
 #include "report/comparison_text.h"
+#include "report/findings.h"
 
 namespace octavo {
 namespace {
@@ -119,6 +121,21 @@ Json advice_json(const Advice& advice) {
   return json;
 }
 
+Json histogram_json(const TensorHistogram& histogram) {
+  return {{"tensor", histogram.tensor},
+          {"codes", histogram.codes},
+          {"scale", histogram.scale},
+          {"zero_point", histogram.zero_point},
+          {"low", histogram.low},
+          {"high", histogram.high},
+          {"min", histogram.min},
+          {"max", histogram.max},
+          {"clipped_share", histogram.clipped_share},
+          {"from", histogram.from},
+          {"to", histogram.to},
+          {"shares", histogram.shares}};
+}
+
 }  // namespace
 
 std::string json_string(std::string_view text) {
@@ -202,6 +219,27 @@ std::string comparison_json(const Comparison& comparison) {
         {{"layer", overflow.layer}, {"tensor", overflow.tensor}, {"peak", overflow.peak}});
   json["advice"] = advice_json(comparison.advice);
   return dumped(json);
+}
+
+std::string report_json(const Report& report) {
+  Json edges = Json::array(), histograms = Json::array(), findings = Json::array();
+  for (const Edge& edge : report.edges) edges.push_back({edge.from, edge.output, edge.to, edge.input});
+  for (const TensorHistogram& histogram : report.histograms) histograms.push_back(histogram_json(histogram));
+  for (const Finding& finding : findings_of(report))
+    findings.push_back({{"topic", finding.topic},
+                        {"problem", finding.problem},
+                        {"headline", finding.headline},
+                        {"explanation", finding.explanation},
+                        {"flags", finding.flags},
+                        {"layers", finding.layers}});
+  const Json extras = {{"edges", edges},
+                       {"why_untimed", report.why_untimed},
+                       {"compared", report.compared},
+                       {"histograms", histograms},
+                       {"findings", findings}};
+  return fmt::format(R"({{"plan": {}, "timings": {}, "comparison": {}, "extras": {}}})",
+                     plan_json(report.engine), report.timings ? timings_json(*report.timings) : "null",
+                     report.comparison ? comparison_json(*report.comparison) : "null", dumped(extras));
 }
 
 }  // namespace octavo

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "octavo/compare.h"
+#include "report/report.h"
 #include "report/timings.h"
 
 namespace octavo {
@@ -12,5 +13,7 @@ std::string json_string(std::string_view text);
 std::string plan_json(const Description& engine);
 std::string timings_json(const Timings& timings);
 std::string comparison_json(const Comparison& comparison);
+// For the scripts in html/report, and free to change with them.
+std::string report_json(const Report& report);
 
 }  // namespace octavo

@@ -71,6 +71,7 @@ class Comparer {
     std::optional<LayerTrials> trials;
     if (quantized_count() > 0) rank_layers(trials.emplace(engine_, feed_, sensitivity_, std::move(kept_)));
 
+    result_.histograms = probes_.histograms();
     result_.overflows = overflow_.find(probes_.peaks());
     double worst = kExactDb;
     for (const OutputComparison& output : result_.outputs) worst = std::min(worst, output.sqnr_db);

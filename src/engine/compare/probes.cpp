@@ -5,6 +5,7 @@
 
 #include "base/arrays.h"
 #include "quantize/sensitivity_originals.h"
+#include "quantize/tensor_histogram.h"
 
 namespace octavo {
 namespace {
@@ -15,6 +16,10 @@ double peak_of(std::span<const float> values) {
   float peak = 0;
   for (const float x : values) peak = std::max(peak, x < kMaskFill ? 0 : std::abs(x));
   return peak;
+}
+
+const Node* quantizer_before(const Graph& graph, ValueId dequantized) {
+  return graph.producer(graph.producer(dequantized, "DequantizeLinear")->input(0), "QuantizeLinear");
 }
 
 }  // namespace
@@ -53,6 +58,10 @@ Probes::Probes(const Engine::State& engine, const Feed& feed, const Sensitivity&
       all.insert(id);
     }
   }
+  std::set<const Node*> counted{nullptr};
+  for (const auto& [id, damage] : damage_)
+    if (counted.insert(quantizer_before(graph, id)).second)
+      histograms_.emplace(id, Histogram(1, /*mantissa_bits=*/6, /*octaves=*/24));
   const std::vector<LayerParts> nothing(sensitivity.layers().size(), LayerParts::kNothing);
   const std::vector<ValueId> probes(all.begin(), all.end());
   exact_.emplace(make_untuned(feed.fitted(sensitivity.variant(nothing, probes)), engine.backend));
@@ -83,6 +92,7 @@ void Probes::add(const PairedRun& run) {
   for (auto& [id, sum] : built_up_) sum.add(in_model_units(exact, id), in_model_units(rounded, id));
   for (auto& [id, damage] : damage_)
     damage.add(floats(exact, id).values<float>(), *dequantized_from(graph, id));
+  for (auto& [id, histogram] : histograms_) histogram.add(floats(exact, id).values<float>());
   for (auto& [id, peak] : peaks_) peak = std::max(peak, peak_of(floats(exact, id).values<float>()));
   for (const auto& [name, output] : run.fp32)
     if (is_float(output.dtype())) unrounded_[name].add(output, exact.at(name));
@@ -104,6 +114,19 @@ void Probes::report(ComparedLayer& layer) const {
     }
   }
   layer.report.clipped_share = values > 0 ? clipped / values : 0;
+}
+
+std::vector<TensorHistogram> Probes::histograms() const {
+  const Graph& graph = sensitivity_.graph();
+  std::vector<TensorHistogram> all;
+  for (const auto& [id, counts] : histograms_) {
+    std::optional<TensorHistogram> histogram =
+        tensor_histogram(graph, *quantizer_before(graph, id), counts.bins());
+    if (!histogram || !std::isfinite(counts.range().amax())) continue;
+    histogram->clipped_share = static_cast<float>(damage_.at(id).clipped / damage_.at(id).values);
+    all.push_back(std::move(*histogram));
+  }
+  return all;
 }
 
 void Probes::finish() {

@@ -3,6 +3,7 @@
 
 #include "engine/compare/feed.h"
 #include "engine/compare/layers.h"
+#include "quantize/histogram.h"
 #include "quantize/rescaling.h"
 #include "rewrite/rounding.h"
 
@@ -32,6 +33,7 @@ class Probes {
   void report(ComparedLayer& layer) const;
   // By the result of a DQ.
   const std::map<ValueId, RoundingDamage>& damage() const { return damage_; }
+  std::vector<TensorHistogram> histograms() const;
   const TensorPeaks& peaks() const { return peaks_; }
   // Of the graph without roundings, against the model.
   const Sqnrs& unrounded() const { return unrounded_; }
@@ -45,6 +47,7 @@ class Probes {
   std::optional<Runner> exact_, rounded_;
   std::map<ValueId, Sqnr> built_up_;
   std::map<ValueId, RoundingDamage> damage_;
+  std::map<ValueId, Histogram> histograms_;  // By the result of one DQ for each Q.
   TensorPeaks peaks_;
   Sqnrs unrounded_;
 };

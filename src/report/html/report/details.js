@@ -1,0 +1,97 @@
+// Everything about the selected layer.
+
+function facts(...pairs) {
+  return el("dl", {}, pairs.filter((pair) => pair && pair[1]).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
+}
+
+const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
+
+function tensorDetails(tensor) {
+  const histogram = histogramOf(tensor);
+  return el(
+    "div",
+    { class: "tensor-details" },
+    el("p", {}, badge(toneOfTensor(tensor), typeText(tensor)), ` ${shapeText(tensor)} `, el("span", { class: "note" }, tensor.layout)),
+    el("code", {}, tensor.name),
+    "scale" in tensor && note(`Scale ${format.number(tensor.scale, 5)}, zero point ${tensor.zero_point}`),
+    histogram && [
+      histogram.codes !== tensor.name && note(`It shares the range of ${tail(histogram.tensor, 40)}:`),
+      drawHistogram(histogram, 330),
+      histogramCaption(histogram),
+    ],
+  );
+}
+
+function speedFacts({ time, cost, macs, bytes, tactic, lane, sparsity }) {
+  const rate = (value, unit) => (time && value > 0 ? ` at ${format.prefixed(value, unit)}` : "");
+  return facts(
+    ["Time", time ? `${format.time(cost)}, ${format.percent(shareOf(cost))} of all` : "Not measured"],
+    time?.ms > 0 && ["Roofline", `${format.percent(time.roofline_ms / cost)} of the ${time.limit} limit`],
+    ["Arithmetic", macs > 0 && format.prefixed(macs, "MAC") + rate(time?.tops * 1e12, "OP/s")],
+    ["Memory", bytes > 0 && format.prefixed(bytes, "B") + rate(time?.gb_per_s * 1e9, "B/s")],
+    ["Tactic", tactic && el("code", {}, tactic)],
+    ["Lane", lane > 0 && `${lane}, beside other branches`],
+    sparsity && ["Sparsity", `${sparsity.chosen ? "2:4" : "Dense"}: ${sparsity.why}`],
+  );
+}
+
+function errorFacts({ error }) {
+  if (!comparison) return facts(["Error", "Not measured; octavo compare does that"]);
+  if (!error) return facts(["Error", "It computes no result of its own"]);
+  const part = (title, db) => isMeasured(db) && [title, format.db(db)];
+  return facts(
+    ["Error", `${format.db(error.sqnr_db)} built up in its result`],
+    isMeasured(error.alone_db) && ["Alone", `${format.db(error.alone_db)} at the worst output`],
+    part("Weights", error.weights_db),
+    part("Activations", error.activations_db),
+    error.fault && ["At fault", faultText(error)],
+    error.clipped_share > 0 && ["Clipped", `${format.percent(error.clipped_share)} of what it reads`],
+  );
+}
+
+function linkDetails(link) {
+  return el(
+    "div",
+    { class: "tensor-details" },
+    el("p", {}, badge(link.precision), ` ${workOf(link)}, ${format.prefixed(link.macs, "MAC")}`),
+    el("code", {}, link.name),
+    link.why && note(sentence(link.why)),
+    link.sparsity && note(`${link.sparsity.chosen ? "2:4" : "Dense"}: ${link.sparsity.why}`),
+    link.outputs.map(tensorDetails),
+  );
+}
+
+function itemDetails(item) {
+  const section = (title, list, draw) => list?.length > 0 && [el("h3", {}, title), list.map(draw)];
+  const neighbour = (other) => el("p", {}, layerLink(other));
+  const showInPlan = () => {
+    selection.set(item);
+    document.getElementById("plan").scrollIntoView({ block: "nearest" });
+  };
+  return [
+    el("h2", {}, item.label),
+    el(
+      "p",
+      { class: "toolbar" },
+      el("span", {}, item.port ? `The engine's ${item.kind}` : [badge(item.precision), ` ${workOf(item)}, layer #${item.index}`]),
+      el("button", { onclick: showInPlan }, "Show in plan"),
+    ),
+    !item.port && [el("p", { class: `why ${item.tone}` }, sentence(item.why)), speedFacts(item), errorFacts(item)],
+    section("ONNX nodes", item.nodes, (node) => el("code", { class: "node" }, node)),
+    section("Reads", item.inputs, tensorDetails),
+    section("Writes", item.outputs, tensorDetails),
+    section("Layers in this kernel", item.links, linkDetails),
+    section("Comes after", [...new Set(item.sources.map((edge) => edge.from))], neighbour),
+    section("Comes before", [...new Set(item.readers.map((edge) => edge.to))], neighbour),
+  ];
+}
+
+function detailsPanel() {
+  const panel = el("aside", { id: "details", class: "card" }, note("Click a layer, in the plan or in a chart."));
+  selection.listeners.push((item) => {
+    panel.replaceChildren();
+    fill(panel, {}, itemDetails(item));
+    panel.scrollTop = 0;
+  });
+  return panel;
+}
