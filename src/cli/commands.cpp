@@ -51,17 +51,6 @@ bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
   return std::filesystem::equivalent(a, b, ignored) || resolved(a) == resolved(b);
 }
 
-// Before the long work, not after it. `others` are the other files that the command reads or writes.
-void check_destination(const std::string& path, std::string_view what,
-                       std::initializer_list<std::string> others) {
-  if (path.empty()) return;
-  for (const std::string& other : others)
-    if (!other.empty() && same_file(path, other))
-      refuse(fmt::format("the {} would replace {}, which this command also uses", what, quote(other)),
-             "choose another name");
-  const FileWriter trial(path, what);
-}
-
 BuildOptions build_options(const Flags& flags) {
   BuildOptions options{load_options(flags)};
   if (!flags.precision.empty()) options.precision = parse_precision("--precision", flags.precision);
@@ -101,6 +90,16 @@ Shapes bench_shapes(const Flags& flags) {
 }
 
 }  // namespace
+
+void check_destination(const std::string& path, std::string_view what,
+                       const std::vector<std::string>& others) {
+  if (path.empty()) return;
+  for (const std::string& other : others)
+    if (!other.empty() && same_file(path, other))
+      refuse(fmt::format("the {} would replace {}, which this command also uses", what, quote(other)),
+             "choose another name");
+  const FileWriter trial(path, what);
+}
 
 void build_command(const Flags& flags) {
   const BuildOptions options = build_options(flags);

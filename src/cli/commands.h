@@ -32,6 +32,10 @@ struct Flags {
   int64_t layer_samples = 0;
 };
 
+// Before the long work, not after it. `others` are the other files that the command reads or writes.
+void check_destination(const std::string& path, std::string_view what,
+                       const std::vector<std::string>& others);
+
 void build_command(const Flags& flags);
 void run_command(const Flags& flags);
 void bench_command(const Flags& flags);

@@ -53,6 +53,21 @@ void print_message(std::string_view label, std::string_view text) {
   status_line().show(fmt::format("{}{}\n", label, text), "");
 }
 
+int exit_status_of(const std::function<void()>& work, const std::function<void(std::string_view)>& report) {
+  try {
+    work();
+    return 0;
+  } catch (const InputError& error) {
+    report(error.what());
+    return 2;
+  } catch (const std::bad_alloc&) {
+    report("out of memory\n  try: a smaller batch or shape");
+  } catch (const std::exception& error) {
+    report(error.what());
+  }
+  return 1;
+}
+
 Observer console_observer(bool verbose) {
   Observer observer;
   observer.warning = [](const std::string& text) { print_message("warning: ", text); };

@@ -3,11 +3,13 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <csignal>
+#include <filesystem>
 
 #include "base/check.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/trtexec/trtexec.h"
 
 namespace octavo::cli {
 namespace {
@@ -160,6 +162,7 @@ void run(int argc, char** argv) {
   program.get_formatter()->column_width(44);
   program.require_subcommand(0, 1);
   for (const Command& command : kCommands) add_command(program, command, flags);
+  program.add_subcommand("trtexec", "Build and time an engine with the flags of TensorRT's trtexec");
   try {
     program.parse(argc, argv);
   } catch (const CLI::CallForVersion& request) {
@@ -176,7 +179,7 @@ void run(int argc, char** argv) {
   const auto* chosen = std::ranges::find_if(
       kCommands, [&](const Command& command) { return program.got_subcommand(command.name); });
   if (chosen == kCommands.end())
-    refuse("a command is needed: build, run, bench, inspect, compare or export", "octavo --help");
+    refuse("a command is needed: build, run, bench, inspect, compare, export or trtexec", "octavo --help");
   chosen->run(flags);
 }
 
@@ -184,20 +187,15 @@ void run(int argc, char** argv) {
 }  // namespace octavo::cli
 
 int main(int argc, char** argv) {
-  using octavo::cli::print_message;
+  using namespace octavo::cli;
   // A closed pipe or a file size limit is then an error like any other.
   (void)std::signal(SIGPIPE, SIG_IGN);
   (void)std::signal(SIGXFSZ, SIG_IGN);
-  try {
-    octavo::cli::run(argc, argv);
-    return 0;
-  } catch (const octavo::InputError& error) {
-    print_message("error: ", error.what());
-    return 2;
-  } catch (const std::bad_alloc&) {
-    print_message("error: ", "out of memory\n  try: a smaller batch or shape");
-  } catch (const std::exception& error) {
-    print_message("error: ", error.what());
-  }
-  return 1;
+  const std::span<char* const> words(argv, argc);
+  const auto report = [](std::string_view error) { print_message("error: ", error); };
+  // trtexec has a grammar and a log of its own, and a link to this program may have its name.
+  for (size_t i = 0; i < 2 && i < words.size(); ++i)
+    if (std::filesystem::path(words[i]).filename() == "trtexec")
+      return trtexec_command(words, words.subspan(i + 1));
+  return exit_status_of([&] { run(argc, argv); }, report);
 }

@@ -11,18 +11,6 @@
 namespace octavo::cli {
 namespace {
 
-[[noreturn]] void reject(std::string_view flag, std::string_view text, std::string_view form) {
-  refuse(fmt::format("{} cannot be {}", flag, quote(text)), fmt::format("write {}", form));
-}
-
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
-  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos; text.remove_prefix(end + 1))
-    parts.push_back(text.substr(0, end));
-  parts.push_back(text);
-  return parts;
-}
-
 // Takes what follows the last colon off `text`. Empty if there is no colon, or nothing before it.
 std::string_view take_last(std::string_view& text) {
   const size_t colon = text.rfind(':');
@@ -30,18 +18,6 @@ std::string_view take_last(std::string_view& text) {
   const std::string_view last = text.substr(colon + 1);
   text = text.substr(0, colon);
   return last;
-}
-
-// Empty if any part is not a number.
-template <class Number>
-std::vector<Number> parse_numbers(std::string_view text, char separator) {
-  std::vector<Number> numbers;
-  for (std::string_view part : split(text, separator)) {
-    while (part.starts_with(' ')) part.remove_prefix(1);
-    const auto [end, error] = std::from_chars(part.begin(), part.end(), numbers.emplace_back());
-    if (error != std::errc() || end != part.end()) return {};
-  }
-  return numbers;
 }
 
 std::optional<Precision> precision_named(std::string_view text) {
@@ -64,6 +40,18 @@ std::vector<float> parse_channels(std::string_view flag, std::string_view text) 
 }
 
 }  // namespace
+
+void reject(std::string_view flag, std::string_view text, std::string_view form) {
+  refuse(fmt::format("{} cannot be {}", flag, quote(text)), fmt::format("write {}", form));
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos; text.remove_prefix(end + 1))
+    parts.push_back(text.substr(0, end));
+  parts.push_back(text);
+  return parts;
+}
 
 Precision parse_precision(std::string_view flag, std::string_view text) {
   const std::optional<Precision> precision = precision_named(text);

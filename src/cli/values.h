@@ -1,9 +1,28 @@
 // The values of flags. Names may hold colons, so each NAME:VALUE is read from the right.
 #pragma once
 
+#include <charconv>
+
 #include "octavo/build.h"
 
 namespace octavo::cli {
+
+// `form` says what to write instead.
+[[noreturn]] void reject(std::string_view flag, std::string_view text, std::string_view form);
+
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+// Empty if any part is not a number.
+template <class Number>
+std::vector<Number> parse_numbers(std::string_view text, char separator) {
+  std::vector<Number> numbers;
+  for (std::string_view part : split(text, separator)) {
+    while (part.starts_with(' ')) part.remove_prefix(1);
+    const auto [end, error] = std::from_chars(part.begin(), part.end(), numbers.emplace_back());
+    if (error != std::errc() || end != part.end()) return {};
+  }
+  return numbers;
+}
 
 Precision parse_precision(std::string_view flag, std::string_view text);
 // GLOB:PRECISION

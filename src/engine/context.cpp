@@ -1,6 +1,7 @@
 #include "octavo/context.h"
 
 #include "base/text.h"
+#include "engine/describe.h"
 #include "engine/fit.h"
 #include "engine/pieces.h"
 #include "engine/run_pieces.h"
@@ -28,19 +29,6 @@ std::vector<void*> in_port_order(const Addresses& addresses, const std::vector<P
     ordered.push_back(address);
   }
   return ordered;
-}
-
-// The other inputs follow the given ones in the dimensions that they share, and are otherwise as tuned.
-Shapes completed_shapes(const Plan& plan, Shapes shapes) {
-  Bindings bindings = plan.typical;
-  for (const Port& port : plan.inputs) {
-    const auto given = shapes.find(port.name);
-    if (given == shapes.end() || given->second.size() != port.shape.size()) continue;
-    for (size_t axis = 0; axis < port.shape.size(); ++axis)
-      if (const auto symbol = port.shape[axis].symbol_name()) bindings[*symbol] = given->second[axis];
-  }
-  for (const Port& port : plan.inputs) shapes.try_emplace(port.name, evaluate(port.shape, bindings));
-  return shapes;
 }
 
 bool is_one_batch(int64_t samples, const TensorInfo& lead) {

@@ -103,6 +103,18 @@ std::vector<Dimension> dimensions_of(const Shape& shape) {
   return dimensions;
 }
 
+Shapes completed_shapes(const Plan& plan, Shapes shapes) {
+  Bindings bindings = plan.typical;
+  for (const Port& port : plan.inputs) {
+    const auto given = shapes.find(port.name);
+    if (given == shapes.end() || given->second.size() != port.shape.size()) continue;
+    for (size_t axis = 0; axis < port.shape.size(); ++axis)
+      if (const auto symbol = port.shape[axis].symbol_name()) bindings[*symbol] = given->second[axis];
+  }
+  for (const Port& port : plan.inputs) shapes.try_emplace(port.name, evaluate(port.shape, bindings));
+  return shapes;
+}
+
 TensorInfo describe_port(const Port& port) {
   std::vector<size_t> axes = axes_in_order(port.shape.size());
   if (port.channels_last && axes.size() > 2) std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());

@@ -59,7 +59,7 @@ Description Engine::describe() const { return describe_engine(*state_, *state_->
 
 Description Engine::describe_at(const Shapes& input_shapes) const {
   Plan plan = *state_->plan;
-  plan.typical = bind_shapes(plan, input_shapes);
+  plan.typical = bind_shapes(plan, completed_shapes(plan, input_shapes));
   return describe_engine(*state_, plan);
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/arrays.h"
+#include "base/edit_distance.h"
 #include "base/text.h"
 #include "graph/operator.h"
 #include "quantize/weights.h"
@@ -15,19 +16,6 @@ namespace octavo {
 namespace {
 
 using Tensors = std::map<ValueId, GivenRange>;
-
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
 
 std::string nearest_names(const Graph& graph, std::string_view name) {
   constexpr size_t kShown = 3, kLongest = 200;

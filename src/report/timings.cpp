@@ -3,54 +3,38 @@
 #include <algorithm>
 #include <chrono>
 #include <future>
+#include <thread>
 
 namespace octavo {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
+double ms_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-double median_of(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
-template <class Part>
-std::vector<double> each(const std::vector<Latency>& runs, Part part) {
-  std::vector<double> values;
-  values.reserve(runs.size());
-  for (const Latency& run : runs) values.push_back(std::invoke(part, run));
-  return values;
-}
-
-// Runs come in long bursts, since a GPU that idles between them does not reach its sustained clocks.
-std::vector<Latency> run_for(Context& context, double seconds, size_t least_runs, bool copies) {
-  constexpr double kBurstSeconds = 0.25, kLongestBurst = 1000;
-  std::vector<Latency> all;
-  const Clock::time_point start = Clock::now();
+// Runs come in long bursts, since a GPU that idles between them does not reach its sustained clocks. Within
+// one they are back to back, which places each in time.
+std::vector<TimedRun> run_for(Context& context, const Pace& pace, Clock::time_point start) {
+  constexpr double kBurstMs = 250, kLongestBurst = 1000;
+  std::vector<TimedRun> all;
   int burst = 1;
-  while (all.size() < least_runs || seconds_since(start) < seconds) {
-    if (copies) {
-      std::ranges::copy(context.time_with_copies(burst), std::back_inserter(all));
-    } else {
-      for (const double ms : context.time(burst)) all.push_back({.compute = ms});
+  while (all.size() < pace.least_runs || ms_since(start) < 1000 * pace.seconds) {
+    if (!all.empty()) std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(pace.idle_ms));
+    double device = ms_since(start), host = device;
+    for (const Latency& run :
+         pace.copies ? context.time_with_copies(burst) : context.time_without_copies(burst)) {
+      device += all.emplace_back(TimedRun{run, device, host}).total();
+      host += run.enqueue;
     }
-    const double spent = seconds_since(start), pace = spent / static_cast<double>(all.size());
-    burst = static_cast<int>(std::clamp(std::min(seconds - spent, kBurstSeconds) / pace, 1.0, kLongestBurst));
+    const double spent = ms_since(start), each = spent / static_cast<double>(all.size());
+    for (TimedRun& run : std::span(all).last(burst)) run.seen = spent;
+    const double owed = static_cast<double>(pace.least_runs) - static_cast<double>(all.size());
+    const double left = std::max(1000 * pace.seconds - spent, owed * each);
+    if (pace.idle_ms == 0)
+      burst = static_cast<int>(std::clamp(std::min(left, kBurstMs) / each, 1.0, kLongestBurst));
   }
-  return all;
-}
-
-std::vector<Latency> run_together(std::span<Context> contexts, double seconds, size_t least_runs,
-                                  bool copies) {
-  std::vector<std::future<std::vector<Latency>>> others;
-  for (Context& context : contexts.subspan(1))
-    others.push_back(std::async(std::launch::async, run_for, std::ref(context), seconds, least_runs, copies));
-  std::vector<Latency> all = run_for(contexts[0], seconds, least_runs, copies);
-  for (auto& other : others) std::ranges::copy(other.get(), std::back_inserter(all));
   return all;
 }
 
@@ -86,6 +70,26 @@ double least_arithmetic_ms(const LayerInfo& layer, const Roofline& roofline) {
 
 }  // namespace
 
+double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+std::vector<TimedRun> time_runs(std::span<Context> contexts, const Pace& pace) {
+  const Clock::time_point start = Clock::now();
+  std::vector<std::future<std::vector<TimedRun>>> others;
+  for (Context& context : contexts.subspan(1))
+    others.push_back(std::async(std::launch::async, run_for, std::ref(context), pace, start));
+  std::vector<TimedRun> all = run_for(contexts[0], pace, start);
+  for (auto& other : others) std::ranges::copy(other.get(), std::back_inserter(all));
+  if (!others.empty()) std::ranges::sort(all, {}, &TimedRun::start);
+  return all;
+}
+
+double seconds_spanned(std::span<const TimedRun> runs) {
+  return std::ranges::max(runs, {}, &TimedRun::seen).seen / 1000;
+}
+
 Timings summarize_runs(std::vector<double> milliseconds, int64_t batch) {
   std::ranges::sort(milliseconds);
   const double median = median_of(milliseconds);
@@ -113,21 +117,20 @@ Timings measure(const Engine& engine, std::span<Context> contexts, const Shapes&
                 const TimingOptions& options) {
   constexpr double kWarmUpShare = 0.25;
   constexpr size_t kLeastRuns = 3;
-  run_together(contexts, options.seconds * kWarmUpShare, 1, options.copies);
-  const Clock::time_point start = Clock::now();
-  const std::vector<Latency> runs = run_together(contexts, options.seconds, kLeastRuns, options.copies);
-  const double seconds = seconds_since(start);
+  time_runs(contexts, {options.seconds * kWarmUpShare, 1, options.copies});
+  const std::vector<TimedRun> runs = time_runs(contexts, {options.seconds, kLeastRuns, options.copies});
+  const double seconds = seconds_spanned(runs);
 
   const int64_t batch = batch_of(engine, shapes);
-  Timings timings = summarize_runs(
-      each(runs, [](const Latency& run) { return run.upload + run.compute + run.download; }), batch);
+  Timings timings = summarize_runs(each_run(runs, &TimedRun::total), batch);
   // Contexts wait for each other unevenly, so only the clock tells what they did together.
   if (contexts.size() > 1) timings.samples_per_s = static_cast<double>(batch * std::ssize(runs)) / seconds;
   timings.contexts = contexts.size();
   timings.context_bytes = contexts[0].memory_bytes();
   if (options.copies)
-    timings.parts = Latency{median_of(each(runs, &Latency::upload)), median_of(each(runs, &Latency::compute)),
-                            median_of(each(runs, &Latency::download))};
+    timings.parts =
+        Latency{median_of(each_run(runs, &Latency::upload)), median_of(each_run(runs, &Latency::compute)),
+                median_of(each_run(runs, &Latency::download))};
   const Description description = engine.describe_at(shapes);
   timings.device = description.device;
   timings.shapes = shapes;

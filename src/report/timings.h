@@ -33,6 +33,36 @@ struct TimingOptions {
   bool copies = false, profile = false;
 };
 
+// Each context runs until it has met both `seconds` and `least_runs`.
+struct Pace {
+  double seconds = 0;
+  size_t least_runs = 0;
+  bool copies = false;
+  double idle_ms = 0;  // Between one run and the next.
+};
+
+struct TimedRun : Latency {
+  // Milliseconds into the timing: when the device began it, the host launched it, and the host saw it done.
+  double start = 0, enqueue_start = 0, seen = 0;
+
+  double total() const { return upload + compute + download; }
+};
+
+// Runs what the contexts have staged, all at once. The runs come in the order in which they began.
+std::vector<TimedRun> time_runs(std::span<Context> contexts, const Pace& pace);
+// By the host's clock.
+double seconds_spanned(std::span<const TimedRun> runs);
+
+template <class Part>
+std::vector<double> each_run(std::span<const TimedRun> runs, Part part) {
+  std::vector<double> values;
+  values.reserve(runs.size());
+  for (const TimedRun& run : runs) values.push_back(std::invoke(part, run));
+  return values;
+}
+
+double median_of(std::vector<double> values);
+
 // The figures that follow from each run's milliseconds. The 99th percentile is by nearest rank.
 Timings summarize_runs(std::vector<double> milliseconds, int64_t batch);
 
