@@ -2,6 +2,7 @@
 
 #include "backends/cuda/direct/image.h"
 #include "backends/cuda/separable/tactic.h"
+#include "backends/cuda/separable/terms.h"
 #include "base/text.h"
 
 namespace octavo::cuda {
@@ -60,15 +61,18 @@ class SeparableKernel : public CudaKernel {
         function_(std::move(function)),
         last_steps_(generate_steps(problem.chain.links.back())) {
     const auto upload = [&](const Layer& link, const std::vector<uint32_t>& weights) {
-      return InnerLink{filters_.emplace_back(link, weights, device).bind({}), generate_steps(link).constants,
+      const void* words = memory_.emplace_back(device.upload(weights)).get();
+      const void* terms = memory_.emplace_back(device.upload(terms_of(link).pairs)).get();
+      return InnerLink{static_cast<const unsigned*>(words), static_cast<const PairTerms*>(terms),
+                       multiplied_input(link).zero_point, generate_steps(link).constants,
                        quantizer_of(link.outputs[0])};
     };
     if (problem.expansion != nullptr)
       constants_.front = upload(*problem.expansion, expansion_weights(problem));
     constants_.depthwise = upload(*problem.depthwise, depthwise_weights(problem));
-    if (problem.projection != nullptr)
+    if (const Layer* link = problem.projection)
       constants_.projection =
-          upload(*problem.projection, projection_weights(*problem.projection->as<Product>(), tactic)).filters;
+          projection_.emplace(*link, projection_weights(*link->as<Product>(), tactic), device).bind({});
   }
 
   void enqueue(const Call& call, Stream& stream) const override {
@@ -109,7 +113,8 @@ class SeparableKernel : public CudaKernel {
   Tactic tactic_;
   Function function_;
   StepCode last_steps_;
-  std::vector<DeviceFilters> filters_;
+  std::vector<std::shared_ptr<void>> memory_;
+  std::optional<DeviceFilters> projection_;
   Params constants_{};
 };
 
@@ -119,32 +124,33 @@ std::string link_config(std::string_view name, const Layer& link, const std::str
                      more);
 }
 
-std::string projection_config(const Layer& link, const Tactic& tactic) {
-  // The weights on their way get the registers that the sums leave.
-  const int sums = tactic.mmas * tactic.filters / 2;
-  const int64_t ahead =
-      std::min<int64_t>((sums > 16 ? 24 : 40) / (tactic.filters / 4), divide_up(tactic.groups, 2));
+std::string projection_config(const Problem& problem, const Tactic& tactic) {
+  const Layer& link = *problem.projection;
   return link_config("Projection", link,
                      type_alias("Residual", device_type(link.inputs.back().dtype)) +
                          constant("kMmas", tactic.mmas) + constant("kFilters", tactic.filters) +
-                         constant("kAhead", ahead) +
+                         constant("kAhead", slices_ahead(problem, tactic)) +
                          constant("kColumns", divide_up(link.as<Product>()->filters(), tactic.filters)));
 }
 
 std::string config_of(const Problem& problem, const Tactic& tactic) {
   const Window2D& window = problem.window();
   const Layer& first = problem.chain.links[0];
-  return link_config("Expansion", first,
-                     problem.cells ? stem::cell_config(first, *problem.cells)
-                                   : constant("kTapsY", 1) + constant("kTapsX", 1)) +
-         link_config("Depthwise", *problem.depthwise, "") +
-         (problem.projection != nullptr ? projection_config(*problem.projection, tactic) : "") +
+  const auto floats = [](const Layer* link) {
+    return constant("kFloats", link != nullptr && terms_of(*link).floats);
+  };
+  const std::string taps = problem.cells ? stem::cell_config(first, *problem.cells)
+                                         : constant("kTapsY", 1) + constant("kTapsX", 1);
+  return link_config("Expansion", first, taps + floats(problem.expansion)) +
+         link_config("Depthwise", *problem.depthwise, floats(problem.depthwise)) +
+         (problem.projection != nullptr ? projection_config(problem, tactic) : "") +
          constant("kFront", static_cast<int>(problem.front())) +
          constant("kProjects", problem.projection != nullptr) + constant("kThreads", 32L * tactic.warps) +
-         constant("kRun", tactic.run) + constant("kPlanes", problem.planes()) +
-         constant("kGroups", problem.groups()) + constant("kBlockGroups", tactic.groups) +
-         constant("kHeight", window.size[0]) + constant("kWidth", window.size[1]) +
-         constant("kStrideY", window.stride[0]) + constant("kStrideX", window.stride[1]);
+         constant("kRows", tactic.is_small() ? tactic.rows : 0) + constant("kRun", tactic.run) +
+         constant("kPlanes", problem.planes()) + constant("kGroups", problem.groups()) +
+         constant("kBlockGroups", tactic.groups) + constant("kHeight", window.size[0]) +
+         constant("kWidth", window.size[1]) + constant("kStrideY", window.stride[0]) +
+         constant("kStrideX", window.stride[1]);
 }
 
 std::pair<Problem, Tactic> resolve(const Layer& layer, const std::string& name, const Chip& chip) {

@@ -18,9 +18,18 @@ constexpr int plane_bytes(int columns) { return 16 * ((place_of_column(columns -
 // a *group* 16 channels.
 constexpr int kGroupBytes = 128;
 
+// Of two adjacent channels; see terms.h. The sums start from the offsets, which are there twice as an MMA
+// wants.
+struct alignas(16) PairTerms {
+  float scale[2], bias[2];
+  int offsets[4];
+};
+
 // A convolution whose codes stay on the chip.
 struct InnerLink {
-  Filters filters;
+  const unsigned* weights;
+  const PairTerms* terms;
+  int zero_point;  // Of its input.
   StepConstants constants;
   Quantizer quantizer;
 };

@@ -50,28 +50,33 @@ class Projection {
     return u32(tile.slabs() + 2 * P::kMmas - 1) / (2 * P::kMmas) * P::kColumns;
   }
 
-  // Loads only what is in global memory.
+  // Loads only constants.
   OCTAVO_INLINE Projection(const Params& p, const Tile<C>& tile, u32 task)
       : slab_(task / P::kColumns * 2 * P::kMmas),
         channel_(task % P::kColumns * P::kFilters + quarter() * kOwn),
         weights_(static_cast<const u32*>(p.projection.weights) +
-                 (task % P::kColumns * kSlices * 32 + lane()) * kOwn) {
+                 (task % P::kColumns * kSlices * 32 + lane()) * kOwn),
+        terms_(p.projection, channel_) {
 #pragma unroll
     for (int slice = 0; slice < P::kAhead; ++slice) load_weights(slice);
     tile.find_pixels(p, slab_, channel_ < p.epilogue.channels, pixels_);
-    if constexpr (Steps::Loads::kCount > 0) {
+  }
+
+  OCTAVO_INLINE void load_residuals(const Params& p) {
+    const int channel = channel_ < p.epilogue.channels ? channel_ : 0;
 #pragma unroll
-      for (int i = 0; i < 2 * P::kMmas; ++i)
-        residuals_[i] = load_vector<kOwn>(address_of<Residual>(
-            p.epilogue.loads[0], max(pixels_[i], 0), channel_ < p.epilogue.channels ? channel_ : 0));
-    }
+    for (int i = 0; Steps::Loads::kCount > 0 && i < 2 * P::kMmas; ++i)
+      residuals_[i] =
+          load_vector<kOwn>(address_of<Residual>(p.epilogue.loads[0], max(pixels_[i], 0), channel));
   }
 
   OCTAVO_INLINE void run(const Params& p, const Tile<C>& tile) {
-    const FilterTerms<P, kOwn> terms(p.projection, channel_);
     int sums[P::kMmas][kOwn / 2][4] = {};
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) {
+      // Only a small tile has the registers to hold these from the start.
+      if (C::kRows == 0 && slice == kSlices - P::kAhead + min(P::kAhead - 1, 2))
+        terms_ = {p.projection, channel_};
       const u32* weights = ahead_[slice % P::kAhead].words;
 #pragma unroll
       for (int m = 0; m < P::kMmas; ++m) {
@@ -88,12 +93,17 @@ class Projection {
       float y[kOwn];
 #pragma unroll
       for (int c = 0; c < kOwn; ++c) {
-        const int sum = sums[i / 2][c / 2][i % 2 * 2 + c % 2] + terms.offset(c, p.projection.zero_point, 0);
+        const int sum = sums[i / 2][c / 2][i % 2 * 2 + c % 2] + terms_.offset(c, p.projection.zero_point, 0);
         const float residual = Steps::Loads::kCount > 0 ? element(residuals_[i], c) : 0;
-        y[c] = Steps::apply(rescale(sum, element(terms.scale, c), element(terms.bias, c)), &residual,
+        y[c] = Steps::apply(rescale(sum, element(terms_.scale, c), element(terms_.bias, c)), &residual,
                             p.epilogue.constants);
       }
-      if (pixels_[i] >= 0) store_values<Steps>(p.epilogue, pixels_[i], channel_, y);
+      unroll<Steps::Stores::kCount>([&]<int k>(Index<k>) {
+        using T = typename Steps::Stores::template At<k>;
+        const auto stored = to_stored<T, kOwn>(y, Steps::quantizer(k, p.epilogue.quantizers[k]));
+        T* to = address_of<T>(p.epilogue.stores[k], pixels_[i], channel_);
+        hopper::store_if<stored.kBytes, 0>(pixels_[i] >= 0, reinterpret_cast<char*>(to), stored.words);
+      });
     }
   }
 
@@ -106,6 +116,7 @@ class Projection {
 
   int slab_, channel_, pixels_[2 * P::kMmas];
   const u32* weights_;
+  FilterTerms<P, kOwn> terms_;
   Vector<u32, kOwn> ahead_[P::kAhead];
   Vector<Residual, kOwn> residuals_[2 * P::kMmas];
 };

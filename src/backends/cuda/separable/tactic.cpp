@@ -20,12 +20,17 @@ int input_rows(const Problem& problem, const Tactic& tactic) {
   return (tactic.rows - 1) * problem.window().stride[0] + problem.window().size[0];
 }
 
+bool holds_much_early(const Problem& problem, const Tactic& tactic) {
+  return tactic.is_small() && problem.projection != nullptr &&
+         (tactic.groups > 10 || tactic.warps < tactic.groups);
+}
+
 // A multiprocessor's registers hold 20 warps of 96, or 16 of 128.
 int most_warps(const Problem& problem, const Tactic& tactic) {
   const auto [height, width] = problem.window().size;
   const bool heavy =
       height > 3 || width > 3 || problem.expansion_slices() > 5 || tactic.mmas * tactic.filters > 64;
-  return heavy ? 16 : 20;
+  return heavy || holds_much_early(problem, tactic) ? 16 : 20;
 }
 
 bool is_valid(const Problem& problem, const Tactic& tactic) {
@@ -41,7 +46,10 @@ bool is_valid(const Problem& problem, const Tactic& tactic) {
                              : tactic.mmas == 0 && tactic.filters == 0 && tactic.groups > 0 &&
                                    (tactic.groups == problem.groups() ||
                                     (tactic.groups < problem.groups() && tactic.groups % 2 == 0));
-  return ends_well && tactic.warps > 0 && tactic.warps <= most_warps(problem, tactic);
+  // A thread stores its filters of a pixel at once.
+  const auto fits = [&](const Operand& output) { return tactic.filters * size_of(output.dtype) <= 64; };
+  return ends_well && std::ranges::all_of(problem.chain.links.back().outputs, fits) && tactic.warps > 0 &&
+         tactic.warps <= most_warps(problem, tactic);
 }
 
 // In cycles of one multiprocessor.
@@ -105,9 +113,11 @@ std::vector<int> even_parts(int64_t whole, int most) {
 
 // Without their rows.
 std::vector<Tactic> compiled_forms(const Problem& problem) {
+  std::vector<int> warps = even_parts(problem.groups(), 20);
+  if (problem.groups() < 4) warps.push_back(4);  // The others help to load and to project.
   std::vector<Tactic> forms;
   for (const int run : {2, 4, 8}) {
-    for (const int part : even_parts(problem.groups(), 20)) {
+    for (const int part : warps) {
       forms.push_back({.run = run, .warps = part, .groups = problem.groups()});
       if (problem.projection == nullptr) {
         if (part < problem.groups()) forms.push_back({.run = run, .warps = part, .groups = part});
@@ -143,12 +153,25 @@ SharedMemory shared_memory_of(const Problem& problem, const Tactic& tactic) {
   // An MMA may read one plane past the input's tile, and multiplies that by 0.
   const auto slabs_at = static_cast<int>(round_up(
       int64_t{input_rows(problem, tactic) + taps_y - 1} * row_bytes + plane_bytes(4 * tactic.run), 128));
-  return {slabs_at,
-          slabs_at + slabs_of(problem, tactic) * static_cast<int>(round_up(tactic.groups, 2)) * kGroupBytes};
+  const int slab_bytes =
+      slabs_of(problem, tactic) * static_cast<int>(round_up(tactic.groups, 2)) * kGroupBytes;
+  return {slabs_at, slabs_at + slab_bytes};
 }
 
 int resident_blocks(const Problem& problem, const Tactic& tactic) {
-  return std::min(most_warps(problem, tactic) / tactic.warps, 16);
+  return std::clamp((holds_much_early(problem, tactic) ? 12 : most_warps(problem, tactic)) / tactic.warps, 1,
+                    16);
+}
+
+int slices_ahead(const Problem& problem, const Tactic& tactic) {
+  const auto warps = static_cast<int>(divide_up(int64_t{resident_blocks(problem, tactic)} * tactic.warps, 4));
+  const int own = tactic.filters / 4, registers = std::min(512 / warps / 8 * 8, 168);
+  // In a small tile they are loaded first, and so share the registers with one or two groups and the terms.
+  const int groups =
+      (tactic.warps < tactic.groups ? 2 : 1) * (4 * problem.expansion_slices() + 20) + 4 * tactic.run;
+  const int taken = 28 + tactic.mmas * (2 + own / 2) + 2 * own * (tactic.is_small() ? 1 : tactic.mmas) +
+                    (tactic.is_small() ? groups : 0);
+  return std::clamp((registers - taken) / own, 1, (tactic.groups + 1) / 2);
 }
 
 Sizes sizes_of(const Problem& problem, const Bindings& bindings) {
@@ -167,7 +190,8 @@ int64_t tile_columns(const Problem& problem, const Tactic& tactic, const Sizes& 
 }
 
 std::vector<Tactic> promising_tactics(const Problem& problem, const Sizes& sizes, const Chip& chip) {
-  constexpr size_t kListed = 4;
+  // Most pairs are part of a triple that beats them, and each tactic takes a second to compile.
+  const size_t listed = problem.chain.links.size() == 3 ? 3 : 2;
   constexpr double kWorst = 1.3;
   std::vector<std::pair<double, Tactic>> ranked;
   for (Tactic tactic : compiled_forms(problem)) {
@@ -180,7 +204,7 @@ std::vector<Tactic> promising_tactics(const Problem& problem, const Sizes& sizes
   std::ranges::stable_sort(ranked, {}, &std::pair<double, Tactic>::first);
   std::vector<Tactic> tactics;
   for (const auto& [cycles, tactic] : ranked) {
-    if (tactics.size() == kListed || cycles > kWorst * ranked[0].first) break;
+    if (tactics.size() == listed || cycles > kWorst * ranked[0].first) break;
     const auto is_alike = [&](const Tactic& other) {
       return other.rows == tactic.rows && other.run == tactic.run && other.warps == tactic.warps &&
              other.groups == tactic.groups;

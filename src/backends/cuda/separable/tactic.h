@@ -7,12 +7,14 @@
 namespace octavo::cuda::separable {
 
 struct Tactic {
-  int rows = 0;  // Of a tile's outputs. The only member that is not compiled in.
+  int rows = 0;  // Of a tile's outputs.
   int run = 0;   // A tile's input is four runs wide.
   int warps = 0;
   int groups = 0;             // Of a block: all, if there is a projection.
   int mmas = 0, filters = 0;  // A warp's task in the projection, with 16 pixels to an MMA.
 
+  // A tile for small batches, where only latency counts. Other tiles share their code whatever their rows.
+  bool is_small() const { return rows <= 2 && run <= 4; }
   std::string name() const;
 };
 
@@ -26,6 +28,9 @@ SharedMemory shared_memory_of(const Problem& problem, const Tactic& tactic);
 
 // How many blocks the registers of a multiprocessor should have room for.
 int resident_blocks(const Problem& problem, const Tactic& tactic);
+
+// How many slices of 32 channels of the projection's weights a warp has on their way.
+int slices_ahead(const Problem& problem, const Tactic& tactic);
 
 // The sizes of the depthwise convolution's images.
 struct Sizes {

@@ -3,6 +3,7 @@
 
 #include "backends/cuda/direct/epilogue.cuh"
 #include "backends/cuda/direct/mma.cuh"
+#include "backends/cuda/hopper/kernels/ptx.cuh"
 #include "backends/cuda/separable/params.h"
 #include "backends/cuda/stem/cell.cuh"
 
@@ -73,6 +74,7 @@ struct Tile {
     }
   }
 
+  // Waits for the previous kernel, as late as it can, and not for the copies.
   OCTAVO_INLINE void load_input(const Params& p) const {
     if constexpr (kFront == Front::kCells) {
       gather_cells(p);
@@ -86,26 +88,32 @@ struct Tile {
   OCTAVO_INLINE void copy_pixels(const Params& p) const {
     constexpr int kUnits = kColumns * C::kPlanes,
                   kRowsAtOnce = kUnits < C::kThreads ? C::kThreads / kUnits : 1;
-    const int end = min(input_rows(), p.input_size.y - top);
 #pragma unroll 1
-    for (u32 unit = threadIdx.x; unit < kRowsAtOnce * kUnits; unit += C::kThreads) {
+    for (u32 first = 0; first < kRowsAtOnce * kUnits; first += C::kThreads) {
+      const u32 unit = first + threadIdx.x;
       const int plane = unit % C::kPlanes, column = unit / C::kPlanes % kColumns;
-      if (u32(left + column) >= p.input_size.x) continue;
-      const u32 to =
-          hopper::shared_address(shared_memory) + plane * kPlaneBytes + 16 * place_of_column(column);
-      const int corner = (image * p.input_size.y + top) * p.input_size.x + left + column;
-#pragma unroll 2
-      for (int row = max(-top, 0) + unit / kUnits; row < end; row += kRowsAtOnce)
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to + row * kRowBytes),
-                     "l"(address_of<char>(p.input, corner + row * p.input_size.x, 16 * plane))
+      const bool inside = (unit < kRowsAtOnce * kUnits) & (u32(left + column) < p.input_size.x);
+      const int end = inside ? min(input_rows(), p.input_size.y - top) : 0;
+      int row = max(-top, 0) + unit / kUnits;
+      u32 to = hopper::shared_address(shared_memory) + row * kRowBytes + plane * kPlaneBytes +
+               16 * place_of_column(column);
+      const int pixel = (image * p.input_size.y + top + row) * p.input_size.x + left + column;
+      const char* from = address_of<char>(p.input, pixel, 16 * plane);
+      const s64 step = s64(kRowsAtOnce * p.input_size.x) * p.input.pitch;
+      asm volatile("" : "+r"(to), "+l"(from), "+r"(row));
+      wait_for_previous_kernel();
+#pragma unroll 1
+      for (; row < end; row += kRowsAtOnce, to += kRowsAtOnce * kRowBytes, from += step)
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to),
+                     "l"(__cvta_generic_to_global(from))
                      : "memory");
     }
     hopper::commit_fetches();
-    hopper::wait_for_fetches<0>();
   }
 
   OCTAVO_INLINE void gather_cells(const Params& p) const {
     constexpr int kAtOnce = 4;
+    wait_for_previous_kernel();
     const u32 count = (input_rows() + C::Expansion::kTapsY - 1) * kColumns;
 #pragma unroll 1
     for (u32 first = threadIdx.x; first < count; first += kAtOnce * C::kThreads) {
@@ -113,8 +121,7 @@ struct Tile {
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
         const u32 at = first + i * C::kThreads;
-        cells[i].load(p.cells, image, top + at / kColumns, left + at % kColumns, at < count,
-                      hopper::l2_policy(false));
+        cells[i].load(p.cells, image, top + at / kColumns, left + at % kColumns, at < count);
       }
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "backends/cuda/hopper/kernels/packing.cuh"
-#include "backends/cuda/hopper/kernels/ptx.cuh"
 #include "backends/cuda/stem/params.h"
 
 namespace octavo::cuda::stem {
@@ -12,7 +11,7 @@ template <class C>
 class Cell {
  public:
   // Only loads: whatever used a value here would wait for it. A cell that is not wanted is padding.
-  OCTAVO_INLINE void load(const CellSource& p, int image, int row, int column, bool wanted, u64 policy) {
+  OCTAVO_INLINE void load(const CellSource& p, int image, int row, int column, bool wanted) {
     const int y = row * C::kStrideY + p.origin.y, x = column * C::kStrideX + p.origin.x;
     // A stride that is known when compiling costs no instruction.
     const auto stride = [&](int axis, s64 fixed) { return fixed != 0 ? fixed : p.strides[axis]; };
@@ -21,15 +20,14 @@ class Cell {
     unroll<kValues>([&]<int i>(Index<i>) {
       constexpr int kChannel = i % C::kChannels, kX = i / C::kChannels % C::kStrideX;
       constexpr int kY = i / C::kChannels / C::kStrideX;
-      const bool inside = wanted && u32(y + kY) < p.size.y && u32(x + kX) < p.size.x;
+      const bool inside = wanted & (u32(y + kY) < p.size.y) & (u32(x + kX) < p.size.x);
+      const char* from = first + (kChannel * stride(1, C::kChannelStride) + kY * down + kX * across);
       if constexpr (!C::kPairs) {
-        const char* from = first + (kChannel * stride(1, C::kChannelStride) + kY * down + kX * across);
         values_[i] =
             inside ? *reinterpret_cast<const Value*>(from) : hopper::padding_of<Source>(p.source_zero);
       } else if constexpr (kX == 0) {
-        u32 words[4];
-        hopper::load_if<8, kChannel * C::kChannelStride + kY * C::kRowStride>(inside, first, policy, words);
-        values_[i] = {words[0]}, values_[i + C::kChannels] = {words[1]};
+        const uint2 pair = inside ? *reinterpret_cast<const uint2*>(from) : make_uint2(0, 0);
+        values_[i] = {pair.x}, values_[i + C::kChannels] = {pair.y};
       }
     });
   }

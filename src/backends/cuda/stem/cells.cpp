@@ -6,10 +6,10 @@
 namespace octavo::cuda::stem {
 namespace {
 
-// In bytes, or 0 if it is not known or too large for an instruction's offset.
+// In bytes, or 0 if it is not known or too large for a Config.
 int64_t fixed_stride(const Operand& source, int axis) {
   const Dim bytes = source.strides[axis] * static_cast<int64_t>(size_of(source.dtype));
-  return bytes.is_constant() && std::abs(bytes.value()) <= INT32_MAX / 32 ? bytes.value() : 0;
+  return bytes.is_constant() && std::abs(bytes.value()) <= INT32_MAX ? bytes.value() : 0;
 }
 
 // Whether the two floats in each row of a cell can be one load.
@@ -17,9 +17,8 @@ bool loads_pairs(const Layer& layer, const Cells& cells) {
   const Operand& source = layer.inputs[0];
   const auto is_even = [](const Dim& size) { return size.is_constant() && size.value() % 2 == 0; };
   return source.dtype == DType::kFloat32 && layer.as<Product>()->window.stride[1] == 2 &&
-         cells.origin[1] % 2 == 0 && fixed_stride(source, 3) == 4 && fixed_stride(source, 2) != 0 &&
-         fixed_stride(source, 1) != 0 && is_even(source.offset) && is_even(source.shape[3]) &&
-         std::all_of(source.strides.begin(), source.strides.begin() + 3, is_even);
+         cells.origin[1] % 2 == 0 && fixed_stride(source, 3) == 4 && is_even(source.offset) &&
+         is_even(source.shape[3]) && std::all_of(source.strides.begin(), source.strides.begin() + 3, is_even);
 }
 
 }  // namespace

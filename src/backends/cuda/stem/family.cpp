@@ -184,7 +184,7 @@ class StemFamily : public StreamingFamily {
   std::string_view name() const override { return "stem"; }
 
   Candidates list(const Layer& layer, const Bindings& typical, const Chip& chip) const override {
-    constexpr size_t kListed = 3;
+    constexpr size_t kListed = 2;
     std::vector<Tactic> tactics = tactics_for(layer);
     if (chip.architecture != kArchitecture || tactics.empty()) return {};
     const Problem problem = *problem_of(layer);

@@ -6,6 +6,7 @@
 // positions. It pools those sums, and only then makes codes: the steps never fall, so the bits are the same.
 #pragma once
 
+#include "backends/cuda/hopper/kernels/ptx.cuh"
 #include "backends/cuda/stem/cell.cuh"
 #include "backends/cuda/stem/pairs.cuh"
 
@@ -30,53 +31,62 @@ class PooledStem {
     const u32* weights = static_cast<const u32*>(p_.filters.weights) + group * kSlices * 128 + lane() * 4;
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) weights_[slice] = load_vector<4>(weights + slice * 128);
-    const Terms terms(p_.filters, 16 * group + lane() / 4 * 2);
+    Terms terms(p_.filters, 16 * group + lane() / 4 * 2);
 #pragma unroll
     for (int i = 0; i < 2; ++i) flips_[i] = C::kFalling && element(terms.scale, i) < 0 ? ~0 : 0;
     wait_for_previous_kernel();
 
-    // The band above reads the first rows again when it ends, so only those should stay in L2.
     constexpr int kFirstRows = kOverlapY + C::kTapsY + 1;
     Cell<C> first[kFirstRows], ahead[2];
     const int rows = min(p_.band_rows, p_.pooled.y - first_row_);
-    const u64 streaming = hopper::l2_policy(true);
 #pragma unroll
-    for (int i = 0; i < kFirstRows; ++i) load(first[i], i, true, hopper::l2_policy(false));
+    for (int i = 0; i < kFirstRows; ++i) load(first[i], i);
+#pragma unroll
+    for (int i = 0; i < 2; ++i) load(ahead[i], kFirstRows + i, rows > 1);
+    settle(weights_), settle(terms.scale), settle(terms.bias);
+    if (C::kInputZero) settle(terms.weight_sum);
 #pragma unroll
     for (int i = 0; i < kFirstRows; ++i) store(first[i], i);
-    // The fence waits for loads too, so it comes before the next ones.
-    const auto publish_and_load = [&](int row) {
-      hopper::fence_for_async();
-      __syncthreads();
-#pragma unroll
-      for (int i = 0; i < 2; ++i) load(ahead[i], kFirstRows + 2 * row + i, row + 1 < rows, streaming);
-    };
-    publish_and_load(0);
+    hopper::fence_for_async();
+    __syncthreads();
 
     Maxima most;
 #pragma unroll
     for (int& value : most) value = kLowest;
+      // One row of the convolution at a time: given two, the compiler overlaps them and runs out of
+      // registers.
 #pragma unroll 1
     for (int y = 0; y < kOverlapY + 2 * rows; ++y) {
+      const int row = (y - kOverlapY) >> 1;
+      const bool ends_window = row >= 0 && y % 2 != kOverlapY;
       int sums[4 * kRun] = {};
-      convolve(sums, y);
-      exclude_padding(sums, y);
-      if (y == 0 || y % 2 == kOverlapY) {
-        pool_columns(sums, [&](int i, int value) { most[i] = max(most[i], value); });
-        continue;
-      }
-      Maxima pooled;
-      pool_columns(sums, [&](int i, int value) {
-        pooled[i] = max(most[i], value);
-        most[i] = kOverlapY ? value : kLowest;
-      });
-      const int row = (y - 1) / 2;
-      stage_row(row, pooled, terms);
+      start_products(sums, y);
+      if (ends_window) {
+        if (row > 0) write_row(row - 1);
+      } else if (row >= 0 && row + 1 < rows) {
 #pragma unroll
-      for (int i = 0; i < 2; ++i) store(ahead[i], kFirstRows + 2 * row + i);
-      publish_and_load(row + 1);
-      write_row(row);
+        for (int i = 0; i < 2; ++i) store(ahead[i], kFirstRows + 2 * row + i);
+        // The fence waits for loads too, so it comes before the next ones.
+        hopper::fence_for_async();
+        if (row + 2 < rows) {
+#pragma unroll
+          for (int i = 0; i < 2; ++i) load(ahead[i], kFirstRows + 2 * row + 2 + i);
+        }
+      }
+      finish_products(sums, y);
+      if (ends_window) {
+        Maxima pooled;
+        pool_columns(sums, [&](int i, int a, int b, int c) {
+          pooled[i] = max(max(max(most[i], a), b), c);
+          most[i] = kOverlapY ? max(max(c, b), a) : kLowest;
+        });
+        stage_row(row, pooled, terms);
+        __syncthreads();
+      } else {
+        pool_columns(sums, [&](int i, int a, int b, int c) { most[i] = max(max(max(most[i], a), b), c); });
+      }
     }
+    write_row(rows - 1);
   }
 
  private:
@@ -94,8 +104,8 @@ class PooledStem {
     return hopper::shared_memory + C::kRing * kRowBytes + row % 2 * kStageBytes;
   }
 
-  OCTAVO_INLINE void load(Cell<C>& cell, int row, bool wanted, u64 policy) const {
-    cell.load(p_.source, image_, top_ + row, left_ + threadIdx.x, wanted && threadIdx.x < kColumns, policy);
+  OCTAVO_INLINE void load(Cell<C>& cell, int row, bool wanted = true) const {
+    cell.load(p_.source, image_, top_ + row, left_ + threadIdx.x, wanted & (threadIdx.x < kColumns));
   }
 
   // An operand's rows come in groups of 8. Cell x is row x / kRun of group x % kRun, so the next tap is the
@@ -109,7 +119,7 @@ class PooledStem {
       *reinterpret_cast<uint4*>(to + kRun * kGroupPitch - 16) = codes;
   }
 
-  OCTAVO_INLINE void convolve(int (&sums)[4 * kRun], int row) const {
+  OCTAVO_INLINE void start_products(int (&sums)[4 * kRun], int row) const {
     hopper::mma_begin();
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) {
@@ -119,16 +129,17 @@ class PooledStem {
       C::mma(sums, weights_[slice].words, hopper::with_second_half(taps, kGroupPitch), slice > 0);
     }
     hopper::mma_commit();
-    hopper::mma_wait<0>();
-#pragma unroll
-    for (int& sum : sums) hopper::pin(sum);
   }
 
   // Where the sum of one of a thread's positions and filters is.
   static OCTAVO_INLINE int place_of(int x, int filter) { return x % kRun * 4 + 2 * filter + x / kRun; }
 
-  OCTAVO_INLINE void exclude_padding(int (&sums)[4 * kRun], int row) const {
+  // Makes sure that padding wins no maximum.
+  OCTAVO_INLINE void finish_products(int (&sums)[4 * kRun], int row) const {
     const u32 width = u32(top_ + row) < p_.convolved.y ? p_.convolved.x : 0;
+    hopper::mma_wait<0>();
+#pragma unroll
+    for (int& sum : sums) hopper::pin(sum);
     if (left_ >= 0 && left_ + 8 * kRun <= width) return;
     const int first = left_ + lane() % 4 * 2 * kRun;
 #pragma unroll
@@ -136,7 +147,7 @@ class PooledStem {
       if (u32(first + i / 2) >= width) sums[place_of(i / 2, i % 2)] = kLowest ^ flips_[i % 2];
   }
 
-  // Calls take(index in Maxima, the maximum over that window's columns). The complement of a sum reverses its
+  // Calls take(index in Maxima, the sums in that window's columns). The complement of a sum reverses its
   // order, for a filter whose scale is negative.
   template <class Take>
   OCTAVO_INLINE void pool_columns(const int (&sums)[4 * kRun], Take take) const {
@@ -147,7 +158,7 @@ class PooledStem {
 #pragma unroll
       for (int i = 0; i < kRun; ++i) {
         const int third = !kOverlapX ? kLowest : i > 0 ? at(2 * i - 1) : lane() % 4 > 0 ? before : kLowest;
-        take(2 * i + filter, max(max(at(2 * i), at(2 * i + 1)), third));
+        take(2 * i + filter, at(2 * i), at(2 * i + 1), third);
       }
     }
   }
@@ -156,15 +167,17 @@ class PooledStem {
   OCTAVO_INLINE void stage_row(int row, const Maxima& most, const Terms& terms) const {
     const int pixel = lane() % 8 / 2 * kRun + lane() % 2;
     const u32 to = hopper::shared_address(stage(row)) + pixel * kPixelPitch + threadIdx.x / 32 * 16;
+    const float scale[] = {element(terms.scale, 0), element(terms.scale, 1)};
+    const float bias[] = {element(terms.bias, 0), element(terms.bias, 1)};
 #pragma unroll
     for (int pair = 0; pair < kRun / 2; ++pair) {
-      int sums[4];
+      float sums[4];
 #pragma unroll
       for (int i = 0; i < 4; ++i)
-        sums[i] = (most[4 * pair + i] ^ flips_[i % 2]) + terms.offset(i % 2, p_.filters.zero_point, 0);
+        sums[i] = float((most[4 * pair + i] ^ flips_[i % 2]) + terms.offset(i % 2, p_.filters.zero_point, 0));
       asm volatile(
           "stmatrix.sync.aligned.m8n8.x1.trans.shared.b16 [%0], {%1};" ::"r"(to + 2 * pair * kPixelPitch),
-          "r"(paired_codes<typename C::Steps>(sums, terms, p_.constants, p_.quantizer))
+          "r"(paired_codes<typename C::Steps>(sums, scale, bias, p_.constants, p_.quantizer))
           : "memory");
     }
   }
@@ -176,10 +189,11 @@ class PooledStem {
     for (int round = 0; 32 * round < 4 * kRun; ++round) {
       const int x = 32 * round + threadIdx.x / 4;
       const bool whole = x > 0 || !kOverlapX || strip_ == 0;
-      if (x < 4 * kRun && whole && u32(first_column_ + x) < p_.pooled.x && channel < p_.channels)
-        *address_of<uint4>({static_cast<char*>(p_.output.data) + channel, p_.output.pitch / 16}, first + x,
-                           0) =
-            *reinterpret_cast<const uint4*>(stage(row) + x * kPixelPitch + threadIdx.x % 4 * 16);
+      const bool wanted =
+          (x < 4 * kRun) & whole & (u32(first_column_ + x) < p_.pooled.x) & (channel < p_.channels);
+      const auto codes =
+          load_vector<16>(stage(row) + min(x, 4 * kRun - 1) * kPixelPitch + threadIdx.x % 4 * 16);
+      hopper::store_if<16, 0>(wanted, address_of<char>(p_.output, first + x, channel), codes.words);
     }
   }
 

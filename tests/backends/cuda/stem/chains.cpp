@@ -24,8 +24,10 @@ Backend& any_gpu() {
   return present ? *present : chip_of(90);
 }
 
+Bindings at_batch(int64_t batch) { return {{"batch", batch}, {"width", 75}}; }
+
 std::vector<std::string> tactics_of(const Layer& layer, int64_t batch, const Backend& backend) {
-  return backend.candidates(layer, {{"batch", batch}}).tactics;
+  return backend.candidates(layer, at_batch(batch)).tactics;
 }
 
 Layer chain_of(std::vector<Layer> links, bool keep_inner) {
@@ -87,6 +89,27 @@ std::vector<Layer> links_of(const SeparableSpec& spec) {
          .input = spec.inner,
          .outputs = {spec.narrow},
          .residual = spec.residual ? std::optional(spec.narrow) : std::nullopt});
+  }
+  return links;
+}
+
+std::vector<Layer> with_free_width(std::vector<Layer> links) {
+  Dim width = Dim::symbol("width");
+  const auto resize = [&](Operand& operand) {
+    operand.shape[3] = width;
+    const Format format{operand.dtype};
+    operand.strides = (operand.external ? make_operand(operand.shape, format)
+                                        : make_image(operand.shape, format, any_gpu()))
+                          .strides;
+  };
+  for (Layer& link : links) {
+    const Window2D& window =
+        link.as<Pool>() != nullptr ? link.as<Pool>()->window : link.as<Product>()->window;
+    resize(link.inputs[0]);
+    width = floor_div(width + (window.pad_before[1] + window.pad_after[1] - window.size[1]),
+                      Dim(window.stride[1])) +
+            1;
+    resize(link.outputs[0]);
   }
   return links;
 }

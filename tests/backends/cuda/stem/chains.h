@@ -10,6 +10,9 @@ Backend& chip_of(int architecture);
 // The GPU that is present, or else a described H100.
 Backend& any_gpu();
 
+// Also binds the width of with_free_width().
+Bindings at_batch(int64_t batch);
+
 std::vector<std::string> tactics_of(const Layer& layer, int64_t batch, const Backend& backend);
 
 // Each link reads the previous one's result, and a step that adds an image like the first input adds that.
@@ -31,6 +34,9 @@ struct SeparableSpec {
   Format narrow = {DType::kInt8}, inner = {DType::kUInt8};
 };
 std::vector<Layer> links_of(const SeparableSpec& spec);
+
+// The same links for an input of any width. They have no other inputs.
+std::vector<Layer> with_free_width(std::vector<Layer> links);
 
 struct ChainCase {
   std::string name;

@@ -1,6 +1,9 @@
 #include <gmock/gmock.h>
 
+#include <bit>
+
 #include "backends/cuda/nvrtc.h"
+#include "backends/cuda/separable/terms.h"
 #include "chains.h"
 #include "support/kernel_tester.h"
 
@@ -38,6 +41,7 @@ std::vector<ChainCase> make_cases() {
       {"FiveHalving", block({.height = 13, .width = 14, .window = square_window(5, 2), .inner = lowest}),
        128},
       {"FiveOnFewPixels", block({.height = 1, .width = 5, .window = square_window(5)}), 1},
+      {"FreeWidth", with_free_width(block({.window = halving})), 8},
       {"Oblong", block({.window = {.size = {2, 4}, .stride = {2, 1}, .pad_before = {0, 3}}}), 8},
       {"NoProjection", block({.channels = 96, .wide = 568, .filters = 0, .window = same_halving}), 1},
       {"NoProjectionOfMany", block({.height = 9, .width = 33, .wide = 72, .filters = 0}), 512},
@@ -81,7 +85,7 @@ TEST(Separable, HasAFewTacticsOnEveryChipFromAmpere) {
     for (const auto& [architecture, batch] :
          {std::pair<int, int64_t>{80, 0}, {86, 128}, {90, given.typical_batch}}) {
       const std::vector<std::string> tactics = tactics_of(chain, batch, chip_of(architecture));
-      EXPECT_TRUE(!tactics.empty() && tactics.size() <= 4) << given.name;
+      EXPECT_TRUE(!tactics.empty() && tactics.size() <= 3) << given.name;
       EXPECT_THAT(tactics, Each(StartsWith("separable ")));
     }
     EXPECT_THAT(tactics_of(chain, 1, chip_of(75)), IsEmpty());
@@ -95,8 +99,8 @@ TEST_P(SeparableCase, MatchesTheReference) {
   const Layer chain = chain_of(given.links);
   if (!any_gpu().traits().runnable || any_gpu().traits().name == "cuda:sm_75")
     GTEST_SKIP() << "needs a GPU from sm_80";
-  expect_matches_reference(
-      any_gpu(), chain, {.batches = {1, 3}, .typical = {{"batch", given.typical_batch}}, .fill = given.fill});
+  expect_matches_reference(any_gpu(), chain,
+                           {.batches = {1, 3}, .typical = at_batch(given.typical_batch), .fill = given.fill});
 }
 
 INSTANTIATE_TEST_SUITE_P(, SeparableCase, ::testing::ValuesIn(cases()),
@@ -125,6 +129,47 @@ TEST(Separable, DeclinesWhatItCannotComputeExactly) {
   EXPECT_THAT(tactics_after([&](auto& links) { product(links[1]).weight_zero.assign(48, 1); }), IsEmpty());
   EXPECT_THAT(tactics_after([&](auto& links) { product(links[1]).window.dilation = {2, 2}; }), IsEmpty());
   EXPECT_THAT(tactics_of(chain_of(block({}), true), 8, chip_of(90)), IsEmpty());
+}
+
+// Every sum that the weights allow, by the kernel's arithmetic and by the reference's.
+int64_t count_other_codes(const Layer& link, const cuda::separable::LinkTerms& terms) {
+  const Product& product = *link.as<Product>();
+  const Operand &input = link.inputs[0], &output = link.outputs[0];
+  int64_t others = 0;
+  for (int k = 0; k < product.filters(); ++k) {
+    const cuda::separable::PairTerms& pair = terms.pairs[k / 2];
+    const int first = product.weights.values<int8_t>()[2 * k],
+              second = product.weights.values<int8_t>()[2 * k + 1];
+    const int low = 255 * (std::min(first, 0) + std::min(second, 0)),
+              high = 255 * (std::max(first, 0) + std::max(second, 0));
+    for (int raw = low; raw <= high; ++raw) {
+      const float expected =
+          rescale(raw - input.zero_point * (first + second), product.scale[k], product.bias[k]);
+      const float got =
+          fmaf(std::bit_cast<float>(raw + pair.offsets[k % 2 * 2]), pair.scale[k % 2], pair.bias[k % 2]);
+      others +=
+          quantize(expected, 1, output.zero_point, 0, 255) != quantize(got, 1, output.zero_point, 0, 255) ? 1
+                                                                                                          : 0;
+    }
+  }
+  return others;
+}
+
+TEST(Separable, SumsThatStartFromAFloatGiveTheSameCodes) {
+  Layer link = make_product(
+      {.channels = 2, .filters = 96, .input = {DType::kUInt8, 77}, .outputs = {{DType::kUInt8, 30}}},
+      any_gpu());
+  Product& product = std::get<Product>(link.main);
+  for (float& scale : product.scale) scale *= 3;
+  product.scale[0] = 0, product.scale[1] = 1e-12f, product.scale[2] *= -1, product.scale[3] = 7.3f;
+  product.scale[4] = 1.0f / 64, product.bias[4] = 0.25f;  // Many ties.
+  const cuda::separable::LinkTerms terms = cuda::separable::terms_of(link);
+  ASSERT_TRUE(terms.floats);
+  EXPECT_EQ(count_other_codes(link, terms), 0);
+
+  // No float near 2^17 holds this bias, and any other one would make ties.
+  product.bias[4] = 0.2501f;
+  EXPECT_FALSE(cuda::separable::terms_of(link).floats);
 }
 
 TEST(Separable, RefusesATacticThatDoesNotFit) {

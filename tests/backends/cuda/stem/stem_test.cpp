@@ -32,6 +32,7 @@ std::vector<ChainCase> make_cases() {
       {"CeilMode", links_of({stem_of(21, 301, kUnpadded3, 96), kUnpadded3, true}), 64},
       {"Halving", links_of({stem_of(11, 131, square_window(3), 16), kUnpadded2, true}), 1},
       {"PaddedHalving", links_of({stem_of(12, 30, square_window(3, 2), 20), square_window(2, 2)}), 1},
+      {"FreeWidth", with_free_width(links_of({stem_of(14, 8, square_window(7, 2))})), 8},
       {"OnePixel", links_of({stem_of(1, 2, square_window(7, 2))}), 1, Fill::kExtremes}};
 
   ProductSpec shifted = stem_of(18, 70, square_window(5, 2), 40);
@@ -60,7 +61,7 @@ TEST(PooledStem, HasAFewTactics) {
   for (const ChainCase& given : cases()) {
     for (const int64_t batch : {int64_t{0}, given.typical_batch}) {
       const std::vector<std::string> tactics = tactics_of(chain_of(given.links), batch, chip_of(90));
-      EXPECT_TRUE(!tactics.empty() && tactics.size() <= 3) << given.name;
+      EXPECT_TRUE(!tactics.empty() && tactics.size() <= 2) << given.name;
       EXPECT_THAT(tactics, Each(StartsWith("stem ")));
     }
   }
@@ -75,7 +76,7 @@ TEST_P(PooledStemCase, MatchesTheReference) {
   const int64_t large = given.name == "TallAndOdd" ? 70 : 3;
   expect_matches_reference(
       chip_of(90), chain_of(given.links),
-      {.batches = {1, large}, .typical = {{"batch", given.typical_batch}}, .fill = given.fill});
+      {.batches = {1, large}, .typical = at_batch(given.typical_batch), .fill = given.fill});
 }
 
 INSTANTIATE_TEST_SUITE_P(, PooledStemCase, ::testing::ValuesIn(cases()),
