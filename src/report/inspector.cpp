@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/text.h"
+#include "report/dataflow.h"
 #include "report/json.h"
 
 namespace octavo {
@@ -87,9 +88,9 @@ class Writer {
     return object(fields);
   }
 
-  std::string layer(const LayerInfo& layer, const std::string& name) const {
+  std::string layer(const LayerInfo& layer) const {
     const TypeNames types = type_names(layer);
-    Fields fields{{"Name", text(name)},
+    Fields fields{{"Name", text(layer.name)},
                   {"LayerType", text(types.layer)},
                   {"Inputs", tensors(layer.inputs)},
                   {"Outputs", tensors(layer.outputs)},
@@ -183,25 +184,52 @@ std::string spaced_name(const LayerInfo& layer) {
   return name;
 }
 
+std::string claim_name(const std::string& wanted, std::set<std::string>& taken) {
+  std::string name = wanted;
+  for (int copy = 2; !taken.insert(name).second; ++copy) name = fmt::format("{}_{}", wanted, copy);
+  return name;
+}
+
+// A plan may read a view of a tensor under another name, and keep a name when it copies a tensor.
+void link_tensors(const std::vector<Edge>& edges, Description& plan) {
+  std::set<std::string> taken;
+  for (const auto* ports : {&plan.inputs, &plan.outputs})
+    for (const TensorInfo& port : *ports) taken.insert(port.name);
+  for (LayerInfo& layer : plan.layers)
+    for (TensorInfo& output : layer.outputs) output.name = claim_name(output.name, taken);
+  const auto source = [&](const Edge& edge) -> TensorInfo& {
+    return (edge.from == Edge::kCaller ? plan.inputs : plan.layers[edge.from].outputs)[edge.output];
+  };
+  for (const Edge& edge : edges)
+    if (edge.to == Edge::kCaller && edge.from != Edge::kCaller)
+      source(edge).name = plan.outputs[edge.input].name;
+  std::set<std::pair<int, int>> linked;
+  for (const Edge& edge : edges) {
+    if (edge.to == Edge::kCaller) continue;
+    std::vector<TensorInfo>& inputs = plan.layers[edge.to].inputs;
+    if (linked.emplace(edge.to, edge.input).second) {
+      inputs[edge.input].name = source(edge).name;
+    } else if (edge.from != Edge::kCaller) {
+      inputs.push_back(source(edge));  // Another part of a tensor that is written in parts.
+    }
+  }
+}
+
 }  // namespace
 
-std::vector<std::string> inspector_names(const Description& engine) {
-  std::vector<std::string> names;
+Description inspector_plan(const Engine& engine, const Shapes& shapes) {
+  Description plan = shapes.empty() ? engine.describe() : engine.describe_at(shapes);
   std::set<std::string> taken;
-  for (const LayerInfo& layer : engine.layers) {
-    std::string name = spaced_name(layer);
-    for (int copy = 2; !taken.insert(name).second; ++copy)
-      name = fmt::format("{}_{}", spaced_name(layer), copy);
-    names.push_back(name);
-  }
-  return names;
+  for (LayerInfo& layer : plan.layers) layer.name = claim_name(spaced_name(layer), taken);
+  link_tensors(dataflow(engine), plan);
+  return plan;
 }
 
 std::vector<std::string> inspector_layers(const Description& engine, InspectorStyle style) {
   const Writer write(style.json);
-  std::vector<std::string> layers = inspector_names(engine);
-  for (size_t i = 0; i < layers.size(); ++i)
-    layers[i] = style.detailed ? write.layer(engine.layers[i], layers[i]) : write.text(layers[i]);
+  std::vector<std::string> layers;
+  for (const LayerInfo& layer : engine.layers)
+    layers.push_back(style.detailed ? write.layer(layer) : write.text(layer.name));
   return layers;
 }
 

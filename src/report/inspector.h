@@ -1,7 +1,7 @@
 // A plan in the words of TensorRT's engine inspector, with the keys that TensorRT Engine Explorer needs.
 #pragma once
 
-#include "octavo/description.h"
+#include "octavo/engine.h"
 
 namespace octavo {
 
@@ -10,9 +10,11 @@ struct InspectorStyle {
   bool detailed = true;  // If not, a layer is just its name.
 };
 
-// One for each layer, all different, since tools join a profile to its layers by them.
-std::vector<std::string> inspector_names(const Description& engine);
-// The text of each layer.
+// The engine at these shapes, or as it was tuned, with the names that tools need. They join a profile to its
+// layers by name, and layers to each other by the names of their tensors.
+Description inspector_plan(const Engine& engine, const Shapes& shapes = {});
+
+// These two take what inspector_plan() gave. This is the text of each layer.
 std::vector<std::string> inspector_layers(const Description& engine, InspectorStyle style);
 // The layers, and then the inputs and outputs.
 std::string inspector_text(const Description& engine, InspectorStyle style);

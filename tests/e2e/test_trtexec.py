@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from tests.e2e.small_models import normal, save_classifier
+from tests.e2e.small_models import normal, save_classifier, save_model
 from tests.e2e.trtexec_logs import (
     QUICK,
     block,
@@ -98,6 +98,30 @@ def test_a_convolution_has_its_parameters_at_the_shapes_that_run(octavo):
     assert {key: body[key] for key in expected} == expected
     assert body["Outputs"][0]["Dimensions"] == [6, 16, 8, 8]
     assert body["Metadata"].split("\x1e") == ["[ONNX Layer: body_node]", "[ONNX Layer: body_relu_node]"]
+
+
+def test_names_link_the_layers_through_views_and_copies(octavo, device):
+    text = """(float[1, 16, 32] x) => (float[1, 32, 16] y) {
+        q = MatMul(x, q_w)
+        k = MatMul(x, k_w)
+        v = MatMul(x, v_w)
+        turned = Transpose <perm = [0, 2, 1]> (k)
+        scores = MatMul(q, turned)
+        shares = Softmax(scores)
+        mixed = MatMul(shares, v)
+        y = Transpose <perm = [0, 2, 1]> (mixed)
+    }"""
+    save_model(
+        octavo.folder / "m.onnx", text, {f"{part}_w": normal(32, 32, seed=ord(part)) for part in "qkv"}
+    )
+    flags = ("--fp16", "--profilingVerbosity=detailed", "--exportLayerInfo=l.json", "--skipInference")
+    trtexec(octavo, "--onnx=m.onnx", *flags, device=device)
+    written = ["x"]
+    for layer in read(octavo, "l.json")["Layers"]:
+        assert {tensor["Name"] for tensor in layer["Inputs"]} <= set(written)
+        written += [tensor["Name"] for tensor in layer["Outputs"]]
+    assert "y" in written
+    assert len(set(written)) == len(written)
 
 
 @pytest.mark.parametrize("streams", [1, 2])

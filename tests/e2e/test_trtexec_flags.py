@@ -85,7 +85,9 @@ def test_an_engine_for_timing_says_so_on_every_load(octavo, flags, reason):
     ):
         # With other weights, the engine is no longer the model's.
         status = 2 if reason == "pruned" and command.startswith("compare") else 0
-        assert octavo(*command.split(), "--device", "cpu", status=status).stderr.count("timing only") == 1, command
+        assert octavo(*command.split(), "--device", "cpu", status=status).stderr.count("timing only") == 1, (
+            command
+        )
 
 
 @pytest.mark.usefixtures("calibrated")

@@ -111,7 +111,9 @@ void Inference::time(std::span<Context> contexts) const {
 }
 
 void Inference::profile(const Engine& engine, Context& context) const {
-  LayerProfile profile{inspector_names(engine.describe())};
+  LayerProfile profile;
+  const Description plan = inspector_plan(engine);
+  for (const LayerInfo& layer : plan.layers) profile.names.push_back(layer.name);
   while (profile.runs.size() < pace_.least_runs) profile.runs.push_back(context.profile());
   if (arguments_.has("--dumpProfile")) log_profile(profile);
   if (arguments_.has("--exportProfile"))

@@ -141,7 +141,7 @@ void log_engine(const Arguments& arguments, const Description& engine) {
 }
 
 void give_layer_info(const Arguments& arguments, const Engine& engine, const Shapes& shapes, bool detailed) {
-  const Description description = shapes.empty() ? engine.describe() : engine.describe_at(shapes);
+  const Description description = inspector_plan(engine, shapes);
   if (arguments.has("--dumpLayerInfo"))
     log_info("Layer Information:\n" + inspector_text(description, {.json = false, .detailed = detailed}));
   if (arguments.has("--exportLayerInfo"))
