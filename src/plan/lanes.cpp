@@ -22,16 +22,18 @@ void include(Progress& progress, const Progress& other) {
 class Tracker {
  public:
   explicit Tracker(const Plan& plan)
-      : written_(plan.storages.size(), kNothing), read_(plan.storages.size(), kNothing) {
+      : written_(plan.storages.size(), kNothing), read_(written_), vacated_(written_) {
     lanes_.fill(kNothing);
   }
 
-  // The parts of a Concat share a storage but no byte, so their writers need no order.
+  // The parts of a Concat share a storage but no byte, so their writers need no order. But once
+  // one part has overwritten another Concat's, the other parts will too.
   Progress needs(const Layer& layer) const {
     if (!needs_kernel(layer)) return everything_;
     Progress progress = barrier_;
     for (const Operand& input : layer.inputs) include(progress, written_[input.storage]);
     if (works_in_place(layer)) include(progress, read_[layer.outputs[0].storage]);
+    for (const Operand& output : layer.outputs) include(progress, vacated_[output.storage]);
     if (history_.size() >= kReach) include(progress, history_[history_.size() - kReach]);
     return progress;
   }
@@ -42,6 +44,7 @@ class Tracker {
   Progress add(const Layer& layer, int index) {
     Progress before = needs(layer);
     if (layer.as<Alias>() != nullptr) return before;
+    if (works_in_place(layer)) vacated_[layer.outputs[0].storage] = before;
     include(before, lanes_[layer.lane]);
     Progress& after = lanes_[layer.lane] = before;
     after[layer.lane] = index;
@@ -55,6 +58,7 @@ class Tracker {
 
  private:
   std::vector<Progress> written_, read_;  // By storage.
+  std::vector<Progress> vacated_;  // What must end before nothing needs the tensor that it held earlier.
   std::array<Progress, kMostLanes> lanes_;
   Progress everything_ = kNothing, barrier_ = kNothing;
   std::vector<Progress> history_;  // `everything_` after each layer.

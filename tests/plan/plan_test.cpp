@@ -260,6 +260,18 @@ TEST_F(Lanes, AnUnsignedSumWaitsForTheReadersOfItsSignedSkip) {
   expect_overwrites_after(plan_for({g.conv("a", aside, 16), g.conv("b", sum, 16)}), "writer", "reader");
 }
 
+TEST_F(Lanes, AllPartsOfAConcatWaitIfOneOverwritesAnother) {
+  const ValueId x = image(32), both = g.round(g.conv("both", x, 32));
+  const auto half = [&](ValueId whole, int first) {
+    return g.op("Slice", "half", {whole, g.integers({first}), g.integers({first + 16}), g.integers({1})});
+  };
+  const ValueId aside = g.round(g.conv("reader", half(both, 16), 16));
+  const ValueId sum = g.round(g.op("Add", "add", {g.conv("sum", aside, 16), half(both, 0)}));
+  const ValueId other = g.round(g.conv("writer", half(x, 0), 16));
+  const ValueId joined = g.round(g.op("Concat", "concat", {sum, other}, {{{"axis", int64_t{1}}}}));
+  expect_overwrites_after(plan_for({g.conv("head", joined, 16)}), "writer", "reader");
+}
+
 TEST_F(Planner, TheArenaDoesNotGrowWithDepth) {
   ValueId x = image();
   for (int i = 0; i < 20; ++i) x = g.round(conv_relu("conv", x));
