@@ -24,7 +24,8 @@ bool lies_within(const Operand& view, const Operand& written) {
   if (view.dtype != written.dtype || !(view.offset - written.offset).is_constant()) return false;
   if (view.offset == written.offset && view.shape == written.shape && view.strides == written.strides)
     return true;
-  // Otherwise `written` must leave no gaps, and the view must end inside it.
+  // Otherwise `written` must leave no gaps, and the view must run forwards and end inside it.
+  if (!std::ranges::all_of(view.strides, &Dim::never_negative)) return false;
   const auto reach = [](const Operand& operand) {
     Dim last = operand.offset;
     for (size_t axis = 0; axis < operand.shape.size(); ++axis)
@@ -86,6 +87,16 @@ std::optional<Layer> make_chain(std::vector<Layer> links,
   chain.links = std::move(links);
   whole.main = std::move(chain);
   return whole;
+}
+
+std::vector<const Layer*> without_chains(std::span<const Layer> layers) {
+  std::vector<const Layer*> single;
+  for (const Layer& layer : layers) {
+    const auto* chain = layer.as<Chain>();
+    for (const Layer& link : chain != nullptr ? std::span(chain->links) : std::span(&layer, 1))
+      single.push_back(&link);
+  }
+  return single;
 }
 
 }  // namespace octavo

@@ -1,6 +1,8 @@
 // Makes one layer of several, for a kernel that keeps what they pass on in the chip; see Chain.
 #pragma once
 
+#include <span>
+
 #include "plan/layer.h"
 
 namespace octavo {
@@ -10,5 +12,8 @@ namespace octavo {
 // link reads one of them, or if a link reads more of a tensor than the chain wrote.
 std::optional<Layer> make_chain(std::vector<Layer> links,
                                 const std::function<bool(size_t link, size_t output)>& needed);
+
+// The layers in order, with each chain's links in its place.
+std::vector<const Layer*> without_chains(std::span<const Layer> layers);
 
 }  // namespace octavo

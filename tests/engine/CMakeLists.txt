@@ -1,1 +1,1 @@
-octavo_tests(engine octavo_engine)
+octavo_tests(engine octavo_engine octavo_test_support)

@@ -2,9 +2,14 @@
 
 #include <cmath>
 
+#include "engine/compare/layers.h"
 #include "engine/tiny_model.h"
 #include "octavo/octavo.h"
+#include "plan/fusion.h"
 #include "quantize/sqnr.h"
+#include "rewrite/rewrite.h"
+#include "support/graphs.h"
+#include "support/reference_backend.h"
 
 namespace octavo {
 namespace {
@@ -29,6 +34,26 @@ Engine whole_number_engine() {
   options.calibrator = "minmax";
   options.calibration = make_data({{{"x", float_tensor({1, 2}, {-127, 127})}}});
   return build_from_bytes(tiny_model(), options);
+}
+
+TEST(ComparedLayers, AreTheLinksOfAChain) {
+  testing::GraphBuilder g;
+  g.quantized = true;
+  const ValueId x = g.round(g.input("x", {1, 16, 4, 4}));
+  Graph graph = g.finish({g.conv("second", g.round(g.conv("first", x, 16)), 16)});
+  simplify(graph);
+  const std::shared_ptr<Backend> backend = testing::make_reference_backend(/*fuses=*/true);
+  Plan plan = make_plan(graph, *backend, {});
+  const std::vector<Fusion> fusions = find_fusions(plan, *backend);
+  const auto whole = std::ranges::find_if(fusions, [&](const Fusion& fusion) {
+    return fusion.first == 0 && fusion.last + 1 == plan.layers.size();
+  });
+  ASSERT_NE(whole, fusions.end());
+  fuse(plan, std::array{&*whole});
+  std::vector<std::string> names;
+  for (const ComparedLayer& layer : compared_layers(plan, Sensitivity(graph, {})))
+    names.push_back(layer.report.name);
+  EXPECT_THAT(names, ::testing::ElementsAre("first", "second"));
 }
 
 TEST(Sqnr, SkipsWhatIsNotExpectedToBeFinite) {
@@ -74,7 +99,8 @@ TEST(Compare, CountsLabelsAtTheEndOfAStream) {
         [&] {
           compare_from_bytes(tiny_model(), whole_number_engine(), data, {.labels = {{0, 1}}});
         },
-        testing::ThrowsMessage<InputError>(testing::HasSubstr("2 labels for " + std::to_string(samples))));
+        ::testing::ThrowsMessage<InputError>(
+            ::testing::HasSubstr("2 labels for " + std::to_string(samples))));
   }
 }
 

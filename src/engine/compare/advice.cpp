@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "plan/chain.h"
 #include "quantize/sensitivity_originals.h"
 
 namespace octavo {
@@ -184,7 +185,7 @@ Advice advise(const Engine::State& engine, const std::vector<ComparedLayer>& lay
       fmt::format("The worst output is under the target of {:g} dB, and no layer's INT8 can be taken "
                   "back to mend that.{}",
                   target_db, adviser ? adviser->limits() : "")};
-  if (std::ranges::count(engine.plan->layers, Precision::kFp16, &Layer::precision) > 0)
+  if (std::ranges::count(without_chains(engine.plan->layers), Precision::kFp16, &Layer::precision) > 0)
     advice.text += adviser ? " To rule out FP16, build with --float fp32." : " Build with --precision fp32.";
   return advice;
 }

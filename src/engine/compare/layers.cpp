@@ -5,6 +5,7 @@
 #include "base/arrays.h"
 #include "base/text.h"
 #include "graph/operator.h"
+#include "plan/chain.h"
 
 namespace octavo {
 namespace {
@@ -66,12 +67,12 @@ std::vector<ValueId> results_of(const Graph& graph, const Layer& layer) {
 std::vector<ComparedLayer> compared_layers(const Plan& plan, const Sensitivity& sensitivity) {
   const Graph& graph = sensitivity.graph();
   std::vector<ComparedLayer> layers;
-  for (const Layer& layer : plan.layers) {
-    const std::string kind = kind_of(layer);
+  for (const Layer* layer : without_chains(plan.layers)) {
+    const std::string kind = kind_of(*layer);
     if (kind == "view" || kind == "reformat") continue;
-    layers.push_back({.report = {layer.name, kind, layer.nodes, layer.precision},
-                      .results = results_of(graph, layer),
-                      .multiply_adds = multiply_adds(layer, plan.typical)});
+    layers.push_back({.report = {layer->name, kind, layer->nodes, layer->precision},
+                      .results = results_of(graph, *layer),
+                      .multiply_adds = multiply_adds(*layer, plan.typical)});
   }
   for (size_t i = 0; i < sensitivity.layers().size(); ++i)
     owner_of(layers, graph.node(sensitivity.layers()[i].main)).parts.push_back(i);

@@ -14,7 +14,8 @@ struct ComparedLayer {
   int64_t multiply_adds = 0;
 };
 
-// In the order in which they run. Those that only move or convert data are left out.
+// In the order in which they run, and a chain's links one by one. Those that only move or convert data are
+// left out.
 std::vector<ComparedLayer> compared_layers(const Plan& plan, const Sensitivity& sensitivity);
 
 // The nodes whose work the layer does, in order, without Q and DQ.

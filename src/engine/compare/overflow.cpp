@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "graph/operator.h"
+#include "plan/chain.h"
 #include "plan/draft.h"
 #include "quantize/grid.h"
 #include "runtime/devices.h"
@@ -21,7 +22,8 @@ struct HalfUse {
 
 std::vector<HalfUse> half_uses(const Graph& graph, const Plan& plan) {
   std::vector<HalfUse> uses;
-  for (const Layer& layer : plan.layers) {
+  for (const Layer* single : without_chains(plan.layers)) {
+    const Layer& layer = *single;
     if (layer.as<Alias>() != nullptr) continue;
     for (const bool writes : {false, true}) {
       for (const Operand& operand : writes ? layer.outputs : layer.inputs) {
