@@ -75,17 +75,6 @@ class Trials {
     return true;
   }
 
-  // One whose every kernel needs more scratch memory than is allowed gains nothing.
-  void rule_out_by_workspace(size_t limit) {
-    for (const Fusion& fusion : fusions_) {
-      const auto fits = [&](const std::string& tactic) {
-        return workspace_at(fusion.layer, tactic, plan_.typical, backend_) <= limit;
-      };
-      if (std::ranges::none_of(backend_.candidates(fusion.layer, plan_.typical).tactics, fits))
-        record_gain(fusion, 0, cache_);
-    }
-  }
-
  private:
   const Plan& plan_;
   std::span<const Fusion> fusions_;
@@ -119,6 +108,17 @@ void tell_gains(std::span<const Fusion> fusions, const TimingCache& cache, const
 
 }  // namespace
 
+void drop_fusions_beyond(size_t workspace_limit, std::vector<Fusion>& fusions, const Bindings& typical,
+                         Backend& backend) {
+  compile_candidates(fusions, typical, backend, {});
+  std::erase_if(fusions, [&](const Fusion& fusion) {
+    const auto fits = [&](const std::string& tactic) {
+      return workspace_at(fusion.layer, tactic, typical, backend) <= workspace_limit;
+    };
+    return std::ranges::none_of(backend.candidates(fusion.layer, typical).tactics, fits);
+  });
+}
+
 void time_fusions(Plan plan, std::span<const Fusion> fusions, const std::shared_ptr<Backend>& backend,
                   TimingCache& cache, const std::function<Batch()>& inputs,
                   std::optional<size_t> workspace_limit, const Observer& observer) {
@@ -132,7 +132,6 @@ void time_fusions(Plan plan, std::span<const Fusion> fusions, const std::shared_
   }
   compile_candidates(fusions, plan.typical, *backend, cache);
   Trials trials(plan, fusions, backend, cache, inputs, workspace_limit);
-  if (workspace_limit) trials.rule_out_by_workspace(*workspace_limit);
   for (bool more = true; more; more = trials.time_some())
     progress(observer, "timing fusions", count_timed(), std::ssize(fusions));
   const auto deadline = std::chrono::steady_clock::now() + kConfirmingBudget;

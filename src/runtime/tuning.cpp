@@ -90,7 +90,8 @@ void tune_plan(Plan& plan, const std::shared_ptr<Backend>& backend, TimingCache&
     tune(variant, *backend, bench, cache, options.workspace_limit, observer);
     return timed ? bench.layer_times(tactics_in(variant)) : std::vector<double>{};
   };
-  const std::vector<Fusion> fusions = find_fusions(plan, *backend);
+  std::vector<Fusion> fusions = find_fusions(plan, *backend);
+  if (options.workspace_limit) drop_fusions_beyond(*options.workspace_limit, fusions, plan.typical, *backend);
   time_fusions(plan, fusions, backend, cache, inputs, options.workspace_limit, observer);
   apply_fusions(plan, fusions, cache);
   const std::vector<Siblings> sets = find_siblings(plan, *backend);

@@ -5,7 +5,9 @@
 #include "base/parallel.h"
 #include "ops/evaluate.h"
 #include "runtime/devices.h"
+#include "runtime/tuning.h"
 #include "support/graphs.h"
+#include "support/reference_backend.h"
 
 namespace octavo::testing {
 namespace {
@@ -41,6 +43,20 @@ TEST_F(Runners, FollowChangingShapesAndComeBackToOldOnes) {
   Runner runner(executable);
   for (int turn = 0; turn < 80; ++turn)
     expect_exact(runner, inputs(turn % 4, 2 + turn % 5 * 2, 2 + turn % 40 / 20 * 4));
+}
+
+TEST_F(Runners, ShareATimingCacheBetweenWorkspaceLimits) {
+  const std::shared_ptr<Backend> backend = make_reference_backend(/*fuses=*/true);
+  TimingCache cache;
+  const auto has_chains = [&](std::optional<size_t> limit) {
+    const PlanOptions options{.shapes = {{"x", {.opt = {1, 3, 4, 4}}}}, .workspace_limit = limit};
+    Plan plan = make_plan(graph, *backend, options);
+    tune_plan(plan, backend, cache, {}, options);
+    return std::ranges::any_of(plan.layers, [](const Layer& layer) { return layer.as<Chain>() != nullptr; });
+  };
+  EXPECT_FALSE(has_chains(0));
+  EXPECT_TRUE(has_chains({}));
+  EXPECT_FALSE(has_chains(0));
 }
 
 TEST_F(Runners, SurviveAShapeThatTheModelCannotTake) {

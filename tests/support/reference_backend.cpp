@@ -34,6 +34,21 @@ void expect_aligned_rows(const Layer& layer, const Call& call) {
   }
 }
 
+// A real kernel interleaves its links, so it must not store over what another of them needs.
+void expect_safe_overwrites(const Layer& layer, const Chain& chain) {
+  for (const Operand& output : layer.outputs) {
+    const auto starts_there = [&](const Operand& other) {
+      return other.storage == output.storage && other.offset == output.offset;
+    };
+    int readers = 0;
+    for (const std::vector<Chain::Feed>& feeds : chain.feeds)
+      for (const Chain::Feed& feed : feeds)
+        readers += feed.input != kNone && starts_there(layer.inputs[feed.input]) ? 1 : 0;
+    EXPECT_LE(readers, 1) << layer.name;
+    EXPECT_EQ(std::ranges::count_if(layer.outputs, starts_there), 1) << layer.name;
+  }
+}
+
 // Kernels may write there, so this one does.
 void spoil_padding(const Layer& layer, const View& view) {
   const Image image = image_of(layer, view);
@@ -46,7 +61,13 @@ void spoil_padding(const Layer& layer, const View& view) {
 struct ReferenceKernel : Kernel {
   explicit ReferenceKernel(const Layer& of) : layer(of) {}
 
+  // Only so that a limit can rule chains out.
+  size_t workspace_bytes(std::span<const View> /*inputs*/, std::span<const View> /*outputs*/) const override {
+    return layer.as<Chain>() != nullptr ? 1 : 0;
+  }
+
   void run(const Call& call) const {
+    if (const auto* chain = layer.as<Chain>()) expect_safe_overwrites(layer, *chain);
     const auto* product = layer.as<Product>();
     run_reference(layer, call.inputs, call.outputs, call.fault, call.bindings);
     if (layer.as<Attention>() != nullptr) return expect_aligned_rows(layer, call);
