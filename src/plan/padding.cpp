@@ -218,11 +218,16 @@ bool pack_next_region(Plan& plan, const Backend& backend, std::string& why_none)
 }  // namespace
 
 void skip_padding(Plan& plan, const Backend& backend, const Observer& observer) {
+  // An engine that skips nothing is loaded without the flag, so its plan must stay as it is.
+  Plan packed = plan;
   // Products that read the starts are no siblings.
-  merge_projections(plan, backend);
+  merge_projections(packed, backend);
   std::string why_none;
-  while (pack_next_region(plan, backend, why_none)) mark_last_uses(plan);
-  if (skips_padding(plan)) return;
+  while (pack_next_region(packed, backend, why_none)) mark_last_uses(packed);
+  if (skips_padding(packed)) {
+    plan = std::move(packed);
+    return;
+  }
   if (why_none.empty()) why_none = "the model has no fused attention with a padding mask";
   warn(observer, "--skip-padding does nothing: " + why_none);
 }

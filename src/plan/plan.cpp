@@ -61,9 +61,9 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, 
   lay_out(graph, std::move(drafts), input_values, float_types, backend, plan);
   list_nodes_with_main_work(plan);
   mark_last_uses(plan);
+  if (options.sparsity) mark_sparse_products(plan);
   if (options.skip_padding) skip_padding(plan, backend, observer);
   overwrite_residuals(plan);
-  if (options.sparsity) mark_sparse_products(plan);
   merge_projections(plan, backend);
   take_first_tactics(plan, backend);
   return plan;

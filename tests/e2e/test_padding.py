@@ -5,6 +5,7 @@ import onnx
 import pytest
 from onnxruntime.quantization import quantize_dynamic
 
+from benchmarks.pruning import two_of_four
 from scripts.harness import exports
 from scripts.harness.exports import Sizes, make_inputs
 from tests.e2e.test_exports import HOPPER, build, save_calibration
@@ -103,3 +104,17 @@ def test_the_build_says_once_why_it_skips_nothing(octavo, name, dynamic, reason)
     assert reason in said
     assert "--skip-padding" not in octavo("inspect", "e").stderr
     assert not packing_layers(octavo)
+
+
+@pytest.mark.parametrize("name", ["vit-script-11-eager-v5", "bert-script-17-sdpa-v5"])
+def test_a_sparse_query_stays_apart_from_dense_keys(octavo, name):
+    model = exports.load(name)
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    query = next(node for node in model.graph.node if node.name.endswith(("query/MatMul", "q_proj/MatMul")))
+    weights = constants[query.input[1]]
+    pruned = two_of_four(onnx.numpy_helper.to_array(weights), 0)
+    weights.CopyFrom(onnx.numpy_helper.from_array(pruned, weights.name))
+    onnx.save(model, octavo.folder / "model.onnx")
+    built = octavo("build", "model.onnx", "-o", "e", "--device", "cpu", "--skip-padding", "--sparsity")
+    for summary in (built, octavo("inspect", "e", "--device", "cpu")):
+        assert "Sparse     1 of " in summary.stdout
