@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "ops/evaluate.h"
 #include "ops/registry.h"
-#include "random_tokens.h"
 #include "plan/fusion.h"
 #include "plan/lanes.h"
+#include "random_tokens.h"
 #include "rewrite/rewrite.h"
 #include "runtime/devices.h"
 #include "runtime/runner.h"
@@ -220,6 +220,13 @@ void take_every_chance(Plan& plan, const Backend& backend) {
   assign_lanes(plan, backend.traits().lanes);
 }
 
+std::vector<std::string> outline_of(const Plan& plan) {
+  std::vector<std::string> lines;
+  for (const Layer& layer : plan.layers)
+    lines.push_back(fmt::format("{}, {}, lane {}", layer.name, layer.tactic, layer.lane));
+  return lines;
+}
+
 void check_network(const std::shared_ptr<Backend>& backend, uint32_t seed, const Run& run) {
   const Graph original =
       run.tokens ? random_token_network(seed, run.quantized) : RandomNetwork(seed, run.quantized).build();
@@ -228,7 +235,12 @@ void check_network(const std::shared_ptr<Backend>& backend, uint32_t seed, const
   const PlanOptions options{.float_type = run.float_type};
   Plan plan = make_plan(graph, *backend, options);
   TimingCache cache;
-  if (run.tuned) tune_plan(plan, backend, cache, {}, options);
+  if (run.tuned) {
+    Plan loaded = plan;
+    tune_plan(plan, backend, cache, {}, options);
+    EXPECT_EQ(apply_cache(loaded, *backend, tactics_of(plan, *backend)), 0) << "seed " << seed;
+    EXPECT_EQ(outline_of(loaded), outline_of(plan)) << "seed " << seed;
+  }
   if (!run.tuned && seed % 2 == 1) take_every_chance(plan, *backend);
   Runner runner(make_executable(backend, std::make_shared<const Plan>(std::move(plan))));
   for (const auto& [batch, length] : {std::pair{1, 1}, {3, 5}, {2, 0}, {0, 4}}) {

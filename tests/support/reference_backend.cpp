@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <unordered_set>
 
 #include "plan/reference.h"
 
@@ -85,10 +86,53 @@ struct ReferenceKernel : Kernel {
   const Layer& layer;
 };
 
+// Calls visit(address) for the first byte of each element.
+void visit_elements(const View& view, size_t axis, const char* at,
+                    const std::function<void(const char*)>& visit) {
+  if (axis == view.shape.size()) return visit(at);
+  const int64_t step = view.strides[axis] * static_cast<int64_t>(size_of(view.dtype));
+  for (int64_t i = 0; i < view.shape[axis] && (i == 0 || step != 0); ++i)
+    visit_elements(view, axis + 1, at + i * step, visit);
+}
+
+// One order of running finds few races, so this looks at all pairs of calls that may run at once.
+void expect_no_race(std::span<const Call> calls) {
+  std::vector<std::set<size_t>> follows(calls.size());
+  std::map<int, size_t> last_in_lane;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    std::vector<size_t> awaited = calls[i].after;
+    if (last_in_lane.contains(calls[i].lane)) awaited.push_back(last_in_lane[calls[i].lane]);
+    for (const size_t earlier : awaited) follows[i].insert(follows[earlier].begin(), follows[earlier].end());
+    follows[i].insert(awaited.begin(), awaited.end());
+    last_in_lane[calls[i].lane] = i;
+  }
+  const auto name = [&](size_t i) {
+    return static_cast<const ReferenceKernel*>(calls[i].kernel)->layer.name;
+  };
+  for (size_t writer = 0; writer < calls.size(); ++writer) {
+    std::unordered_set<const char*> written;
+    for (size_t other = 0; other < calls.size(); ++other) {
+      if (other == writer || follows[other].contains(writer) || follows[writer].contains(other)) continue;
+      if (written.empty())
+        for (const View& view : calls[writer].outputs)
+          visit_elements(view, 0, static_cast<char*>(view.data), [&](const char* at) { written.insert(at); });
+      bool races = false;
+      for (const auto* views : {&calls[other].inputs, &calls[other].outputs})
+        for (const View& view : *views)
+          visit_elements(view, 0, static_cast<char*>(view.data),
+                         [&](const char* at) { races = races || written.contains(at); });
+      EXPECT_FALSE(races) << name(writer) << " writes what " << name(other) << " may be using";
+    }
+  }
+}
+
 struct ReferenceSequence : Sequence {
   explicit ReferenceSequence(double& queue_clock) : clock(queue_clock) {}
 
-  void update(std::span<const Call> given) override { calls.assign(given.begin(), given.end()); }
+  void update(std::span<const Call> given) override {
+    expect_no_race(given);
+    calls.assign(given.begin(), given.end());
+  }
 
   // Each call runs as early as it may, and of those that could start together the last one first.
   void launch() override {
