@@ -16,6 +16,7 @@ struct Flags {
   PictureFlags pictures;
   std::vector<std::string> shapes;
   bool json = false;
+  std::string html, dot;
 
   std::string precision, float_type = "fp16", calibrator = "auto", timing_cache, workspace;
   std::vector<std::string> layer_precision, output_precision, no_fuse, io_formats;
@@ -30,6 +31,10 @@ struct Flags {
   double target = CompareOptions{}.target_db;
   int64_t layer_samples = 0;
 };
+
+// Before the long work, not after it. `others` are the other files that the command reads or writes.
+void check_destination(const std::string& path, std::string_view what,
+                       const std::vector<std::string>& others);
 
 void build_command(const Flags& flags);
 void run_command(const Flags& flags);
