@@ -2,6 +2,7 @@
 #pragma once
 
 #include "octavo/data.h"
+#include "octavo/device.h"
 #include "octavo/engine.h"
 
 namespace octavo {
@@ -33,6 +34,8 @@ class Context {
   // Enqueues one inference on what is bound. The outputs are ready after wait(), which throws
   // if an index such as a token id was out of bounds. The context stays usable.
   void launch();
+  // The same on the caller's stream, after that stream's work and the context's own. A CPU ignores it.
+  void launch(CudaStream stream);
   void wait();
 
   // Binds inputs for timing, and returns their shapes. They come from `data`, or are random without it.

@@ -24,5 +24,6 @@ using SizeChooser = std::function<Extents(const std::string& input, const std::v
 
 // Everything is in the model's order.
 ModelInfo describe_model(const std::filesystem::path& model, const SizeChooser& choose = {});
+ModelInfo describe_model_from_bytes(std::string_view model, const SizeChooser& choose = {});
 
 }  // namespace octavo

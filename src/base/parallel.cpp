@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/cgroups.h"
+#include "octavo/interruption.h"
 
 namespace octavo {
 
@@ -28,7 +29,10 @@ void parallel_for(size_t count, int threads, const std::function<void(size_t)>& 
   std::once_flag first;
   const auto work = [&] {
     try {
-      for (size_t i = next++; i < count; i = next++) job(i);
+      for (size_t i = next++; i < count; i = next++) {
+        InterruptionScope::poll();
+        job(i);
+      }
     } catch (...) {
       std::call_once(first, [&] { failure = std::current_exception(); });
       next = count;

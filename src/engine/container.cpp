@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <functional>
 
 #include "base/arrays.h"
 #include "base/text.h"
@@ -45,6 +46,22 @@ std::string take_string(std::string_view& bytes) {
   return text;
 }
 
+void emit(const FileKind& kind, const std::vector<std::string_view>& sections,
+          const std::function<void(std::string_view)>& write) {
+  std::string head(kind.magic);
+  append_number(head, kind.version);
+  append_number(head, static_cast<uint32_t>(sections.size()));
+  for (const std::string_view section : sections) append_number(head, uint64_t{section.size()});
+  std::vector<std::string_view> parts{head};
+  parts.insert(parts.end(), sections.begin(), sections.end());
+
+  for (const std::string_view part : parts) {
+    write(part);
+    write(std::string(padded(part.size()) - part.size(), '\0'));
+  }
+  write(checksum(parts));
+}
+
 }  // namespace
 
 size_t container_bytes(const std::vector<std::string_view>& sections) {
@@ -55,20 +72,16 @@ size_t container_bytes(const std::vector<std::string_view>& sections) {
 
 void write_container(const std::filesystem::path& path, const FileKind& kind,
                      const std::vector<std::string_view>& sections) {
-  std::string head(kind.magic);
-  append_number(head, kind.version);
-  append_number(head, static_cast<uint32_t>(sections.size()));
-  for (const std::string_view section : sections) append_number(head, uint64_t{section.size()});
-  std::vector<std::string_view> parts{head};
-  parts.insert(parts.end(), sections.begin(), sections.end());
-
   FileWriter file(path, kind.what);
-  for (const std::string_view part : parts) {
-    file.write(part);
-    file.write(std::string(padded(part.size()) - part.size(), '\0'));
-  }
-  file.write(checksum(parts));
+  emit(kind, sections, [&](std::string_view bytes) { file.write(bytes); });
   file.commit();
+}
+
+std::string encode_container(const FileKind& kind, const std::vector<std::string_view>& sections) {
+  std::string whole;
+  whole.reserve(container_bytes(sections));
+  emit(kind, sections, [&](std::string_view bytes) { whole += bytes; });
+  return whole;
 }
 
 std::vector<Blob> read_container(const Blob& file, const FileKind& kind, const std::string& name) {

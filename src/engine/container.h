@@ -20,6 +20,7 @@ struct FileKind {
 size_t container_bytes(const std::vector<std::string_view>& sections);
 void write_container(const std::filesystem::path& path, const FileKind& kind,
                      const std::vector<std::string_view>& sections);
+std::string encode_container(const FileKind& kind, const std::vector<std::string_view>& sections);
 // The sections lie in `file`. Refuses it if any byte has changed. `name` is for messages.
 std::vector<Blob> read_container(const Blob& file, const FileKind& kind, const std::string& name);
 

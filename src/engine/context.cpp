@@ -77,6 +77,9 @@ struct Context::State {
   std::shared_ptr<const Engine::State> engine;
   Runner runner;
   bool bound = false;
+  // Those of the last bind(). Checking shapes visits every layer, which takes longer than a launch.
+  std::optional<Shapes> shapes;
+  Bindings bindings;
 };
 
 Context::Context(const Engine& engine) : state_(std::make_unique<State>(engine.state_)) {}
@@ -99,13 +102,19 @@ void Context::run(DataSource& data, const std::function<void(const Batch&)>& rec
 void Context::bind(const Shapes& input_shapes, const Addresses& inputs, const Addresses& outputs) {
   const Plan& plan = *state_->engine->plan;
   state_->bound = false;
-  const Bindings bindings = bind_shapes(plan, input_shapes);
+  if (state_->shapes != input_shapes) {
+    state_->bindings = bind_shapes(plan, input_shapes);
+    state_->shapes = input_shapes;
+  }
+  const Bindings& bindings = state_->bindings;
   state_->runner.bind(bindings, in_port_order(inputs, plan.inputs, bindings, "input"),
                       in_port_order(outputs, plan.outputs, bindings, "output"));
   state_->bound = true;
 }
 
 void Context::launch() { state_->bound_runner().launch(); }
+
+void Context::launch(CudaStream stream) { state_->bound_runner().launch(stream); }
 
 void Context::wait() { state_->runner.wait(); }
 

@@ -38,22 +38,34 @@ Precision float_type_of(const Graph& graph) {
   return half ? Precision::kFp16 : Precision::kFp32;
 }
 
-}  // namespace
-
-ModelInfo describe_model(const std::filesystem::path& model, const SizeChooser& choose) {
+ReadOptions read_options(const SizeChooser& choose) {
   ReadOptions options;
   if (choose)
     options.input_shape = [&](const std::string& input, const Shape& declared) {
       const Extents sizes = choose(input, dimensions_of(declared));
       return Shape(sizes.begin(), sizes.end());
     };
-  const auto [graph, node_names] = read_onnx_file(model, options);
+  return options;
+}
+
+ModelInfo describe(const Model& model) {
+  const auto& [graph, node_names] = model;
   ModelInfo info{.quantized = has_quantized_nodes(graph), .float_type = float_type_of(graph)};
   for (const ValueId id : graph.inputs()) info.inputs.push_back(describe_value(graph.value(id)));
   for (const ValueId id : graph.outputs()) info.outputs.push_back(describe_value(graph.value(id)));
   std::map<std::string, std::vector<TensorInfo>> outputs = outputs_by_node(graph);
   for (const std::string& name : node_names) info.nodes.push_back({name, std::move(outputs[name])});
   return info;
+}
+
+}  // namespace
+
+ModelInfo describe_model(const std::filesystem::path& model, const SizeChooser& choose) {
+  return describe(read_onnx_file(model, read_options(choose)));
+}
+
+ModelInfo describe_model_from_bytes(std::string_view model, const SizeChooser& choose) {
+  return describe(read_onnx({model}, "<bytes>", read_options(choose)));
 }
 
 }  // namespace octavo

@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "engine/describe.h"
 #include "engine/state.h"
+#include "octavo/serialize.h"
 #include "onnx/writer.h"
 #include "quantize/quantize.h"
 #include "runtime/devices.h"
@@ -21,6 +22,22 @@ Description describe_engine(const Engine::State& engine, const Plan& plan) {
   description.search = manifest.search;
   description.timing_only = manifest.timing_only;
   return description;
+}
+
+Engine open_engine(EngineFile file, const LoadOptions& options) {
+  warn_if_timing_only(file.manifest.timing_only, options.observer);
+  std::shared_ptr<Backend> backend =
+      open_backend(options.device, options.threads, options.observer, file.manifest.built_for);
+  Plan plan = make_plan(stored_graph(file), *backend, file.manifest.options, options.observer);
+  if (apply_cache(plan, *backend, file.tactics) > 0) {
+    const std::string &device = backend->traits().name, &built_for = file.manifest.built_for;
+    const std::string cause = device == built_for
+                                  ? "its kernels were not timed with this chip, thread count and release"
+                                  : "it was built for " + printable(built_for);
+    warn(options.observer,
+         fmt::format("the engine is not tuned for {}: {}; build it here for full speed", device, cause));
+  }
+  return Engine(std::make_shared<Engine::State>(std::move(file), std::move(backend), std::move(plan)));
 }
 
 }  // namespace
@@ -93,20 +110,13 @@ void warn_if_timing_only(const std::string& reason, const Observer& observer) {
 }
 
 Engine load(const std::filesystem::path& path, const LoadOptions& options) {
-  EngineFile file = read_engine_file(path);
-  warn_if_timing_only(file.manifest.timing_only, options.observer);
-  std::shared_ptr<Backend> backend =
-      open_backend(options.device, options.threads, options.observer, file.manifest.built_for);
-  Plan plan = make_plan(stored_graph(file), *backend, file.manifest.options, options.observer);
-  if (apply_cache(plan, *backend, file.tactics) > 0) {
-    const std::string &device = backend->traits().name, &built_for = file.manifest.built_for;
-    const std::string cause = device == built_for
-                                  ? "its kernels were not timed with this chip, thread count and release"
-                                  : "it was built for " + printable(built_for);
-    warn(options.observer,
-         fmt::format("the engine is not tuned for {}: {}; build it here for full speed", device, cause));
-  }
-  return Engine(std::make_shared<Engine::State>(std::move(file), std::move(backend), std::move(plan)));
+  return open_engine(read_engine_file(path), options);
 }
+
+Engine load_from_bytes(std::string_view engine, const LoadOptions& options) {
+  return open_engine(decode_engine_file(engine, "<bytes>"), options);
+}
+
+std::string to_bytes(const Engine& engine) { return encode_engine_file(engine.state().file); }
 
 }  // namespace octavo

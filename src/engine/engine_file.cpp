@@ -57,9 +57,12 @@ Graph stored_graph(const EngineFile& file) {
 }
 
 EngineFile read_engine_file(const std::filesystem::path& path) {
+  return decode_engine_file(read_file(path, kEngine.what).bytes, path.string());
+}
+
+EngineFile decode_engine_file(std::string_view bytes, const std::string& name) {
   // Copied, because an engine lives long, and a mapping would change or fault if the file were overwritten.
-  const Blob bytes = make_blob(std::string(read_file(path, kEngine.what).bytes));
-  const std::vector<Blob> sections = read_container(bytes, kEngine, path.string());
+  const std::vector<Blob> sections = read_container(make_blob(std::string(bytes)), kEngine, name);
   return {.manifest = decode_manifest(sections[kManifest].bytes),
           .model = sections[kModel],
           .weights = sections[kWeights],
@@ -69,6 +72,10 @@ EngineFile read_engine_file(const std::filesystem::path& path) {
 
 void write_engine_file(const EngineFile& file, const std::filesystem::path& path) {
   write_container(path, kEngine, Encoded(file).sections);
+}
+
+std::string encode_engine_file(const EngineFile& file) {
+  return encode_container(kEngine, Encoded(file).sections);
 }
 
 size_t engine_file_bytes(const EngineFile& file) { return container_bytes(Encoded(file).sections); }

@@ -23,6 +23,9 @@ Graph stored_graph(const EngineFile& file);
 
 EngineFile read_engine_file(const std::filesystem::path& path);
 void write_engine_file(const EngineFile& file, const std::filesystem::path& path);
+// `name` is for messages.
+EngineFile decode_engine_file(std::string_view bytes, const std::string& name);
+std::string encode_engine_file(const EngineFile& file);
 size_t engine_file_bytes(const EngineFile& file);
 
 }  // namespace octavo

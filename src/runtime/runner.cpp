@@ -3,7 +3,9 @@
 #include <chrono>
 #include <list>
 
+#include "backends/cuda/interop.h"
 #include "base/text.h"
+#include "octavo/interruption.h"
 #include "runtime/schedule.h"
 
 namespace octavo {
@@ -11,6 +13,9 @@ namespace {
 
 // Each holds a CUDA graph. A server with more shapes than this records the rarest again.
 constexpr size_t kMostSchedules = 32;
+// A framework's allocator hands out a few addresses in turn, and patching a graph takes longer than running a
+// small one. So a GPU keeps this many schedules of one shape, each at other addresses.
+constexpr int kMostPlacements = 8;
 
 // A staged tensor's twin in pinned memory.
 struct Mirror {
@@ -57,6 +62,25 @@ struct Runner::State {
       schedules.pop_back();
     }
     schedules.emplace_front(bindings, Schedule(*executable, *queue, *faults, bindings, std::move(spares)));
+  }
+
+  // Brings to the front the schedule that is there already, a new one, or the stalest of those sizes.
+  void choose_schedule(const Bindings& bindings, const std::vector<void*>& inputs,
+                       const std::vector<void*>& outputs) {
+    auto chosen = schedules.end();
+    int placements = 0;
+    for (auto entry = schedules.begin(); entry != schedules.end(); ++entry) {
+      if (entry->first != bindings) continue;
+      chosen = entry;
+      const std::optional<Locations>& at = entry->second.addresses();
+      if (!at || (at->inputs == inputs && at->outputs == outputs))
+        return schedules.splice(schedules.begin(), schedules, entry);
+      ++placements;
+    }
+    const bool has_room =
+        !backend().traits().host_memory && placements < kMostPlacements && schedules.size() < kMostSchedules;
+    if (placements == 0 || has_room) return add_schedule(bindings);
+    schedules.splice(schedules.begin(), schedules, chosen);
   }
 
   void make_mirrors() {
@@ -158,19 +182,21 @@ void Runner::bind(const Bindings& bindings, const std::vector<void*>& inputs,
   s.results.clear();
   s.held_inputs.clear();
   s.mirrors.clear();
-  const auto known = std::ranges::find(s.schedules, bindings, &std::pair<Bindings, Schedule>::first);
-  if (known != s.schedules.end()) {
-    s.schedules.splice(s.schedules.begin(), s.schedules, known);
-  } else {
-    s.add_schedule(bindings);
-  }
+  s.choose_schedule(bindings, inputs, outputs);
   Schedule& schedule = s.schedules.front().second;
   s.addresses = {s.arena.at_least(schedule.arena_bytes(), s.backend(), *s.queue), inputs, outputs};
   schedule.point_at(s.addresses);
   s.bound = true;
 }
 
-void Runner::launch() { state_->current().launch(); }
+void Runner::launch() {
+  InterruptionScope::poll();
+  state_->current().launch();
+}
+
+void Runner::launch(CudaStream stream) {
+  cuda::on_stream(*state_->queue, stream.handle, [this] { launch(); });
+}
 
 void Runner::wait() { state_->finish(); }
 

@@ -23,6 +23,7 @@ class Runner {
   void bind(const Bindings& bindings, const std::vector<void*>& inputs, const std::vector<void*>& outputs);
   // Enqueues one inference on what was last bound or staged.
   void launch();
+  void launch(CudaStream stream);
   // This and fetch() refuse an index that was out of bounds in any launch since the last of them. The runner
   // stays usable.
   void wait();

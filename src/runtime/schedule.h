@@ -34,6 +34,7 @@ class Schedule {
   // The inner tensors, then the kernels' workspace.
   size_t arena_bytes() const { return workspaces_.back(); }
   void point_at(const Locations& addresses);
+  const std::optional<Locations>& addresses() const { return addresses_; }
   void launch();
   std::vector<double> profile();
 

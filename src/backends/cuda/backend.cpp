@@ -1,6 +1,9 @@
 #include "backends/cuda/backend.h"
 
+#include <map>
+
 #include "backends/cuda/families.h"
+#include "backends/cuda/interop.h"
 #include "backends/cuda/jit.h"
 #include "backends/cuda/queue.h"
 #include "backends/cuda/ratings.h"
@@ -100,6 +103,15 @@ class CudaBackend : public Backend {
   std::shared_ptr<void> allocate_shared(size_t bytes) override { return device().allocate_shared(bytes); }
   std::unique_ptr<Queue> make_queue() override { return make_cuda_queue(device()); }
 
+  std::optional<int> ordinal() const { return ordinal_ == kNone ? std::nullopt : std::optional(ordinal_); }
+
+  const Device& device() const {
+    if (ordinal_ == kNone)
+      refuse(fmt::format("this machine has no sm_{} GPU to run on", chip_.architecture),
+             "run on a machine that has one, or pass --device cpu");
+    return Device::open(ordinal_, chip_);
+  }
+
  private:
   std::vector<Source> sources_of(const Family& family, const Layer& layer, const std::string& tactic) const {
     std::vector<Source> sources = family.sources(layer, tactic, chip_);
@@ -109,13 +121,6 @@ class CudaBackend : public Backend {
       source.text.insert(
           0, fmt::format("#undef __CUDA_ARCH__\n#define __CUDA_ARCH__ {}0\n", chip_.architecture));
     return sources;
-  }
-
-  const Device& device() const {
-    if (ordinal_ == kNone)
-      refuse(fmt::format("this machine has no sm_{} GPU to run on", chip_.architecture),
-             "run on a machine that has one, or pass --device cpu");
-    return Device::open(ordinal_, chip_);
   }
 
   Chip chip_;
@@ -131,6 +136,20 @@ int gpu_count() {
 }
 
 }  // namespace
+
+std::optional<int> ordinal_of(const Backend& backend) {
+  const auto* gpu = dynamic_cast<const CudaBackend*>(&backend);
+  return gpu != nullptr ? gpu->ordinal() : std::nullopt;
+}
+
+const Device& open_gpu(int ordinal) {
+  // Asking the driver about a chip takes longer than a small copy.
+  thread_local std::map<int, const Device*> opened;
+  const Device*& device = opened[ordinal];
+  if (device == nullptr) device = &static_cast<const CudaBackend&>(*make_cuda_backend(ordinal)).device();
+  return *device;
+}
+
 }  // namespace cuda
 
 std::string why_no_gpu(int ordinal) {

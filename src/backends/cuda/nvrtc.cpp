@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 #include <optional>
+#include <sstream>
 
 #include "backends/cuda/driver.h"
 #include "backends/cuda/embedded.h"
@@ -46,6 +47,8 @@ std::vector<fs::path> places_to_look() {
   } else {
     if (const fs::path home = environment("CUDA_HOME"); !home.empty())
       folders = {home / "lib64", home / "lib"};
+    std::istringstream more(environment("OCTAVO_NVRTC_PATH"));
+    for (std::string folder; std::getline(more, folder, ':');) folders.emplace_back(folder);
     folders.insert(folders.end(), {"", "/usr/local/cuda/lib64"});  // "" leaves the search to the loader.
   }
   // A driver cannot load the code of a later major version.

@@ -1,5 +1,8 @@
 #include "backends/cuda/queue.h"
 
+#include <utility>
+
+#include "backends/cuda/interop.h"
 #include "backends/cuda/launch.h"
 
 namespace octavo::cuda {
@@ -52,10 +55,54 @@ std::shared_ptr<OpaqueStream> make_stream(const Device& device) {
   return own(device, handle, driver().destroy_stream);
 }
 
-std::shared_ptr<OpaqueEvent> make_event(const Device& device) {
-  EventHandle event = nullptr;
-  driver().create_event(&event, 0);
-  return own(device, event, driver().destroy_event);
+// A queue's own stream, or for a while the caller's. All work stays in one order, since it shares an arena.
+// The device's context must be current.
+class Streams {
+ public:
+  explicit Streams(const Device& device)
+      : own_(make_stream(device)), last_(make_event(device, kEventUntimed)) {}
+
+  // Graphs are captured here, which does not disturb the caller's stream.
+  StreamHandle own() const { return own_.get(); }
+
+  // Where to enqueue.
+  StreamHandle next() {
+    if (borrowed_) return *borrowed_;
+    if (std::exchange(place_, Place::kOwn) == Place::kElsewhere)
+      driver().wait_for_event(own(), last_.get(), 0);
+    return own();
+  }
+
+  void wait() {
+    if (borrowed_) return driver().wait_for_stream(*borrowed_);
+    driver().wait_for_stream(next());
+    place_ = Place::kNowhere;
+  }
+
+  void borrow(StreamHandle stream) {
+    if (place_ == Place::kOwn) driver().record_event(last_.get(), own(), 0);
+    if (place_ != Place::kNowhere) driver().wait_for_event(stream, last_.get(), 0);
+    borrowed_ = stream;
+  }
+
+  // Only the event remembers the caller's stream, which may be destroyed at once.
+  void give_back() {
+    place_ = Place::kElsewhere;
+    driver().record_event(last_.get(), std::exchange(borrowed_, {}).value_or(own()), 0);
+  }
+
+ private:
+  enum class Place { kNowhere, kOwn, kElsewhere };  // Of the work that may be unfinished.
+
+  std::shared_ptr<OpaqueStream> own_;
+  std::shared_ptr<OpaqueEvent> last_;
+  std::optional<StreamHandle> borrowed_;
+  Place place_ = Place::kNowhere;
+};
+
+Streams make_streams(const Device& device) {
+  const ContextScope scope(device);
+  return Streams(device);
 }
 
 // Records each lane on a stream of its own. In the graph, streams and events leave only edges.
@@ -98,13 +145,13 @@ class Lanes {
 
 class CudaSequence : public Sequence {
  public:
-  CudaSequence(const Device& device, StreamHandle stream, Lanes& lanes)
-      : device_(device), stream_(stream), lanes_(lanes) {}
+  CudaSequence(const Device& device, Streams& streams, Lanes& lanes)
+      : device_(device), streams_(streams), lanes_(lanes) {}
 
   void update(std::span<const Call> calls) override {
     const ContextScope scope(device_);
-    const Graph graph =
-        capture(device_, stream_, [&](Stream& stream) { lanes_.enqueue_all(calls, stream, stream_); });
+    const Graph graph = capture(device_, streams_.own(),
+                                [&](Stream& stream) { lanes_.enqueue_all(calls, stream, streams_.own()); });
     // Patching is much quicker than instantiating, but fails if an address changed which kernels run.
     GraphUpdateResult result{};
     if (!exec_ || driver().update_graph.unchecked(exec_.get(), graph.get(), &result) != 0)
@@ -113,25 +160,35 @@ class CudaSequence : public Sequence {
 
   void launch() override {
     const ContextScope scope(device_);
-    driver().launch_graph(exec_.get(), stream_);
+    driver().launch_graph(exec_.get(), streams_.next());
   }
 
  private:
   const Device& device_;
-  StreamHandle stream_;
+  Streams& streams_;
   Lanes& lanes_;
   GraphExec exec_;
 };
 
 class CudaQueue : public Queue {
  public:
-  explicit CudaQueue(const Device& device) : device_(device), lanes_(device) {
+  explicit CudaQueue(const Device& device)
+      : device_(device), lanes_(device), streams_(make_streams(device)) {}
+
+  void on_stream(StreamHandle stream, const std::function<void()>& work) {
     const ContextScope scope(device_);
-    stream_ = make_stream(device_);
+    streams_.borrow(stream);
+    try {
+      work();
+    } catch (...) {
+      streams_.give_back();
+      throw;
+    }
+    streams_.give_back();
   }
 
   std::unique_ptr<Sequence> record(std::span<const Call> calls) override {
-    auto sequence = std::make_unique<CudaSequence>(device_, stream_.get(), lanes_);
+    auto sequence = std::make_unique<CudaSequence>(device_, streams_, lanes_);
     sequence->update(calls);
     return sequence;
   }
@@ -139,24 +196,24 @@ class CudaQueue : public Queue {
   // Both wait, since the driver copies pinned host memory only when its turn comes.
   void upload(void* device, const void* host, size_t bytes) override {
     const ContextScope scope(device_);
-    if (bytes > 0) driver().upload(device, host, bytes, stream_.get());
+    if (bytes > 0) driver().upload(device, host, bytes, streams_.next());
     wait();
   }
 
   void download(void* host, const void* device, size_t bytes) override {
     const ContextScope scope(device_);
-    if (bytes > 0) driver().download(host, device, bytes, stream_.get());
+    if (bytes > 0) driver().download(host, device, bytes, streams_.next());
     wait();
   }
 
   void copy(void* to, const void* from, size_t bytes) override {
     const ContextScope scope(device_);
-    if (bytes > 0) driver().copy(to, from, bytes, stream_.get());
+    if (bytes > 0) driver().copy(to, from, bytes, streams_.next());
   }
 
   void wait() override {
     const ContextScope scope(device_);
-    driver().wait_for_stream(stream_.get());
+    streams_.wait();
   }
 
   std::vector<double> time(const std::function<void()>& enqueue_one, int samples) override {
@@ -195,7 +252,7 @@ class CudaQueue : public Queue {
   }
 
   void mark(size_t event, unsigned flags = 0) {
-    driver().record_event(events_[event].get(), stream_.get(), flags);
+    driver().record_event(events_[event].get(), streams_.next(), flags);
   }
 
   std::vector<double> intervals(size_t count) {
@@ -213,7 +270,7 @@ class CudaQueue : public Queue {
   std::vector<double> time_runs(std::span<const Call> calls, const std::vector<int>& repeats) {
     constexpr int kReplays = 4;
     reserve_events(calls.size() + 1);
-    const GraphExec exec = instantiate(device_, capture(device_, stream_.get(), [&](Stream& stream) {
+    const GraphExec exec = instantiate(device_, capture(device_, streams_.next(), [&](Stream& stream) {
                                          mark(0, kEventRecordExternal);
                                          for (size_t i = 0; i < calls.size(); ++i) {
                                            stream.break_overlap();
@@ -223,7 +280,7 @@ class CudaQueue : public Queue {
                                        }));
     std::vector<double> least(calls.size(), INFINITY);
     for (int replay = 0; replay < kReplays; ++replay) {
-      driver().launch_graph(exec.get(), stream_.get());
+      driver().launch_graph(exec.get(), streams_.next());
       const std::vector<double> times = intervals(calls.size());
       for (size_t i = 0; i < times.size(); ++i) least[i] = std::min(least[i], times[i]);
     }
@@ -232,11 +289,23 @@ class CudaQueue : public Queue {
 
   const Device& device_;
   Lanes lanes_;
-  std::shared_ptr<OpaqueStream> stream_;
+  Streams streams_;
   std::vector<std::shared_ptr<OpaqueEvent>> events_;
 };
 
 }  // namespace
+
+std::shared_ptr<OpaqueEvent> make_event(const Device& device, unsigned flags) {
+  EventHandle event = nullptr;
+  driver().create_event(&event, flags);
+  return own(device, event, driver().destroy_event);
+}
+
+void on_stream(Queue& queue, void* stream, const std::function<void()>& work) {
+  auto* gpu = dynamic_cast<CudaQueue*>(&queue);
+  if (gpu == nullptr) return work();
+  gpu->on_stream(static_cast<StreamHandle>(stream), work);
+}
 
 std::unique_ptr<Queue> make_cuda_queue(const Device& device) { return std::make_unique<CudaQueue>(device); }
 
