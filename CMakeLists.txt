@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Octavo VERSION 0.1.0 LANGUAGES CXX)
 
 option(OCTAVO_TESTS "Build the tests" OFF)
+option(OCTAVO_PYTHON "Build the Python module, as pip does" OFF)
 option(OCTAVO_CPU_TESTS_ONLY "Build nothing but the CPU back end's tests, quickly" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -36,6 +37,12 @@ foreach(folder base data graph ops onnx rewrite plan backends/cpu backends/cuda 
 endforeach()
 
 add_subdirectory(benchmarks)
+if(NOT CMAKE_CROSSCOMPILING)
+  include(cmake/install.cmake)
+endif()
+if(OCTAVO_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(OCTAVO_TESTS)
   enable_testing()

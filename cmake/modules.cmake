@@ -49,6 +49,35 @@ function(octavo_static_library variable name package)
   endif()
 endfunction()
 
+# octavo_bundled_library(VARIABLE NAME PACKAGE): the same for an archive that is not position-independent.
+# Programs link it, and shared objects link libNAME.so, which octavo_bundle() installs beside them.
+function(octavo_bundled_library variable name package)
+  octavo_static_library(${variable}_LIBRARY ${name} ${package})
+  find_library(${variable}_SHARED ${name})
+  set_property(GLOBAL APPEND PROPERTY octavo_bundled ${${variable}_SHARED})
+  set(in_program "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>")
+  set(${variable} "$<IF:${in_program},${${variable}_LIBRARY},${${variable}_SHARED}>" PARENT_SCOPE)
+endfunction()
+
+# octavo_bundle(TARGET DESTINATION FOLDER [install's options...]): installs those libraries and the notices of
+# all that is linked in DESTINATION/FOLDER, for a target that is installed in DESTINATION.
+function(octavo_bundle target destination folder)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN/${folder})
+  # Unlike a RUNPATH, an RPATH also serves the libraries' own needs.
+  target_link_options(${target} PRIVATE -Wl,--disable-new-dtags)
+  get_property(libraries GLOBAL PROPERTY octavo_bundled)
+  foreach(library ${libraries})
+    file(REAL_PATH ${library} file)
+    string(REGEX MATCH "[^/]+\\.so(\\.[0-9]+)?" soname ${file})
+    install(FILES ${file} DESTINATION ${destination}/${folder} RENAME ${soname} ${ARGN})
+  endforeach()
+  foreach(package libcli11-dev libfmt-dev libhwy-dev libjpeg62-turbo libminizip-dev libpng-dev libprotozero-dev
+          libxxhash-dev nlohmann-json3-dev zlib1g-dev)
+    install(FILES /usr/share/doc/${package}/copyright DESTINATION ${destination}/${folder}/licenses
+            RENAME ${package} OPTIONAL ${ARGN})
+  endforeach()
+endfunction()
+
 # octavo_tests(NAME [libraries...]): the sources in the current folder as the GoogleTest program NAME_test.
 function(octavo_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -38,6 +38,7 @@ def compare(
     reference: Data | None = None,
     target: float = 20.0,
     layer_samples: int = 0,
+    html: _arguments.PathLike | None = None,
     log: Log | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
@@ -52,15 +53,19 @@ def compare(
         reference: Another runtime's outputs, to compare with as well.
         target: The ratio that the advice aims at, in dB.
         layer_samples: How many samples to measure the layers on; by default, as time allows.
+        html: Also writes the report to this file, as one self-contained page.
         log: As for `build`.
         progress: As for `build`.
     """
+    core = _opened(engine)
+    outputs = [output["name"] for output in core.outputs()]
     options = {
         "labels": None if labels is None else _labels(labels),
-        "reference": None if reference is None else open_data("reference", reference),
+        "reference": None if reference is None else open_data("reference", reference, names=outputs),
         "target": _arguments.number("target", target),
         "layer_samples": _arguments.count("layer_samples", layer_samples),
+        "html": "" if html is None else _arguments.path("html", html),
         "observer": observer(log, progress),
     }
     samples = open_data("data", data, preprocess)
-    return dict(json.loads(_core.compare(_arguments.model(model), _opened(engine), samples, options)))
+    return dict(json.loads(_core.compare(_arguments.model(model), core, samples, options)))

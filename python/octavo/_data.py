@@ -61,7 +61,8 @@ def _named(batch: Any, names: list[str], what: str) -> dict[str, Any]:
     return dict(zip(names, batch, strict=False))
 
 
-def open_data(what: str, data: Data, preprocess: str | Preprocessing | None = None) -> _core.Data:
+def open_data(what: str, data: Data, preprocess: str | Preprocessing | None = None, names: list[str] | None = None) -> _core.Data:
+    """`names` are those of a batch's arrays, if they are not the model's inputs."""
     if isinstance(data, str | os.PathLike):
         if preprocess is None:
             return _core.open_data(_arguments.path(what, data), None)
@@ -77,10 +78,10 @@ def open_data(what: str, data: Data, preprocess: str | Preprocessing | None = No
     if not isinstance(data, Iterable) and not hasattr(data, "__getitem__"):
         raise wrong_type(what, data, "a path, an array, a dict of arrays, or an iterable of those")
 
-    def batches(names: list[str]) -> Iterator[dict[str, _core.View]]:
+    def batches(inputs: list[str]) -> Iterator[dict[str, _core.View]]:
         for index, batch in enumerate(data):
             origin = f"batch {index} of {what}"
-            tensors = _named(batch, names, origin)
+            tensors = _named(batch, names or inputs, origin)
             yield {name: _view(tensor, f"{name!r} in {origin}") for name, tensor in tensors.items()}
 
     return _core.iterate_data(batches, what)

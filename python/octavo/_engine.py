@@ -61,10 +61,7 @@ class Engine:
         On PyTorch's and CuPy's GPU tensors it returns once the work is enqueued, as their own operators do.
         An engine with integer inputs first waits to check its indices, unless `stream` is given.
         """
-        try:
-            context: Context = self._local.context
-        except AttributeError:
-            context = None  # type: ignore[assignment]
+        context: Context | None = getattr(self._local, "context", None)
         if context is None:
             context = self._local.context = Context(self)
         return context.run(inputs, outputs=outputs, stream=stream)
@@ -98,8 +95,10 @@ class Engine:
         shapes = self._core.output_shapes(_arguments.shapes("shape", shape))
         return {output.name: tuple(shapes[output.name]) for output in self._outputs}
 
-    def inspect(self) -> dict[str, Any]:
-        """The plan, as `octavo inspect --json` gives it."""
+    def inspect(self, *, html: _arguments.PathLike | None = None) -> dict[str, Any]:
+        """The plan, as `octavo inspect --json` gives it. `html` names a file for the report as a page."""
+        if html is not None:
+            self._core.write_report(_arguments.path("html", html))
         return dict(json.loads(self._core.plan_json()))
 
     def summary(self, *, layers: bool = False) -> str:

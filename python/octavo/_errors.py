@@ -51,9 +51,10 @@ class OctavoWarning(UserWarning):
     """Something that the program would print as a warning."""
 
 
-def from_library(input_at_fault: bool, cause: str, remedy: str) -> Error:
+def from_library(input_at_fault: bool, cause: bytes, remedy: bytes) -> Error:
     """The binding calls this to translate a C++ exception."""
-    return (InputError if input_at_fault else Error)(_as_keywords(cause), _as_keywords(remedy))
+    kind = InputError if input_at_fault else Error
+    return kind(*(_as_keywords(text.decode(errors="replace")) for text in (cause, remedy)))
 
 
 def wrong_type(what: str, value: object, expected: str) -> InputTypeError:

@@ -1,0 +1,391 @@
+// Building, loading, describing and comparing engines.
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "base/check.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "binding.h"
+#include "octavo/octavo.h"
+#include "report/inspector.h"
+#include "report/json.h"
+#include "report/plan_text.h"
+#include "report/report.h"
+
+namespace octavo::python {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Rules = std::vector<std::pair<std::string, std::string>>;
+
+// Long work, during which other threads run and Python's signal handlers may raise.
+template <class Work>
+auto interruptibly(const Work& work) {
+  // Getting the GIL from a busy thread takes 5 ms.
+  constexpr std::chrono::milliseconds kInterval(100);
+  Clock::time_point due = Clock::now() + kInterval;
+  const InterruptionScope scope([&] {
+    if (Clock::now() < due) return;
+    with_gil([] {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    });
+    due = Clock::now() + kInterval;
+  });
+  return without_gil(work);
+}
+
+// The pair of functions must outlive it.
+Observer observer_of(nb::handle functions) {
+  const auto [log, progress] = std::pair(nb::handle(functions[0]), nb::handle(functions[1]));
+  const auto logger = [log = log](const char* level) {
+    return [log, level](const std::string& message) {
+      with_gil(
+          [&] { log(level, nb::bytes(message.data(), message.size()).attr("decode")("utf-8", "replace")); });
+    };
+  };
+  return {.warning = logger("warning"),
+          .detail = logger("detail"),
+          .progress = [report = progress](const std::string& task, int64_t done, int64_t total) {
+            with_gil([&] { report(task, done, total); });
+          }};
+}
+
+std::filesystem::path path_of(nb::handle text) {
+  const auto bytes = nb::steal<nb::bytes>(PyUnicode_EncodeFSDefault(text.ptr()));
+  if (!bytes.is_valid()) throw nb::python_error();
+  return std::string(bytes.c_str(), bytes.size());
+}
+
+// A model or an engine. The Python object must outlive it.
+struct Source {
+  explicit Source(nb::handle given) {
+    if (nb::isinstance<nb::bytes>(given)) {
+      const auto held = nb::borrow<nb::bytes>(given);
+      bytes = {held.c_str(), held.size()};
+    } else {
+      path = path_of(given);
+    }
+  }
+
+  std::filesystem::path path;  // Empty for bytes.
+  std::string_view bytes;
+};
+
+// Takes its batches from a Python iterator, which it asks for once the inputs' names are known.
+class IteratedData : public DataSource {
+ public:
+  IteratedData(nb::object start, std::string what) : start_(std::move(start)), what_(std::move(what)) {}
+
+  void expect(const std::vector<ExpectedInput>& inputs) override {
+    for (const ExpectedInput& input : inputs) names_.push_back(input.tensor.name);
+  }
+
+  std::optional<Batch> next() override {
+    std::optional<Batch> batch;
+    with_gil([&] {
+      if (!iterator_.is_valid()) iterator_ = start_(names_);
+      const nb::object views = nb::steal(PyIter_Next(iterator_.ptr()));
+      if (PyErr_Occurred() != nullptr) throw nb::python_error();
+      if (!views.is_valid()) return;
+      Batch& tensors = batch.emplace();
+      for (const auto& [name, view] : nb::cast<nb::dict>(views))
+        tensors[nb::cast<std::string>(name)] = to_tensor(nb::cast<const View&>(view));
+      ++index_;
+    });
+    return batch;
+  }
+
+  std::string origin() const override {
+    return index_ < 0 ? what_ : fmt::format("batch {} of {}", index_, what_);
+  }
+
+ private:
+  nb::object start_, iterator_;
+  std::string what_;
+  std::vector<std::string> names_;
+  int64_t index_ = -1;
+};
+
+struct Data {
+  std::shared_ptr<DataSource> source;
+};
+
+std::shared_ptr<DataSource> source_of(nb::handle data) {
+  return data.is_none() ? nullptr : nb::cast<const Data&>(data).source;
+}
+
+Precision precision_named(const std::string& name) {
+  return name == "int8" ? Precision::kInt8 : name == "fp16" ? Precision::kFp16 : Precision::kFp32;
+}
+
+std::vector<PrecisionRule> rules_of(nb::handle pairs) {
+  std::vector<PrecisionRule> rules;
+  for (const auto& [pattern, precision] : nb::cast<Rules>(pairs))
+    rules.push_back({pattern, precision_named(precision)});
+  return rules;
+}
+
+Metric metric_of(nb::handle function, double target) {
+  const auto score = [function](const std::vector<JudgedSample>& samples) {
+    // The function may write into its arrays, and the search uses the tensors again.
+    const auto copied = [](Batch batch) {
+      for (auto& [name, tensor] : batch) tensor = tensor.clone();
+      return to_arrays(batch);
+    };
+    double result = 0;
+    with_gil([&] {
+      nb::list list;
+      for (const JudgedSample& sample : samples)
+        list.append(nb::make_tuple(sample.index, copied(sample.inputs), copied(sample.expected),
+                                   copied(sample.outputs)));
+      result = nb::cast<double>(function(list));
+    });
+    return result;
+  };
+  return {score, target};
+}
+
+BuildOptions build_options(const nb::dict& given) {
+  BuildOptions options;
+  const auto read = [&]<class T>(const char* key, T& field) { field = nb::cast<T>(given[key]); };
+  read("device", options.device);
+  read("threads", options.threads);
+  read("calibrator", options.calibrator);
+  read("symmetric", options.symmetric);
+  read("no_fuse", options.no_fuse);
+  read("workspace", options.workspace_bytes);
+  read("min_sqnr", options.min_sqnr);
+  read("sparsity", options.sparsity);
+  read("skip_padding", options.skip_padding);
+  read("soft_precision", options.soft_precision);
+  read("invent_ranges", options.invent_ranges);
+  read("force_sparsity", options.force_sparsity);
+  options.observer = observer_of(given["observer"]);
+  if (!given["precision"].is_none())
+    options.precision = precision_named(nb::cast<std::string>(given["precision"]));
+  options.float_type = precision_named(nb::cast<std::string>(given["float"]));
+  options.calibration = source_of(given["calib"]);
+  options.ranges = path_of(given["ranges"]);
+  options.timing_cache = path_of(given["timing_cache"]);
+  options.layer_precision = rules_of(given["layer_precision"]);
+  options.output_precision = rules_of(given["output_precision"]);
+  if (!given["metric"].is_none())
+    options.metric = metric_of(given["metric"], nb::cast<double>(given["min_metric"]));
+  for (const auto& [name, range] : nb::cast<nb::dict>(given["shape"]))
+    options.shapes[nb::cast<std::string>(name)] = {nb::cast<Extents>(range[0]), nb::cast<Extents>(range[1]),
+                                                   nb::cast<Extents>(range[2])};
+  for (const auto& [name, pair] : nb::cast<nb::dict>(given["io_format"])) {
+    IoFormat& format = options.io_formats[nb::cast<std::string>(name)];
+    if (const auto dtype = nb::cast<std::string>(pair[0]); !dtype.empty()) format.dtype = dtype_named(dtype);
+    format.channels_last = nb::cast<bool>(pair[1]);
+  }
+  return options;
+}
+
+Engine build_engine(nb::handle model, const nb::dict& given) {
+  const Source source(model);
+  const BuildOptions options = build_options(given);
+  return interruptibly([&] {
+    return source.path.empty() ? build_from_bytes(source.bytes, options) : build(source.path, options);
+  });
+}
+
+Engine load_engine(nb::handle engine, const std::string& device, int threads, nb::handle observer) {
+  const Source source(engine);
+  const LoadOptions options{device, threads, observer_of(observer)};
+  return interruptibly([&] {
+    return source.path.empty() ? load_from_bytes(source.bytes, options) : load(source.path, options);
+  });
+}
+
+void write_report(const Engine& engine, const std::filesystem::path& path, const Comparison* comparison) {
+  write_file(path, report_html(engine, {.title = path.stem(), .comparison = comparison}), "report");
+}
+
+std::string compare_engine(nb::handle model, const Engine& engine, const Data& data, const nb::dict& given) {
+  const Source source(model);
+  const std::filesystem::path html = path_of(given["html"]);
+  const CompareOptions options{.labels = nb::cast<std::optional<Extents>>(given["labels"]),
+                               .reference = source_of(given["reference"]),
+                               .target_db = nb::cast<double>(given["target"]),
+                               .layer_samples = nb::cast<int64_t>(given["layer_samples"]),
+                               .observer = observer_of(given["observer"])};
+  return interruptibly([&] {
+    const Comparison comparison = source.path.empty()
+                                      ? compare_from_bytes(source.bytes, engine, *data.source, options)
+                                      : compare(source.path, engine, *data.source, options);
+    if (!html.empty()) write_report(engine, html, &comparison);
+    return comparison_json(comparison);
+  });
+}
+
+// The fields of octavo.TensorInfo.
+nb::list describe_tensors(const std::vector<TensorInfo>& tensors) {
+  nb::list list;
+  for (const TensorInfo& tensor : tensors) {
+    nb::list shape;
+    for (const Dimension& size : tensor.shape)
+      shape.append(size.is_free() ? nb::cast(size.expression) : nb::cast(size.size));
+    nb::dict fields;
+    fields["name"] = tensor.name;
+    fields["dtype"] = std::string(name_of(tensor.dtype));
+    fields["shape"] = nb::tuple(shape);
+    fields["layout"] = tensor.layout;
+    if (tensor.quantization) {
+      fields["scale"] = tensor.quantization->scale;
+      fields["zero_point"] = tensor.quantization->zero_point;
+    }
+    if (tensor.range) {
+      fields["opt"] = to_tuple(tensor.range->opt);
+      if (!tensor.range->max.empty()) {
+        fields["min"] = to_tuple(tensor.range->min);
+        fields["max"] = to_tuple(tensor.range->max);
+      }
+    }
+    list.append(fields);
+  }
+  return list;
+}
+
+nb::tuple read_model(nb::handle model, const Shapes& shapes) {
+  const Source source(model);
+  SizeChooser choose;
+  if (!shapes.empty())
+    choose = [&](const std::string& input, const std::vector<Dimension>& declared) {
+      const auto given = shapes.find(input);
+      if (given != shapes.end()) return given->second;
+      if (std::ranges::any_of(declared, &Dimension::is_free))
+        refuse(fmt::format("--shape leaves out the input {}", quote(input)),
+               "give every input with a free size");
+      Extents sizes(declared.size());
+      std::ranges::transform(declared, sizes.begin(), &Dimension::size);
+      return sizes;
+    };
+  const ModelInfo info = interruptibly([&] {
+    return source.path.empty() ? describe_model_from_bytes(source.bytes, choose)
+                               : describe_model(source.path, choose);
+  });
+  nb::list nodes;
+  for (const NodeInfo& node : info.nodes)
+    nodes.append(nb::make_tuple(node.name, describe_tensors(node.outputs)));
+  return nb::make_tuple(describe_tensors(info.inputs), describe_tensors(info.outputs), nodes, info.quantized,
+                        std::string(name_of(info.float_type)));
+}
+
+nb::list run_data(const Engine& engine, const Data& data, nb::handle functions) {
+  const Observer observer = observer_of(functions);
+  std::vector<Batch> pieces;
+  interruptibly([&] {
+    Context(engine).run(
+        *data.source, [&](const Batch& piece) { pieces.push_back(piece); }, observer);
+  });
+  nb::list list;
+  for (const Batch& piece : pieces) list.append(to_arrays(piece));
+  return list;
+}
+
+std::string bench(const Engine& engine, const Shapes& shapes, double seconds, bool profile, bool copies) {
+  return interruptibly([&] {
+    Context context(engine);
+    const Shapes staged = context.stage(shapes);
+    return timings_json(measure(engine, {&context, 1}, staged, {seconds, copies, profile}));
+  });
+}
+
+void define_engine(nb::module_& module) {
+  nb::class_<Engine>(module, "Engine")
+      .def_prop_ro("gpu", gpu_of)
+      .def("inputs", [](const Engine& engine) { return describe_tensors(engine.inputs()); })
+      .def("outputs", [](const Engine& engine) { return describe_tensors(engine.outputs()); })
+      .def("output_shapes", &Engine::output_shapes)
+      .def("run_data", run_data)
+      .def("bench", bench)
+      .def("plan_json", [](const Engine& engine) { return plan_json(engine.describe()); })
+      .def("plan_text", [](const Engine& engine,
+                           bool layers) { return (layers ? plan_text : summary_text)(engine.describe()); })
+      .def("inspector_names", [](const Engine& engine) { return inspector_names(engine.describe()); })
+      .def(
+          "inspector_layers",
+          [](const Engine& engine, bool json, bool detailed) {
+            return inspector_layers(engine.describe(), {json, detailed});
+          },
+          nb::arg("json"), nb::arg("detailed"))
+      .def(
+          "inspector_text",
+          [](const Engine& engine, bool json, bool detailed) {
+            return inspector_text(engine.describe(), {json, detailed});
+          },
+          nb::arg("json"), nb::arg("detailed"))
+      .def("write_report",
+           [](const Engine& engine, nb::handle name) {
+             const std::filesystem::path path = path_of(name);
+             interruptibly([&] { write_report(engine, path, nullptr); });
+           })
+      .def("to_bytes",
+           [](const Engine& engine) {
+             const std::string bytes = without_gil([&] { return to_bytes(engine); });
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("save",
+           [](const Engine& engine, nb::handle name) {
+             const std::filesystem::path path = path_of(name);
+             without_gil([&] { engine.save(path); });
+           })
+      .def("export_model",
+           [](const Engine& engine, nb::handle name) {
+             const std::filesystem::path path = path_of(name);
+             without_gil([&] { engine.export_model(path); });
+           })
+      .def("export_ranges", [](const Engine& engine, nb::handle name, nb::handle functions) {
+        const std::filesystem::path path = path_of(name);
+        const Observer observer = observer_of(functions);
+        without_gil([&] { engine.export_ranges(path, observer); });
+      });
+}
+
+Data open_files(nb::handle path, nb::handle how) {
+  if (how.is_none()) return {open_data(path_of(path))};
+  using Numbers = std::vector<float>;
+  return {open_data(path_of(path), Preprocessing{nb::cast<float>(how[0]), nb::cast<Numbers>(how[1]),
+                                                 nb::cast<Numbers>(how[2]), nb::cast<bool>(how[3])})};
+}
+
+void translate(const std::exception_ptr& failure, void* /*payload*/) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Error& error) {
+    const auto bytes = [](const std::string& text) { return nb::bytes(text.data(), text.size()); };
+    const bool input_at_fault = dynamic_cast<const InputError*>(&error) != nullptr;
+    const nb::object raised =
+        nb::module_::import_("octavo._errors")
+            .attr("from_library")(input_at_fault, bytes(error.cause()), bytes(error.remedy()));
+    PyErr_SetObject(raised.type().ptr(), raised.ptr());
+  }
+}
+
+void define_module(nb::module_& module) {
+  // An engine in a global or a daemon thread is no leak to tell the user of.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  const nb::class_<Data> data(module, "Data");
+  define_engine(module);
+  define_running(module);
+  module.def("version", [] { return std::string(version()); });
+  module.def("build", build_engine);
+  module.def("load", load_engine);
+  module.def("compare", compare_engine);
+  module.def("describe_model", read_model);
+  module.def("read_labels", [](nb::handle path) { return read_labels(path_of(path)); });
+  module.def("open_data", open_files, nb::arg("path"), nb::arg("preprocessing").none());
+  module.def("iterate_data", [](const nb::object& start, const std::string& what) {
+    return Data{std::make_shared<IteratedData>(start, what)};
+  });
+}
+
+}  // namespace
+}  // namespace octavo::python
+
+NB_MODULE(_core, module) {
+  octavo::python::define_module(module);
+}  // NOLINT(performance-unnecessary-value-param)
