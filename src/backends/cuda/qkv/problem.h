@@ -16,7 +16,10 @@ struct Problem {
 
   int depth() const { return attending.depth; }
   int head_filters() const { return kParts * depth(); }
-  int mma_filters() const { return head_filters() > 256 ? head_filters() / 2 : head_filters(); }
+  // An MMA has at most 256 filters, and in INT8 a multiple of 16.
+  int mma_filters() const {
+    return head_filters() <= 256 ? head_filters() : head_filters() % 32 == 0 ? head_filters() / 2 : depth();
+  }
   int input_bytes() const;  // Of a row.
   // [head][Q, K, V][depth]: the product's filter that gives this element.
   std::vector<int> filters() const;

@@ -38,6 +38,7 @@ const std::map<std::string, QkvSpec> kSpecs = {
     {"Head80",
      {.attention = {.queries = 77, .depth = 80, .causal = Attention::Causal::kFromStart},
       .tokens_outermost = true}},
+    {"Head112", {{.queries = 50, .depth = 112}, 96}},
     {"Head128", {{.heads = 1, .queries = 120, .depth = 128, .outputs = {kInt8}}}},
     {"Long", {{.batch = 3, .heads = 1, .queries = 250, .mask = Mask::kPadding, .hidden = -INFINITY}, 128}},
     {"GeneralMask", {{.queries = 90, .mask = Mask::kPerHead}}},
@@ -46,12 +47,14 @@ const std::map<std::string, QkvSpec> kSpecs = {
           {.batch = 3, .queries = 112, .mask = Mask::kPadding, .probabilities = Format{DType::kUInt8}},
       .steps = true}},
     {"Fp16", {{.queries = 128}, 520, kFp16}},
+    {"Fp16Ragged", {{.queries = 75}, 100, kFp16}},
     {"Sparse",
      {.attention = {.batch = 3, .queries = 128, .outputs = {kInt8}, .mask = Mask::kPadding},
       .channels = 768,
       .sparse = true}},
     {"SparseRagged",
      {.attention = {.queries = 107}, .channels = 200, .input = kInt8, .steps = true, .sparse = true}},
+    {"SparseFp16", {.attention = {.queries = 90}, .channels = 200, .input = kFp16, .sparse = true}},
     {"SparseShort",
      {.attention = {.heads = 3, .queries = 40},
       .channels = 3000,
@@ -163,7 +166,7 @@ TEST(QkvTactics, AreFewAndFallBackOnlyWhereTheLengthIsFree) {
 TEST(QkvTactics, SpreadASmallBatchAndKeepTheWeightsForALargeOne) {
   EXPECT_THAT(tactics_of(case_named("Bert"), 1), Contains(HasSubstr(" split2")));
   EXPECT_THAT(tactics_of(case_named("Bert"), 1000), Contains(HasSubstr(" t2w1m2 resident")));
-  for (const char* name : {"Sparse", "SparseRagged", "SparseShort"})
+  for (const char* name : {"Sparse", "SparseRagged", "SparseFp16", "SparseShort"})
     EXPECT_THAT(tactics_of(case_named(name), 1000), Contains(StartsWith("qkv sparse "))) << name;
   EXPECT_THAT(tactics_of(case_named("Fp16"), 1000), Each(Not(HasSubstr(" resident"))));
 }
@@ -219,6 +222,7 @@ TEST(QkvKernels, CompileWithoutAGpu) {
   if (!cuda::why_no_nvrtc().empty()) GTEST_SKIP() << cuda::why_no_nvrtc();
   const std::pair<const char*, const char*> samples[] = {
       {"Bert", "128x128x128 t2w1m2 resident pair"},
+      {"Head112", "64x64x128 t1w1m1"},
       {"Rounded", "112x64x64 t1w1m1 split2"},
       {"Sparse", "sparse 128x128x128 t2w1m2 resident pair"}};
   for (const auto& [name, tactic] : samples) {
