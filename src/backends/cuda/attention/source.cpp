@@ -2,6 +2,7 @@
 
 #include "backends/cuda/attention/kernels/params.h"
 #include "backends/cuda/direct/common.h"
+#include "backends/cuda/hopper/source.h"
 #include "backends/cuda/steps.h"
 #include "base/text.h"
 
@@ -10,7 +11,7 @@ namespace {
 
 // d (64 x keys) = a (64 x 16) * transposed(b (keys x 16)), plus d if `add`.
 std::string score_function(int keys) {
-  const SumList sums(keys / 2);
+  const hopper::SumList sums(keys / 2);
   return fmt::format(R"(  static OCTAVO_INLINE void score(float (&d)[{0}], u64 a, u64 b, int add) {{
     asm volatile("{{ .reg .pred p; setp.ne.s32 p, %{2}, 0; "
                  "wgmma.mma_async.sync.aligned.m64n{3}k16.f32.f16.f16 {{{4}}}, %{0}, %{1}, p, 1, 1, 0, 0; }}"
@@ -22,16 +23,9 @@ std::string score_function(int keys) {
 
 }  // namespace
 
-SumList::SumList(int count) {
-  for (int i = 0; i < count; ++i) {
-    registers += fmt::format("{}%{}", i > 0 ? "," : "", i);
-    operands += fmt::format("{}\"+f\"(d[{}])", i > 0 ? "," : "", i);
-  }
-}
-
 std::string accumulate_function(int width) {
   const int count = width / 2;
-  const SumList sums(count);
+  const hopper::SumList sums(count);
   return fmt::format(R"(  static OCTAVO_INLINE void accumulate(float (&d)[{0}], const u32* a, u64 b) {{
     asm volatile("wgmma.mma_async.sync.aligned.m64n{5}k16.f32.f16.f16 {{{6}}}, {{%{0},%{1},%{2},%{3}}}, %{4}, "
                  "1, 1, 1, 1;" : {7} : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));

@@ -8,13 +8,6 @@ namespace octavo::cuda::attention {
 
 Source source_of(const Problem& problem, const Tactic& tactic);
 
-// wgmma names each register of its sums, which no template can spell for every width.
-struct SumList {
-  std::string registers, operands;
-
-  explicit SumList(int count);
-};
-
 // Members of a Config: what the softmax and the stores need to know of the layer,
 std::string layer_members(const Problem& problem);
 // and accumulate(d, a, b): d (64 x width) += a (64 x 16, in registers) * b (16 x width).

@@ -9,8 +9,6 @@
 namespace octavo::cuda::bottleneck {
 namespace {
 
-using hopper::constant;
-
 // One multiply-add of finite numbers may overflow, but no more. Nor can a second, or a clip.
 bool is_never_nan(const Layer& link) {
   const auto finite = [](float value) { return std::isfinite(value); };

@@ -4,14 +4,16 @@
 
 namespace octavo::cuda::hopper {
 
-// wgmma names each register of its sums, which no template can spell for every width.
+SumList::SumList(int count, DType input) {
+  for (int i = 0; i < count; ++i) {
+    registers += fmt::format("{}%{}", i > 0 ? "," : "", i);
+    operands += fmt::format("{}\"+{}\"(d[{}])", i > 0 ? "," : "", input == DType::kFloat16 ? 'f' : 'r', i);
+  }
+}
+
 std::string mma_function(DType input, int n) {
   const bool halves = input == DType::kFloat16;
-  std::vector<std::string> registers, operands;
-  for (int i = 0; i < n / 2; ++i) {
-    registers.push_back(fmt::format("%{}", i));
-    operands.push_back(fmt::format("\"+{}\"(d[{}])", halves ? 'f' : 'r', i));
-  }
+  const SumList list(n / 2, input);
   return fmt::format(
       R"(  using Sum = {0};
   static OCTAVO_INLINE void mma(Sum (&d)[{1}], u64 a, u64 b, int accumulate) {{
@@ -21,8 +23,8 @@ std::string mma_function(DType input, int n) {
   }}
 )",
       halves ? "float" : "int", n / 2, n / 2 + 1, n / 2 + 2, n,
-      halves ? "k16.f32.f16.f16" : fmt::format("k32.s32.{}.s8", device_type(input)), join(registers, ","),
-      halves ? ", 1, 1, 0, 0" : "", join(operands, ","));
+      halves ? "k16.f32.f16.f16" : fmt::format("k32.s32.{}.s8", device_type(input)), list.registers,
+      halves ? ", 1, 1, 0, 0" : "", list.operands);
 }
 
 namespace {
@@ -90,10 +92,6 @@ std::string constants(const Lowered& problem, const Tactic& tactic) {
 }
 
 }  // namespace
-
-std::string constant(std::string_view name, int64_t value) {
-  return fmt::format("  static constexpr int {} = {};\n", name, value);
-}
 
 std::string arithmetic_constants(const Lowered& problem) {
   int scaled = 0, shifted = 0;

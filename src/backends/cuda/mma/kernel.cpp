@@ -11,8 +11,6 @@
 namespace octavo::cuda::warp_mma {
 namespace {
 
-using hopper::constant;
-
 Lowered with_spans_in_one_warp(Lowered problem, const Tactic& tactic) {
   while (problem.span > tactic.warp_n()) problem.span /= 2;
   return problem;

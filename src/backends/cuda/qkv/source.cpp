@@ -12,7 +12,7 @@ namespace {
 // d (64 x keys) = a (64 x 16, in registers) * transposed(b (keys x 16)), plus d if `add`.
 std::string score_function(int keys) {
   const int count = keys / 2;
-  const attention::SumList sums(count);
+  const hopper::SumList sums(count);
   return fmt::format(R"(  static OCTAVO_INLINE void score(float (&d)[{0}], const u32* a, u64 b, int add) {{
     asm volatile("{{ .reg .pred p; setp.ne.s32 p, %{5}, 0; wgmma.mma_async.sync.aligned.m64n{6}k16.f32.f16.f16 "
                  "{{{7}}}, {{%{0},%{1},%{2},%{3}}}, %{4}, p, 1, 1, 0; }}"

@@ -14,7 +14,6 @@ std::string constant_array(std::string_view name, const std::vector<int>& values
 }
 
 std::string constants(const Lowered& problem, const Tactic& tactic, const Tiling& tiling) {
-  using hopper::constant;
   return hopper::arithmetic_constants(problem) + constant("kImageBytes", problem.image_bytes) +
          constant("kIm2col", !problem.pointwise) + constant("kCounted", problem.layer.starts != kNone) +
          constant("kWarpgroups", tactic.warpgroups) + constant("kMmas", tactic.mmas) +
@@ -29,15 +28,10 @@ std::string constants(const Lowered& problem, const Tactic& tactic, const Tiling
 
 }  // namespace
 
-// wgmma names each register of its sums, which no template can spell for every width.
 std::string mma_function(DType input, int rows, bool held) {
   const bool halves = input == DType::kFloat16;
   const int sums = rows / 2;
-  std::vector<std::string> registers, operands;
-  for (int i = 0; i < sums; ++i) {
-    registers.push_back(fmt::format("%{}", i));
-    operands.push_back(fmt::format("\"+{}\"(d[{}])", halves ? 'f' : 'r', i));
-  }
+  const hopper::SumList list(sums, input);
   const int a = sums + 3;
   return fmt::format(
       R"(  using Sum = {};
@@ -48,13 +42,13 @@ std::string mma_function(DType input, int rows, bool held) {
   }}
 )",
       halves ? "float" : "int", sums, held ? "const u32*" : "u64", sums + 2, rows,
-      halves ? "k32.f32.f16.f16" : fmt::format("k64.s32.s8.{}", device_type(input)), join(registers, ","),
+      halves ? "k32.f32.f16.f16" : fmt::format("k64.s32.s8.{}", device_type(input)), list.registers,
       held ? fmt::format("{{%{},%{},%{},%{}}}", a, a + 1, a + 2, a + 3) : fmt::format("%{}", a), sums,
       sums + 1,
       !halves ? ""
       : held  ? ", 1, 1, 0"
               : ", 1, 1, 0, 0",
-      join(operands, ","), held ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))");
+      list.operands, held ? R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))" : R"("l"(a))");
 }
 
 Source source_of(const Lowered& problem, const Tactic& tactic, const Tiling& tiling) {

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "backends/cuda/direct/image.h"
+#include "backends/cuda/hopper/source.h"
 #include "backends/cuda/stem/cells.h"
 #include "base/text.h"
 
@@ -113,13 +114,8 @@ Division divide_work(const Problem& problem, const Tactic& tactic, const Image& 
   return best;
 }
 
-// wgmma names each register of its sums, which no template can spell for every width.
 std::string mma_function(DType input, int sums) {
-  std::vector<std::string> registers, operands;
-  for (int i = 0; i < sums; ++i) {
-    registers.push_back(fmt::format("%{}", i));
-    operands.push_back(fmt::format("\"+r\"(d[{}])", i));
-  }
+  const hopper::SumList list(sums, input);
   return fmt::format(
       R"(  static OCTAVO_INLINE void mma(int (&d)[{}], const u32 (&a)[4], u64 b, int accumulate) {{
     asm volatile("{{ .reg .pred p; setp.ne.s32 p, %{}, 0; "
@@ -127,8 +123,8 @@ std::string mma_function(DType input, int sums) {
                  : {} : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(accumulate));
   }}
 )",
-      sums, sums + 5, 2 * sums, device_type(input), join(registers, ","), sums, sums + 1, sums + 2, sums + 3,
-      sums + 4, join(operands, ","));
+      sums, sums + 5, 2 * sums, device_type(input), list.registers, sums, sums + 1, sums + 2, sums + 3,
+      sums + 4, list.operands);
 }
 
 class StemKernel : public CudaKernel {
