@@ -13,6 +13,7 @@
 #include "plan/lanes.h"
 #include "rewrite/rewrite.h"
 #include "runtime/runner.h"
+#include "support/pruning.h"
 #include "support/reference_backend.h"
 
 namespace octavo::testing {
@@ -186,6 +187,7 @@ const TacticCase kTactics[] = {
     {"down", "direct"},
     {"down", "t2w"},
     {"down", "split", {1, 64}},
+    {"down", "sparse"},
     {"first", "row", {1, 64}},
 };
 
@@ -198,6 +200,7 @@ Plan plan_with(const TacticCase& given, const Backend& gpu, bool skips) {
   const Bindings typical{{"batch", given.typical[0]}, {"length", given.typical[1]}};
   Layer& layer =
       *std::ranges::find_if(plan.layers, [&](const Layer& x) { return x.name.starts_with(given.layer); });
+  if (given.tactic == "sparse") prune(std::get<Product>(layer.main));
   const std::vector<std::string> tactics = layer.as<Attention>() != nullptr
                                                ? std::vector{"attention " + given.tactic}
                                                : gpu.candidates(layer, typical).tactics;
@@ -271,6 +274,19 @@ TEST(PaddingKernels, CompileWithoutAGpu) {
     }
     for (const auto& [kind, choice] : one_of_each)
       EXPECT_THAT(chip->compile({&choice, 1}), ::testing::Not(IsEmpty())) << kind;
+  }
+}
+
+TEST(PaddingKernels, SparseOnesCompileWithoutAGpu) {
+  if (!cuda::why_no_nvrtc().empty()) GTEST_SKIP() << cuda::why_no_nvrtc();
+  for (const int architecture : {90, 86}) {
+    const std::shared_ptr<Backend> chip = make_cuda_backend_for(architecture);
+    const Plan plan = plan_with({"down", "sparse", {1, 64}}, *chip, true);
+    const auto layer = std::ranges::find_if(
+        plan.layers, [&](const Layer& x) { return chip->is_sparse(x.tactic) && x.starts != kNone; });
+    ASSERT_TRUE(layer != plan.layers.end());
+    const Choice choice{&*layer, layer->tactic};
+    EXPECT_THAT(chip->compile({&choice, 1}), ::testing::Not(IsEmpty())) << layer->tactic;
   }
 }
 

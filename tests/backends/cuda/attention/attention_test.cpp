@@ -151,7 +151,8 @@ TEST(AttentionKernels, CompileWithoutAGpu) {
   const std::tuple<const char*, int, const char*> samples[] = {
       {"Padding", 90, "wgmma 64x64 t2w2s4"}, {"RoundedCausal", 90, "wgmma 64x32 t1w1s2"},
       {"Head13", 90, "mma 16x32 q1k4 tma"},  {"RoundedPadding", 80, "mma 32x16 q4k1"},
-      {"Head13", 75, "mma 16x32 q1k4"},      {"Fp32Padding", 75, "simt"}};
+      {"Head13", 75, "mma 16x32 q1k4"},      {"Fp32Padding", 75, "simt"},
+      {"Padding", 86, "mma 16x32 q1k4"},     {"Head13", 120, "mma 16x32 q1k4 tma"}};
   for (const auto& [name, architecture, tactic] : samples) {
     const Choice choice{&case_named(name).layer, std::string("attention ") + tactic};
     const Binaries binaries = chip(architecture).compile({&choice, 1});

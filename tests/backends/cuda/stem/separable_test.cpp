@@ -108,9 +108,10 @@ INSTANTIATE_TEST_SUITE_P(, SeparableCase, ::testing::ValuesIn(cases()),
 
 TEST(Separable, CompilesWithoutAGpu) {
   if (!cuda::why_no_nvrtc().empty()) GTEST_SKIP() << cuda::why_no_nvrtc();
-  expect_to_compile(chip_of(90), cases(), {"Residual", "NoProjection"});
+  expect_to_compile(chip_of(90), cases(), {"Residual"});
   expect_to_compile(chip_of(80), cases(), {"Stem"});
   expect_to_compile(chip_of(86), cases(), {"NoExpansionHalving"});
+  expect_to_compile(chip_of(120), cases(), {"NoProjection"});
 }
 
 TEST(Separable, DeclinesWhatItCannotComputeExactly) {
