@@ -5,6 +5,7 @@
 #include "octavo/compare.h"
 #include "octavo/context.h"
 #include "octavo/data.h"
+#include "octavo/diff.h"
 #include "octavo/engine.h"
 #include "octavo/error.h"
 #include "octavo/model.h"

@@ -1,5 +1,5 @@
 file(GLOB trtexec CONFIGURE_DEPENDS trtexec/*.cpp)
-add_executable(octavo main.cpp commands.cpp console.cpp values.cpp ${trtexec})
+add_executable(octavo main.cpp commands.cpp console.cpp diff_command.cpp values.cpp ${trtexec})
 target_link_libraries(octavo PRIVATE octavo_report)
 # The program then needs only the C library.
 target_link_options(octavo PRIVATE -static-libstdc++ -static-libgcc)

@@ -30,15 +30,6 @@ Engine load_untimed(const Flags& flags) {
   return engine;
 }
 
-// Null if the flags name none.
-std::shared_ptr<DataSource> open_flagged_data(const Flags& flags) {
-  const std::optional<Preprocessing> preprocessing = parse_preprocessing(flags.pictures);
-  if (flags.data.empty() && preprocessing)
-    refuse("there are no pictures to preprocess",
-           "name a folder of them, or leave out --preprocess, --mean and --std");
-  return flags.data.empty() ? nullptr : open_data(flags.data, preprocessing);
-}
-
 // Neither needs to exist yet.
 bool same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
   const auto resolved = [](const std::filesystem::path& path) {
@@ -99,6 +90,14 @@ void check_destination(const std::string& path, std::string_view what,
       refuse(fmt::format("the {} would replace {}, which this command also uses", what, quote(other)),
              "choose another name");
   const FileWriter trial(path, what);
+}
+
+std::shared_ptr<DataSource> open_flagged_data(const Flags& flags) {
+  const std::optional<Preprocessing> preprocessing = parse_preprocessing(flags.pictures);
+  if (flags.data.empty() && preprocessing)
+    refuse("there are no pictures to preprocess",
+           "name a folder of them, or leave out --preprocess, --mean and --std");
+  return flags.data.empty() ? nullptr : open_data(flags.data, preprocessing);
 }
 
 void build_command(const Flags& flags) {

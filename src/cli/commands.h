@@ -12,7 +12,7 @@ struct Flags {
   int threads = 0;
   bool verbose = false;
 
-  std::string model, engine, output, data, ranges;
+  std::string model, engine, second_engine, output, data, ranges;
   PictureFlags pictures;
   std::vector<std::string> shapes;
   bool json = false;
@@ -36,11 +36,15 @@ struct Flags {
 void check_destination(const std::string& path, std::string_view what,
                        const std::vector<std::string>& others);
 
+// Null if the flags name none.
+std::shared_ptr<DataSource> open_flagged_data(const Flags& flags);
+
 void build_command(const Flags& flags);
 void run_command(const Flags& flags);
 void bench_command(const Flags& flags);
 void inspect_command(const Flags& flags);
 void compare_command(const Flags& flags);
+void diff_command(const Flags& flags);
 void export_command(const Flags& flags);
 
 }  // namespace octavo::cli

@@ -120,6 +120,16 @@ void declare_compare(CLI::App& command, Flags& flags) {
   add_picture_flags(command, flags.pictures);
 }
 
+void declare_diff(CLI::App& command, Flags& flags) {
+  add_text(command, "other", "FILE", flags.second_engine, "The engine to compare with it")->required();
+  add_text(command, "--data", "DATA", flags.data, "Also compare the outputs and each layer's on these samples");
+  command.add_option("--seconds", flags.seconds, "How long to time the two; 2 by default, and 0 for not at all")
+      ->type_name("S");
+  command.add_flag("--json", flags.json, "Print JSON");
+  add_text(command, "--html", "FILE", flags.html, "Also write the differences as one page");
+  add_picture_flags(command, flags.pictures);
+}
+
 void declare_export(CLI::App& command, Flags& flags) {
   add_text(command, "-o,--output", "FILE", flags.output, "Write the Q/DQ model as ONNX");
   add_text(command, "--ranges", "FILE", flags.ranges, "Write the ranges as JSON, or (.cache) for TensorRT");
@@ -138,6 +148,7 @@ constexpr std::array kCommands{
     Command{"inspect", "Show an engine's layers, precisions and reasons", declare_inspect, inspect_command},
     Command{"compare", "Show an engine's error against FP32, and the layers that cause it", declare_compare,
             compare_command},
+    Command{"diff", "Show what differs between two engines", declare_diff, diff_command},
     Command{"export", "Write an engine's Q/DQ model or ranges", declare_export, export_command}};
 
 void add_command(CLI::App& program, const Command& kind, Flags& flags) {
@@ -179,7 +190,7 @@ void run(int argc, char** argv) {
   const auto* chosen = std::ranges::find_if(
       kCommands, [&](const Command& command) { return program.got_subcommand(command.name); });
   if (chosen == kCommands.end())
-    refuse("a command is needed: build, run, bench, inspect, compare, export or trtexec", "octavo --help");
+    refuse("a command is needed: build, run, bench, inspect, compare, diff, export or trtexec", "octavo --help");
   chosen->run(flags);
 }
 

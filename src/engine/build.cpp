@@ -85,6 +85,7 @@ class Builder {
     warn_of_unmet_wishes(plan, wishes_, observer_);
     choose_tactics(plan, timings);
     file_.tactics = tactics_of(plan, *target_.device);
+    file_.tactics[kTunedOnKey] = target_.device->traits().fingerprint;
     file_.binaries = target_.device->compile(choices_of(plan));
     if (is_int8()) weigh_against_float(plan);
     return std::make_shared<Engine::State>(std::move(file_), target_.device, std::move(plan));

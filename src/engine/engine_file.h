@@ -8,6 +8,9 @@
 
 namespace octavo {
 
+// The entry of EngineFile::tactics that holds the fingerprint of the device that they were chosen for.
+constexpr const char* kTunedOnKey = "tuned on";
+
 struct EngineFile {
   Manifest manifest;
   Blob model, weights;  // ONNX, and its external data.

@@ -43,6 +43,17 @@ void RoundingDamage::add(std::span<const float> exact, const Rounding& grid) {
   range_used = std::max<double>({range_used, low < 0 ? least / low : 0, high > 0 ? most / high : 0});
 }
 
+std::shared_ptr<const Executable> make_probed(const Engine::State& engine, const Feed& feed, Graph graph,
+                                              const std::vector<ValueId>& probed) {
+  for (const ValueId id : probed)
+    if (!graph.is_output(id)) graph.add_output(id);
+  // A further output may split a layer, and the rest of it could then not meet a constraint to int8.
+  for (const NodeId id : graph.order())
+    if (graph.node(id).notes.precision == Precision::kInt8) graph.notes(id).precision.reset();
+  return make_untuned(feed.fitted(std::move(graph)), engine.backend,
+                      {.float_type = engine.file.manifest.options.float_type});
+}
+
 Probes::Probes(const Engine::State& engine, const Feed& feed, const Sensitivity& sensitivity,
                const std::vector<ComparedLayer>& layers, const std::set<ValueId>& watched)
     : sensitivity_(sensitivity), rescalings_(engine.file.manifest.rescalings) {
@@ -66,17 +77,11 @@ Probes::Probes(const Engine::State& engine, const Feed& feed, const Sensitivity&
   const std::vector<ValueId> probes(all.begin(), all.end());
   exact_.emplace(make_untuned(feed.fitted(sensitivity.variant(nothing, probes)), engine.backend));
 
-  for (const ComparedLayer& layer : layers) {
-    for (const ValueId id : layer.results) {
-      built_up_[id] = {};
-      if (!graph.is_output(id)) graph.add_output(id);
-    }
-  }
-  // A further output may split a layer, and the rest of it could then not meet a constraint to int8.
-  for (const NodeId id : graph.order())
-    if (graph.node(id).notes.precision == Precision::kInt8) graph.notes(id).precision.reset();
-  rounded_.emplace(make_untuned(feed.fitted(std::move(graph)), engine.backend,
-                                {.float_type = engine.file.manifest.options.float_type}));
+  std::vector<ValueId> results;
+  for (const ComparedLayer& layer : layers)
+    results.insert(results.end(), layer.results.begin(), layer.results.end());
+  for (const ValueId id : results) built_up_[id] = {};
+  rounded_.emplace(make_probed(engine, feed, std::move(graph), results));
 }
 
 void Probes::add(const PairedRun& run) {

@@ -18,6 +18,10 @@ struct RoundingDamage {
   void add(std::span<const float> exact, const Rounding& grid);
 };
 
+// The engine's graph for the feed's runs, with `probed` as further outputs.
+std::shared_ptr<const Executable> make_probed(const Engine::State& engine, const Feed& feed, Graph graph,
+                                              const std::vector<ValueId>& probed);
+
 // The largest magnitude of each tensor.
 using TensorPeaks = std::map<ValueId, double>;
 

@@ -1,0 +1,172 @@
+#include <algorithm>
+
+#include "base/arrays.h"
+#include "base/text.h"
+#include "engine/diff/changes.h"
+#include "graph/operator.h"
+#include "quantize/sqnr.h"
+#include "rewrite/rounding.h"
+
+namespace octavo {
+namespace {
+
+using Kind = Change::Kind;
+
+// The constant itself, or the codes, scales and zero points.
+std::vector<Tensor> stored_parts(const Graph& graph, ValueId id) {
+  if (graph.constant(id)) return {graph.constant(id)};
+  std::vector<Tensor> parts;
+  for (const ValueId input : graph.node(graph.value(id).producer).inputs)
+    if (input != kNone) parts.push_back(graph.constant(input));
+  return parts;
+}
+
+std::string weights_text(const Graph& graph, ValueId id) {
+  if (id == kNone) return "";
+  const std::vector<Tensor> parts = stored_parts(graph, id);
+  return fmt::format("{} {}{}", name_of(parts[0].dtype()), shape_text(parts[0].shape()),
+                     parts.size() > 1 && parts[1].size() == 1 ? " with one scale" : "");
+}
+
+std::string grid_text(const std::optional<Rounding>& grid) {
+  if (!grid) return "not rounded";
+  const std::string zero = grid->zero_point == 0 ? "" : fmt::format(" zero {}", grid->zero_point);
+  return fmt::format("{:.6g} {}{}", grid->scale, name_of(grid->dtype), zero);
+}
+
+std::optional<Quantization> public_grid(const std::optional<Rounding>& grid) {
+  return grid ? std::optional(Quantization{grid->scale, grid->zero_point}) : std::nullopt;
+}
+
+bool same_rescalings(const Side& a, const Side& b) {
+  return std::ranges::equal(
+      a.state().file.manifest.rescalings, b.state().file.manifest.rescalings,
+      [](const auto& first, const auto& second) { return first.second.factors == second.second.factors; });
+}
+
+class GraphComparer {
+ public:
+  GraphComparer(Match& match, std::vector<Change>& general)
+      : match_(match),
+        general_(general),
+        a_(match.a.side->graph),
+        b_(match.b.side->graph),
+        rescaled_alike_(same_rescalings(*match.a.side, *match.b.side)) {}
+
+  void compare() {
+    list_foreign(match_.a);
+    list_foreign(match_.b);
+    for (const NodeId id : a_.order())
+      if (const NodeId partner = match_.a.partners[id]; partner != kNone) compare_nodes(id, partner);
+    for (const ValueId id : a_.outputs())
+      if (const ValueId other = b_.find_value(a_.value(id).name); other != kNone && b_.is_output(other))
+        compare_grids(id, other, kNone);
+  }
+
+ private:
+  std::vector<Change>& changes_of(int group) {
+    return group == kNone ? general_ : match_.groups[group].changes;
+  }
+
+  void list_foreign(const MatchedSide& own) {
+    for (const NodeId id : own.foreign) {
+      const Node& node = own.side->graph.node(id);
+      const int group = own.node_groups[id];
+      if (group == kNone) continue;  // It only computes shapes.
+      std::vector<Change>& changes = changes_of(group);
+      // A layer that the other model lacks was not fused there.
+      if (match_.groups[group].a.empty() || match_.groups[group].b.empty())
+        std::erase_if(changes, [](const Change& change) { return change.kind == Kind::kFusion; });
+      Change& change = changes.emplace_back(Change{Kind::kModel, user_name(node)});
+      (&own == &match_.a ? change.a : change.b) = node.op->name;
+    }
+  }
+
+  void compare_nodes(NodeId a_id, NodeId b_id) {
+    const Node &a = a_.node(a_id), &b = b_.node(b_id);
+    int group = match_.a.node_groups[a_id];
+    if (group == kNone) group = Match::group_writing(match_.a, a.output());
+    if (a.op != b.op || a.attributes != b.attributes) {
+      changes_of(group).push_back({Kind::kModel, user_name(a), std::string(a.op->name),
+                                   a.op == b.op ? "other attributes" : std::string(b.op->name)});
+      if (a.op != b.op) return;
+    }
+    for (size_t i = 0; i < std::max(a.inputs.size(), b.inputs.size()); ++i) {
+      const ValueId in_a = a.input(i), in_b = b.input(i);
+      const bool a_fixed = in_a == kNone || is_weight(a_, in_a),
+                 b_fixed = in_b == kNone || is_weight(b_, in_b);
+      if (a_fixed && b_fixed) {
+        // A new shape follows from the inputs' sizes, which are compared elsewhere.
+        if (!a.is("Reshape") && !a.is("Expand")) compare_weights(in_a, in_b, group);
+      } else if (!a_fixed && !b_fixed) {
+        compare_sources(a, in_a, in_b, group);
+        compare_grids(in_a, in_b, group);
+      }
+    }
+  }
+
+  void compare_sources(const Node& reader, ValueId in_a, ValueId in_b, int group) {
+    const Value &a = a_.value(unrounded(a_, in_a)), &b = b_.value(unrounded(b_, in_b));
+    const auto is_paired = [](const MatchedSide& own, const Value& value) {
+      return value.producer != kNone && own.partners[value.producer] != kNone;
+    };
+    // Rewrites move nodes within a layer, so only another layer is another source.
+    if (is_paired(match_.a, a) && is_paired(match_.b, b) &&
+        Match::group_writing(match_.a, in_a) != Match::group_writing(match_.b, in_b))
+      changes_of(group).push_back({Kind::kModel, user_name(reader), "reads " + a.name, "reads " + b.name});
+  }
+
+  void compare_weights(ValueId in_a, ValueId in_b, int group) {
+    if (in_a == kNone && in_b == kNone) return;
+    const bool both = in_a != kNone && in_b != kNone;
+    if (both && std::ranges::equal(stored_parts(a_, in_a), stored_parts(b_, in_b), identical)) return;
+    const auto name_in = [](const Graph& graph, ValueId id) {
+      return id == kNone ? "" : graph.value(unrounded(graph, id)).name;
+    };
+    const std::string a_name = name_in(a_, in_a), b_name = name_in(b_, in_b);
+    // Each rewrite of a constant lengthens its name.
+    const bool a_is_nearer = in_b == kNone || (both && a_name.size() <= b_name.size());
+    Change change{Kind::kWeights, a_is_nearer ? a_name : b_name, weights_text(a_, in_a),
+                  weights_text(b_, in_b)};
+    if (both && a_.value(in_a).shape == b_.value(in_b).shape) {
+      Sqnr sum;
+      sum.add(weight_values(a_, in_a), weight_values(b_, in_b));
+      if (sum.noise == 0) return;
+      change.sqnr_db = sum.db();
+      // Other factors on the channels make equivalent weights look unrelated.
+      for (const auto& [name, text] : {std::pair(&a_name, &change.a), std::pair(&b_name, &change.b)}) {
+        if (rescaled_alike_ || name->find(kEqualizedMark) == std::string::npos) continue;
+        *text += " rescaled";
+        change.sqnr_db.reset();
+      }
+    }
+    changes_of(group).push_back(std::move(change));
+  }
+
+  // A scale belongs to the layer that stores the codes, and that of a model's input to its first reader.
+  void compare_grids(ValueId in_a, ValueId in_b, int reader) {
+    const std::optional<Rounding> a = dequantized_from(a_, in_a), b = dequantized_from(b_, in_b);
+    if (a == b) return;
+    const int writer = Match::group_writing(match_.a, in_a);
+    std::vector<Change>& changes = changes_of(writer == kNone ? reader : writer);
+    if (!(a && b) && has_change(changes, {Kind::kPrecision})) return;
+    const Change change{Kind::kScale,   a_.value(a_.is_output(in_a) ? in_a : unrounded(a_, in_a)).name,
+                        grid_text(a),   grid_text(b),
+                        public_grid(a), public_grid(b)};
+    if (listed_grids_.insert({change.subject, change.a, change.b}).second) changes.push_back(change);
+  }
+
+  Match& match_;
+  std::vector<Change>& general_;
+  const Graph &a_, &b_;
+  bool rescaled_alike_;
+  std::set<std::array<std::string, 3>> listed_grids_;
+};
+
+}  // namespace
+
+void find_graph_changes(Match& match, std::vector<Change>& general) {
+  GraphComparer(match, general).compare();
+}
+
+}  // namespace octavo
