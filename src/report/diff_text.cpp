@@ -48,7 +48,7 @@ std::string_view time_cause(const LayerDiff& layer) {
     if (change.kind == Kind::kReformat) return "another reformat";
     if (change.kind == Kind::kTactic) return "another tactic";
   }
-  return "another device or other tensors";
+  return "other sizes or types";
 }
 
 std::string time_finding(const Difference& difference) {
@@ -69,7 +69,7 @@ std::string time_finding(const Difference& difference) {
   for (const LayerDiff& layer : difference.layers) {
     const double ms = sign * added_ms(layer);
     if (ms <= 0) continue;
-    Cause& cause = causes[time_cause(layer)];
+    Cause& cause = causes[difference.a.device == difference.b.device ? time_cause(layer) : "another device"];
     cause.ms += ms;
     ++cause.layers;
     if (cause.most == nullptr || ms > sign * added_ms(*cause.most)) cause.most = &layer;
@@ -214,17 +214,21 @@ std::string change_text(const Change& change) {
 }
 
 std::string diff_text(const Difference& difference, const EngineNames& names) {
-  const std::string findings = join(diff_findings(difference), "\n") + "\n";
+  std::vector<std::string> findings = diff_findings(difference);
+  if (same_engines(difference)) {
+    findings.insert(findings.end(), difference.notes.begin(), difference.notes.end());
+    return join(findings, " ") + "\n";
+  }
   std::string notes;
   for (const std::string& note : difference.notes) notes += fmt::format("Note: {}\n", note);
-  if (same_engines(difference)) return findings + notes;
+  
 
   std::vector<Row> rows;
   for (const Description* engine : {&difference.a, &difference.b})
     rows.push_back({rows.empty() ? "A" : "B", names.at(rows.size()), engine->device,
                     std::string(name_of(engine->precision)), counted(engine->layers.size(), "layer"),
                     fmt::format("{:.1f}% of multiply-adds in INT8", 100 * engine->int8_mac_share)});
-  std::string text = fmt::format("{}\n{}{}", format_table(rows, "llllrr"), findings, notes);
+  std::string text = fmt::format("{}\n{}{}\n", format_table(rows, "llllrr"), notes, join(findings, "\n"));
   if (!difference.changes.empty()) text += "\nThe whole engine\n" + changes_text(difference.changes, "");
   const size_t shown = std::min(difference.layers.size(), kMostLayers);
   if (shown > 0) text += "\nLayers, largest effect first (A -> B)\n";

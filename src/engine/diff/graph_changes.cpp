@@ -44,6 +44,17 @@ bool same_rescalings(const Side& a, const Side& b) {
       [](const auto& first, const auto& second) { return first.second.factors == second.second.factors; });
 }
 
+// Codes pass unchanged through a node that only moves them, so its result has no scale of its own.
+ValueId first_holder(const Graph& graph, ValueId id) {
+  for (;;) {
+    id = unrounded(graph, id);
+    if (graph.value(id).producer == kNone) return id;
+    const Node& node = graph.node(graph.value(id).producer);
+    if (role_of(graph, node) != QuantRole::kMoves || node.is("Concat") || is_weight(graph, node.input(0))) return id;
+    id = node.input(0);
+  }
+}
+
 class GraphComparer {
  public:
   GraphComparer(Match& match, std::vector<Change>& general)
@@ -96,8 +107,9 @@ class GraphComparer {
       const bool a_fixed = in_a == kNone || is_weight(a_, in_a),
                  b_fixed = in_b == kNone || is_weight(b_, in_b);
       if (a_fixed && b_fixed) {
-        // A new shape follows from the inputs' sizes, which are compared elsewhere.
-        if (!a.is("Reshape") && !a.is("Expand")) compare_weights(in_a, in_b, group);
+        // A new shape follows from the inputs' sizes, and a corrected bias from a new precision.
+const bool follows = a.is("Reshape") || a.is("Expand") || (a.op->role == QuantRole::kProduct && i == 2 && has_change(changes_of(group), {Kind::kPrecision}));
+if (!follows) compare_weights(in_a, in_b, group);
       } else if (!a_fixed && !b_fixed) {
         compare_sources(a, in_a, in_b, group);
         compare_grids(in_a, in_b, group);
@@ -147,13 +159,14 @@ class GraphComparer {
   void compare_grids(ValueId in_a, ValueId in_b, int reader) {
     const std::optional<Rounding> a = dequantized_from(a_, in_a), b = dequantized_from(b_, in_b);
     if (a == b) return;
-    const int writer = Match::group_writing(match_.a, in_a);
+    const ValueId holder = first_holder(a_, in_a);
+ const int writer = Match::group_writing(match_.a, holder);
     std::vector<Change>& changes = changes_of(writer == kNone ? reader : writer);
     if (!(a && b) && has_change(changes, {Kind::kPrecision})) return;
     const Change change{Kind::kScale,   a_.value(a_.is_output(in_a) ? in_a : unrounded(a_, in_a)).name,
                         grid_text(a),   grid_text(b),
                         public_grid(a), public_grid(b)};
-    if (listed_grids_.insert({change.subject, change.a, change.b}).second) changes.push_back(change);
+    if (listed_grids_.insert({a_.value(holder).name, change.a, change.b}).second) changes.push_back(change);
   }
 
   Match& match_;

@@ -45,12 +45,14 @@ std::string format_text(const TensorInfo& tensor) {
   return fmt::format("{} {}", name_of(tensor.dtype), tensor.layout);
 }
 
+std::string reformat_text(const LayerInfo& layer) {
+  const std::string from = format_text(layer.inputs[0]), to = format_text(layer.outputs[0]);
+  return from == to ? "copy of " + from : fmt::format("{} to {}", from, to);
+}
+
 std::string layers_text(const Layers& layers) {
   std::vector<std::string> parts;
-  for (const LayerInfo* layer : layers)
-    parts.push_back(layer->kind == "reformat" ? fmt::format("{} to {}", format_text(layer->inputs[0]),
-                                                            format_text(layer->outputs[0]))
-                                              : layer->name);
+  for (const LayerInfo* layer : layers) parts.push_back(layer->kind == "reformat" ? reformat_text(*layer) : layer->name);
   return parts.empty() ? "" : "[" + join(parts, "] [") + "]";
 }
 
