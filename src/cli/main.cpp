@@ -122,8 +122,10 @@ void declare_compare(CLI::App& command, Flags& flags) {
 
 void declare_diff(CLI::App& command, Flags& flags) {
   add_text(command, "other", "FILE", flags.second_engine, "The engine to compare with it")->required();
-  add_text(command, "--data", "DATA", flags.data, "Also compare the outputs and each layer's on these samples");
-  command.add_option("--seconds", flags.seconds, "How long to time the two; 2 by default, and 0 for not at all")
+  add_text(command, "--data", "DATA", flags.data,
+           "Also compare the outputs and each layer's on these samples");
+  command
+      .add_option("--seconds", flags.seconds, "How long to time the two; 2 by default, and 0 for not at all")
       ->type_name("S");
   command.add_flag("--json", flags.json, "Print JSON");
   add_text(command, "--html", "FILE", flags.html, "Also write the differences as one page");
@@ -190,7 +192,8 @@ void run(int argc, char** argv) {
   const auto* chosen = std::ranges::find_if(
       kCommands, [&](const Command& command) { return program.got_subcommand(command.name); });
   if (chosen == kCommands.end())
-    refuse("a command is needed: build, run, bench, inspect, compare, diff, export or trtexec", "octavo --help");
+    refuse("a command is needed: build, run, bench, inspect, compare, diff, export or trtexec",
+           "octavo --help");
   chosen->run(flags);
 }
 

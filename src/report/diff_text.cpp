@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "report/table.h"
+#include "report/words.h"
 
 namespace octavo {
 namespace {
@@ -13,10 +14,6 @@ using Kind = Change::Kind;
 
 constexpr double kExact = 200;
 constexpr size_t kMostLayers = 20;
-
-std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 std::string db_text(double db) {
   if (db >= kExact) return "exact";
@@ -221,13 +218,12 @@ std::string diff_text(const Difference& difference, const EngineNames& names) {
   }
   std::string notes;
   for (const std::string& note : difference.notes) notes += fmt::format("Note: {}\n", note);
-  
 
   std::vector<Row> rows;
   for (const Description* engine : {&difference.a, &difference.b})
     rows.push_back({rows.empty() ? "A" : "B", names.at(rows.size()), engine->device,
                     std::string(name_of(engine->precision)), counted(engine->layers.size(), "layer"),
-                    fmt::format("{:.1f}% of multiply-adds in INT8", 100 * engine->int8_mac_share)});
+                    percent(engine->int8_mac_share) + " of multiply-adds in INT8"});
   std::string text = fmt::format("{}\n{}{}\n", format_table(rows, "llllrr"), notes, join(findings, "\n"));
   if (!difference.changes.empty()) text += "\nThe whole engine\n" + changes_text(difference.changes, "");
   const size_t shown = std::min(difference.layers.size(), kMostLayers);

@@ -50,7 +50,8 @@ ValueId first_holder(const Graph& graph, ValueId id) {
     id = unrounded(graph, id);
     if (graph.value(id).producer == kNone) return id;
     const Node& node = graph.node(graph.value(id).producer);
-    if (role_of(graph, node) != QuantRole::kMoves || node.is("Concat") || is_weight(graph, node.input(0))) return id;
+    if (role_of(graph, node) != QuantRole::kMoves || node.is("Concat") || is_weight(graph, node.input(0)))
+      return id;
     id = node.input(0);
   }
 }
@@ -108,8 +109,10 @@ class GraphComparer {
                  b_fixed = in_b == kNone || is_weight(b_, in_b);
       if (a_fixed && b_fixed) {
         // A new shape follows from the inputs' sizes, and a corrected bias from a new precision.
-const bool follows = a.is("Reshape") || a.is("Expand") || (a.op->role == QuantRole::kProduct && i == 2 && has_change(changes_of(group), {Kind::kPrecision}));
-if (!follows) compare_weights(in_a, in_b, group);
+        const bool follows = a.is("Reshape") || a.is("Expand") ||
+                             (a.op->role == QuantRole::kProduct && i == 2 &&
+                              has_change(changes_of(group), {Kind::kPrecision}));
+        if (!follows) compare_weights(in_a, in_b, group);
       } else if (!a_fixed && !b_fixed) {
         compare_sources(a, in_a, in_b, group);
         compare_grids(in_a, in_b, group);
@@ -160,7 +163,7 @@ if (!follows) compare_weights(in_a, in_b, group);
     const std::optional<Rounding> a = dequantized_from(a_, in_a), b = dequantized_from(b_, in_b);
     if (a == b) return;
     const ValueId holder = first_holder(a_, in_a);
- const int writer = Match::group_writing(match_.a, holder);
+    const int writer = Match::group_writing(match_.a, holder);
     std::vector<Change>& changes = changes_of(writer == kNone ? reader : writer);
     if (!(a && b) && has_change(changes, {Kind::kPrecision})) return;
     const Change change{Kind::kScale,   a_.value(a_.is_output(in_a) ? in_a : unrounded(a_, in_a)).name,

@@ -52,7 +52,8 @@ std::string reformat_text(const LayerInfo& layer) {
 
 std::string layers_text(const Layers& layers) {
   std::vector<std::string> parts;
-  for (const LayerInfo* layer : layers) parts.push_back(layer->kind == "reformat" ? reformat_text(*layer) : layer->name);
+  for (const LayerInfo* layer : layers)
+    parts.push_back(layer->kind == "reformat" ? reformat_text(*layer) : layer->name);
   return parts.empty() ? "" : "[" + join(parts, "] [") + "]";
 }
 
