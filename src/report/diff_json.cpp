@@ -65,6 +65,7 @@ std::string planned_json(const LayerInfo& layer) {
 
 std::string layer_json(const LayerDiff& layer) {
   return object({{"name", json_string(layer.name)},
+                 {"title", json_string(brief(layer.name))},
                  {"nodes", list(layer.nodes, json_string)},
                  {"effect", number(layer.effect)},
                  {"changes", list(layer.changes, change_json)},

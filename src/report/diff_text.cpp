@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "base/text.h"
 #include "report/table.h"
@@ -76,10 +77,11 @@ std::string time_finding(const Difference& difference) {
       *std::ranges::max_element(causes, {}, [](const auto& entry) { return entry.second.ms; });
   const std::string_view verb = sign > 0 ? "loses" : "gains";
   if (cause.layers == 1)
-    return fmt::format("{} It {} {} in {}, with {}.", text, verb, ms_text(cause.ms), quote(cause.most->name),
-                       why);
+    return fmt::format("{} It {} {} in {}, with {}.", text, verb, ms_text(cause.ms),
+                       quote(brief(cause.most->name)), why);
   return fmt::format("{} It {} {} in {} layers with {}, most in {} ({}).", text, verb, ms_text(cause.ms),
-                     cause.layers, why, quote(cause.most->name), ms_text(sign * added_ms(*cause.most)));
+                     cause.layers, why, quote(brief(cause.most->name)),
+                     ms_text(sign * added_ms(*cause.most)));
 }
 
 std::optional<double> worst_when_built(const Description& engine) {
@@ -112,7 +114,7 @@ void add_value_findings(const Difference& difference, std::vector<std::string>& 
   if (const std::optional<TensorDiff>& first = values.first) {
     findings.push_back(fmt::format(
         "The first layer whose output differs is {}: tensor {} is {}, and differs by up to {:.3g}.",
-        quote(first->layer), quote(first->tensor), db_text(first->sqnr_db), first->max_abs));
+        quote(brief(first->layer)), quote(first->tensor), db_text(first->sqnr_db), first->max_abs));
   } else if (outputs_differ) {
     findings.emplace_back(
         "No layer's output differs by itself, so the cause is in the kernels' float sums or in "
@@ -124,7 +126,7 @@ void add_value_findings(const Difference& difference, std::vector<std::string>& 
         std::ranges::any_of(layer.changes, changes_values))
       most = &layer;
   if (most != nullptr && values.first && most->name != values.first->layer)
-    findings.push_back(fmt::format("The difference grows most in {} ({}), to {}.", quote(most->name),
+    findings.push_back(fmt::format("The difference grows most in {} ({}), to {}.", quote(brief(most->name)),
                                    value_causes(*most), db_text(*most->sqnr_db)));
 }
 
@@ -156,13 +158,13 @@ std::string changes_text(const std::vector<Change>& changes, const std::string& 
   for (const Change& change : changes) {
     const bool named = !change.subject.empty() && change.subject != owner;
     rows.push_back({"", fmt::format("{:9}", name_of(change.kind)),
-                    (named ? change.subject + ": " : "") + change_text(change)});
+                    (named ? brief(change.subject) + ": " : "") + change_text(change)});
   }
   return format_table(rows, "lll");
 }
 
 std::string layer_text(const LayerDiff& layer) {
-  std::string text = printable(layer.name) + "\n";
+  std::string text = printable(brief(layer.name)) + "\n";
   if (layer.time && layer.time->differs)
     text += fmt::format("  time       {} -> {} ({})\n", ms_text(layer.time->a_ms), ms_text(layer.time->b_ms),
                         added_text(added_ms(layer)));
@@ -172,6 +174,26 @@ std::string layer_text(const LayerDiff& layer) {
 }
 
 }  // namespace
+
+std::string brief(std::string_view names) {
+  constexpr size_t kLeastSaved = 12;
+  std::string text;
+  std::string_view previous;
+  while (!names.empty()) {
+    const size_t end = std::min(names.find_first_of("+ [],"), names.size() - 1);
+    const std::string_view name = names.substr(0, end + 1);
+    const size_t common = std::ranges::mismatch(name, previous).in1 - name.begin(),
+                 cut = name.substr(0, common).rfind('/');
+    if (cut != std::string_view::npos && cut >= kLeastSaved) {
+      text += fmt::format("...{}", name.substr(cut));
+    } else {
+      text += name;
+    }
+    if (name.find('/') != std::string_view::npos) previous = name;
+    names.remove_prefix(name.size());
+  }
+  return text;
+}
 
 bool same_engines(const Difference& difference) {
   const auto is_idle = [&](const LayerDiff& layer) {
@@ -200,8 +222,8 @@ std::vector<std::string> diff_findings(const Difference& difference) {
 
 std::string change_text(const Change& change) {
   if (change.a.empty() != change.b.empty())
-    return fmt::format("{}{} only in {}", change.a, change.b, change.a.empty() ? "B" : "A");
-  std::string text = change.a == change.b ? change.a : fmt::format("{} -> {}", change.a, change.b);
+    return fmt::format("{} only in {}", brief(change.a + change.b), change.a.empty() ? "B" : "A");
+  std::string text = change.a == change.b ? change.a : brief(fmt::format("{} -> {}", change.a, change.b));
   if (change.a_grid && change.b_grid && change.a_grid->scale != change.b_grid->scale) {
     const double ratio = double{change.b_grid->scale} / change.a_grid->scale;
     text += ratio >= 2 ? fmt::format(" ({:.1f}x)", ratio) : fmt::format(" ({:+.3g}%)", 100 * (ratio - 1));

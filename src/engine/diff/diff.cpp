@@ -1,6 +1,7 @@
 #include "octavo/diff.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/check.h"

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "base/arrays.h"
 #include "base/text.h"
@@ -149,9 +150,11 @@ class GraphComparer {
       if (sum.noise == 0) return;
       change.sqnr_db = sum.db();
       // Other factors on the channels make equivalent weights look unrelated.
-      for (const auto& [name, text] : {std::pair(&a_name, &change.a), std::pair(&b_name, &change.b)}) {
-        if (rescaled_alike_ || name->find(kEqualizedMark) == std::string::npos) continue;
-        *text += " rescaled";
+      const bool a_rescaled = a_name.find(kEqualizedMark) != std::string::npos,
+                 b_rescaled = b_name.find(kEqualizedMark) != std::string::npos;
+      if (a_rescaled != b_rescaled || (a_rescaled && !rescaled_alike_)) {
+        change.a += a_rescaled ? " rescaled" : "";
+        change.b += b_rescaled ? " rescaled" : "";
         change.sqnr_db.reset();
       }
     }

@@ -136,8 +136,12 @@ Match::Match(const Side& first, const Side& second) : a{&first}, b{&second} {
   DisjointSets sets(a_count + static_cast<int>(second.description.layers.size()));
   const auto join_nodes = [&](const std::string& in_a, const std::string& in_b) {
     if (!join_found(sets, a_layers.by_node, in_a, b_layers.by_node, in_b)) return;
-    if (a.shared.contains(in_a) || b.shared.contains(in_b)) return;
-    a.shared[in_a] = b.shared[in_b] = in_a;
+    // Several nodes of an export may stand for one of the model's.
+    const std::string common = a.shared.contains(in_a)   ? a.shared[in_a]
+                               : b.shared.contains(in_b) ? b.shared[in_b]
+                                                         : in_a;
+    a.shared.emplace(in_a, common);
+    b.shared.emplace(in_b, common);
   };
   for (const auto& [name, layers] : a_layers.by_node) join_nodes(name, name);
   for (const NodeId id : working_nodes(first.graph))

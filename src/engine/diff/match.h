@@ -2,7 +2,7 @@
 // several layers share one, and a model and its export have different ones.
 #pragma once
 
-#include <array>
+#include <map>
 #include <set>
 
 #include "engine/diff/side.h"
@@ -17,7 +17,7 @@ struct MatchedSide {
   std::vector<int> layer_groups;  // By layer of the description.
   std::vector<NodeId> foreign;    // The user's nodes that the other model lacks.
   int user_nodes = 0;             // How many there are in all, without Q and DQ.
-  // For each of the user's nodes that is in a layer of both engines: A's name for it.
+  // For each of the user's nodes that is in a layer of both engines: a name that both share.
   std::map<std::string, std::string> shared;
 };
 

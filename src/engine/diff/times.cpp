@@ -1,6 +1,7 @@
 #include "engine/diff/times.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cmath>
 
@@ -107,13 +108,19 @@ TimePair race(Match& match, const std::vector<Change>& general, const DiffOption
   const double least_ms = std::max(kLayerShareOfWhole * std::min(time.a_ms, time.b_ms), kClockMs);
   const bool all_differ = has_change(general, {Kind::kDevice}) || shapes[0].empty();
   bool any_differs = has_change(general, {Kind::kTactic});
+  double explained_ms = 0;
   for (size_t i = 0; i < groups.size(); ++i) {
     const bool may_differ = all_differ || works_differently(match.groups[i]);
     TimePair& own = match.groups[i].time.emplace(judge_rounds(groups[i], kLayerShare, least_ms));
     own.differs = own.differs && may_differ;
     any_differs = any_differs || may_differ;
+    if (own.differs) explained_ms += own.b_ms - own.a_ms;
   }
-  time.differs = time.differs && any_differs;
+  // A busy machine interrupts most whole runs but few layers, so these can confirm what the best runs show.
+  const double gap_ms = time.b_ms - time.a_ms;
+  const bool explained =
+      std::abs(gap_ms) > kWholeShare * std::min(time.a_ms, time.b_ms) && explained_ms / gap_ms > 0.5;
+  time.differs = (time.differs && any_differs) || explained;
   return time;
 }
 

@@ -89,7 +89,7 @@ function layerCell(layer) {
   const planned = (letter, parts) =>
     parts.map((part) => note(el("b", {}, `${letter} `), badge(part.precision), ` ${part.name}: ${part.why} `, el("code", {}, part.tactic)));
   const nodes = layer.nodes.length > 0 && note("Nodes: ", layer.nodes.join(", "));
-  return el("details", {}, el("summary", {}, layer.name), planned("A", layer.a), planned("B", layer.b), nodes);
+  return el("details", {}, el("summary", {}, layer.title), planned("A", layer.a), planned("B", layer.b), nodes);
 }
 
 function layersCard() {
