@@ -51,13 +51,14 @@ std::string_view time_cause(const LayerDiff& layer) {
 
 std::string time_finding(const Difference& difference) {
   const TimePair& time = *difference.time;
-  if (!time.differs)
-    return fmt::format("No difference in time stands out from the noise: A {}, B {}.", ms_text(time.a_ms),
-                       ms_text(time.b_ms));
-  const double sign = time.b_ms > time.a_ms ? 1 : -1;
+  double layers_ms = 0;
+  for (const LayerDiff& layer : difference.layers) layers_ms += added_ms(layer);
+  const double sign = (time.differs ? time.b_ms - time.a_ms : layers_ms) > 0 ? 1 : -1;
   const std::string text =
-      fmt::format("B is {:.2f}x {}: {} against {}.", std::pow(time.b_ms / time.a_ms, sign),
-                  sign > 0 ? "slower" : "faster", ms_text(time.b_ms), ms_text(time.a_ms));
+      time.differs ? fmt::format("B is {:.2f}x {}: {} against {}.", std::pow(time.b_ms / time.a_ms, sign),
+                                 sign > 0 ? "slower" : "faster", ms_text(time.b_ms), ms_text(time.a_ms))
+                   : fmt::format("The whole times differ by no more than noise explains: A {}, B {}.",
+                                 ms_text(time.a_ms), ms_text(time.b_ms));
   struct Cause {
     double ms = 0;
     size_t layers = 0;
@@ -72,14 +73,14 @@ std::string time_finding(const Difference& difference) {
     ++cause.layers;
     if (cause.most == nullptr || ms > sign * added_ms(*cause.most)) cause.most = &layer;
   }
-  if (causes.empty()) return text + " No single layer stands out.";
+  if (causes.empty()) return text + (time.differs ? " No single layer stands out." : "");
   const auto& [why, cause] =
       *std::ranges::max_element(causes, {}, [](const auto& entry) { return entry.second.ms; });
   const std::string_view verb = sign > 0 ? "loses" : "gains";
   if (cause.layers == 1)
-    return fmt::format("{} It {} {} in {}, with {}.", text, verb, ms_text(cause.ms),
+    return fmt::format("{} B {} {} in {}, with {}.", text, verb, ms_text(cause.ms),
                        quote(brief(cause.most->name)), why);
-  return fmt::format("{} It {} {} in {} layers with {}, most in {} ({}).", text, verb, ms_text(cause.ms),
+  return fmt::format("{} B {} {} in {} layers with {}, most in {} ({}).", text, verb, ms_text(cause.ms),
                      cause.layers, why, quote(brief(cause.most->name)),
                      ms_text(sign * added_ms(*cause.most)));
 }

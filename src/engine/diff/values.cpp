@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "engine/compare/probes.h"
 #include "octavo/error.h"
+#include "plan/chain.h"
 #include "quantize/sensitivity_originals.h"
 
 namespace octavo {
@@ -61,13 +62,10 @@ ValueId as_stored(const Graph& graph, ValueId id) {
 std::vector<std::pair<ValueId, std::string>> layer_results(const Side& side) {
   std::vector<std::pair<ValueId, std::string>> results;
   std::set<ValueId> listed;
-  for (const Layer& kernel : side.state().plan->layers) {
-    const auto* chain = kernel.as<Chain>();
-    for (const Layer& layer : chain != nullptr ? std::span(chain->links) : std::span(&kernel, 1))
-      if (const std::string kind = kind_of(layer); kind != "view" && kind != "reformat")
-        for (const ValueId id : results_of(side.graph, layer))
-          if (listed.insert(id).second) results.emplace_back(id, layer.name);
-  }
+  for (const Layer* layer : without_chains(side.state().plan->layers))
+    if (const std::string kind = kind_of(*layer); kind != "view" && kind != "reformat")
+      for (const ValueId id : results_of(side.graph, *layer))
+        if (listed.insert(id).second) results.emplace_back(id, layer->name);
   return results;
 }
 
