@@ -99,7 +99,7 @@ std::vector<Tactic> valid_tactics(const Pattern& pattern, const Chip& chip) {
         add({teams, 0, streamed, false});
         continue;
       }
-      for (const int slots : {8, 6, 4, 3, 2})
+      for (const int slots : {3, 2})
         for (const bool prefetch : {false, true}) add({teams, slots, streamed, prefetch});
     }
   }
@@ -113,12 +113,12 @@ std::vector<Tactic> promising_tactics(const Pattern& pattern, int64_t pixels, co
   const Pieces pieces = pieces_of(pattern);
   if (valid.empty() || pieces.count * pieces.bytes > 2 * chip.shared_bytes_per_block) return {};
   const int needed = std::clamp<int64_t>(divide_up(pixels, kBlock * chip.multiprocessors), 1, valid[0].teams);
-  // The first has most teams, stays resident if it can, and then fetches furthest ahead.
-  const auto best = std::ranges::find_if(valid, [&](const Tactic& tactic) {
-    return tactic.teams <= needed && tactic.slots <= (tactic.streamed ? 3 : 6);
-  });
-  if (best->slots == 0) return {*best};
-  return {{best->teams, std::min(best->slots, 3), best->streamed, true}, *best};
+  // The first has most teams, and stays resident if it can.
+  const Tactic best =
+      *std::ranges::find_if(valid, [&](const Tactic& tactic) { return tactic.teams <= needed; });
+  // All the teams together have enough fetches in flight.
+  if (best.slots == 0 || best.teams == kMaxTeams) return {best};
+  return {best, {best.teams, best.slots, best.streamed, true}};
 }
 
 }  // namespace octavo::cuda::bottleneck

@@ -43,7 +43,7 @@ class BottleneckChain : public ::testing::TestWithParam<size_t> {
 TEST_P(BottleneckChain, HasAFewDistinctTactics) {
   const std::vector<std::string> tactics = tactics_of(layer_, given_.typical_batch);
   EXPECT_THAT(tactics, Not(IsEmpty()));
-  EXPECT_LE(tactics.size(), 4);
+  EXPECT_LE(tactics.size(), 2);
   EXPECT_EQ(std::set(tactics.begin(), tactics.end()).size(), tactics.size());
 }
 

@@ -96,6 +96,16 @@ OCTAVO_INLINE Codes finish(const ChainParams& p, const Pixels& pixels, int block
   return codes;
 }
 
+// A warp asks for 64 bytes of each pixel. DRAM is some 7% quicker if L2 reads the next three blocks with
+// them.
+OCTAVO_INLINE void fetch_block_if(bool wanted, u32 to, const char* from, u64 policy) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %0, 0; "
+      "@p cp.async.cg.shared.global.L2::cache_hint.L2::256B [%1], [%2], 16, %3; }" ::"r"(u32(wanted)),
+      "r"(to), "l"(from), "l"(policy)
+      : "memory");
+}
+
 // The residual's blocks, fetched C::kSlots ahead into *slots* of shared memory that belong to one thread
 // each.
 template <class C>
@@ -126,8 +136,8 @@ class Residuals {
     const u32 to = __shfl_sync(~0u, shared_address(shared_memory) + slot(), threadIdx.x % 32);
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
-      fetch_if<16, 0>(pixels.valid[row] && exists, to + row * kRowBytes,
-                      pixels.in(p.residual, row, own_unit(block_)), l2_policy(p.residual.last_use));
+      fetch_block_if(pixels.valid[row] && exists, to + row * kRowBytes,
+                     pixels.in(p.residual, row, own_unit(block_)), l2_policy(p.residual.last_use));
     }
     commit_fetches();
     slots_.next(C::kSlots);
