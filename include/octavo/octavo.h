@@ -6,6 +6,7 @@
 #include "octavo/context.h"
 #include "octavo/data.h"
 #include "octavo/device.h"
+#include "octavo/diff.h"
 #include "octavo/engine.h"
 #include "octavo/error.h"
 #include "octavo/interruption.h"
