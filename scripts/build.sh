@@ -8,5 +8,5 @@ need_packages g++ cmake ninja-build libcli11-dev libfmt-dev libhwy-dev libjpeg-d
 
 generator=(-G Ninja)
 [[ ! -f $root/build/CMakeCache.txt ]] || generator=()
-cmake -S "$root" -B "$root/build" "${generator[@]}" -DOCTAVO_TESTS=OFF --log-level=WARNING "$@"
+cmake -S "$root" -B "$root/build" "${generator[@]}" -DOCTAVO_TESTS=OFF -DOCTAVO_PYTHON=OFF --log-level=WARNING "$@"
 cmake --build "$root/build" --parallel "$(nproc)"

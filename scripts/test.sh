@@ -8,6 +8,8 @@ need_packages libgmock-dev libgtest-dev librapidcheck-dev
 scripts/build.sh -DOCTAVO_TESTS=ON
 need_python test
 need_nvrtc
+scripts/wheel.sh
+pip install --quiet --disable-pip-version-check --force-reinstall --no-deps build/wheel/octavo-*.whl
 
 ctest --test-dir build --parallel "$(nproc)" --output-on-failure
 pytest --numprocesses "$(nproc)"

@@ -7,7 +7,9 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "binding.h"
+#include "engine/timing_file.h"
 #include "octavo/octavo.h"
+#include "report/diff_json.h"
 #include "report/inspector.h"
 #include "report/json.h"
 #include "report/plan_text.h"
@@ -220,6 +222,17 @@ std::string compare_engine(nb::handle model, const Engine& engine, const Data& d
   });
 }
 
+std::string diff_engines(const Engine& a, const Engine& b, nb::handle data, double seconds, nb::handle page,
+                         nb::handle observer) {
+  const std::filesystem::path html = path_of(page);
+  const DiffOptions options{.data = source_of(data), .seconds = seconds, .observer = observer_of(observer)};
+  return interruptibly([&] {
+    const Difference difference = diff(a, b, options);
+    if (!html.empty()) write_file(html, diff_html(difference), "report");
+    return diff_json(difference);
+  });
+}
+
 // The fields of octavo.TensorInfo.
 nb::list describe_tensors(const std::vector<TensorInfo>& tensors) {
   nb::list list;
@@ -293,6 +306,12 @@ std::string bench(const Engine& engine, const Shapes& shapes, double seconds, bo
   });
 }
 
+std::vector<std::string> inspector_names(const Engine& engine) {
+  std::vector<std::string> names;
+  for (const LayerInfo& layer : inspector_plan(engine).layers) names.push_back(layer.name);
+  return names;
+}
+
 void define_engine(nb::module_& module) {
   nb::class_<Engine>(module, "Engine")
       .def_prop_ro("gpu", gpu_of)
@@ -301,22 +320,22 @@ void define_engine(nb::module_& module) {
       .def("output_shapes", &Engine::output_shapes)
       .def("run_data", run_data)
       .def("bench", bench)
+      .def("inspector_names", inspector_names)
       .def("plan_json", [](const Engine& engine) { return plan_json(engine.describe()); })
       .def("plan_text", [](const Engine& engine,
                            bool layers) { return (layers ? plan_text : summary_text)(engine.describe()); })
-      .def("inspector_names", [](const Engine& engine) { return inspector_names(engine.describe()); })
       .def(
           "inspector_layers",
-          [](const Engine& engine, bool json, bool detailed) {
-            return inspector_layers(engine.describe(), {json, detailed});
+          [](const Engine& engine, bool json, bool detailed, const Shapes& shapes) {
+            return inspector_layers(inspector_plan(engine, shapes), {json, detailed});
           },
-          nb::arg("json"), nb::arg("detailed"))
+          nb::arg("json"), nb::arg("detailed"), nb::arg("shapes") = Shapes())
       .def(
           "inspector_text",
-          [](const Engine& engine, bool json, bool detailed) {
-            return inspector_text(engine.describe(), {json, detailed});
+          [](const Engine& engine, bool json, bool detailed, const Shapes& shapes) {
+            return inspector_text(inspector_plan(engine, shapes), {json, detailed});
           },
-          nb::arg("json"), nb::arg("detailed"))
+          nb::arg("json"), nb::arg("detailed"), nb::arg("shapes") = Shapes())
       .def("write_report",
            [](const Engine& engine, nb::handle name) {
              const std::filesystem::path path = path_of(name);
@@ -375,6 +394,11 @@ void define_module(nb::module_& module) {
   module.def("build", build_engine);
   module.def("load", load_engine);
   module.def("compare", compare_engine);
+  module.def("diff", diff_engines, nb::arg("a"), nb::arg("b"), nb::arg("data").none(), nb::arg("seconds"),
+             nb::arg("html"), nb::arg("observer"));
+  module.def("merge_timing_files", [](nb::handle into, nb::handle other) {
+    extend_timing_file(path_of(into), read_timing_file(path_of(other)));
+  });
   module.def("describe_model", read_model);
   module.def("read_labels", [](nb::handle path) { return read_labels(path_of(path)); });
   module.def("open_data", open_files, nb::arg("path"), nb::arg("preprocessing").none());

@@ -6,7 +6,7 @@ outputs = engine.run({"x": x})
 
 from . import _core, _nvrtc
 from ._build import Sample, build
-from ._compare import compare
+from ._compare import compare, diff
 from ._context import Context
 from ._data import Preprocessing
 from ._engine import Engine, load
@@ -30,6 +30,7 @@ __all__ = [
     "build",
     "compare",
     "describe_model",
+    "diff",
     "load",
 ]
 __version__: str = _core.version()

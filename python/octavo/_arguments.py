@@ -69,6 +69,12 @@ def number(what: str, value: object) -> float:
     return float(value)
 
 
+def seconds(value: object) -> float:
+    if not 0 <= number("seconds", value) <= 86400:
+        raise InputError(f"seconds cannot be {value}", "give a time from 0 to 86400")
+    return number("seconds", value)
+
+
 def by_name(what: str, value: object) -> dict[str, Any]:
     if value is None:
         return {}

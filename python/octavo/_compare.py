@@ -1,4 +1,4 @@
-"""How an engine differs from its model."""
+"""How an engine differs from its model, or from another engine."""
 
 import json
 import os
@@ -69,3 +69,27 @@ def compare(
     }
     samples = open_data("data", data, preprocess)
     return dict(json.loads(_core.compare(_arguments.model(model), core, samples, options)))
+
+
+def diff(
+    a: Engine | _arguments.PathLike,
+    b: Engine | _arguments.PathLike,
+    data: Data | None = None,
+    *,
+    preprocess: str | Preprocessing | None = None,
+    seconds: float = 2.0,
+    html: _arguments.PathLike | None = None,
+    log: Log | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """What differs between two engines as they were built, as `octavo diff --json` gives it.
+
+    With `data`, their tensors are compared too. `seconds` is for timing them, and 0 takes no times. The other
+    arguments are as for `compare`.
+    """
+    samples = None if data is None else open_data("data", data, preprocess)
+    page = "" if html is None else _arguments.path("html", html)
+    watcher = observer(log, progress)
+    return dict(
+        json.loads(_core.diff(_opened(a), _opened(b), samples, _arguments.seconds(seconds), page, watcher))
+    )

@@ -61,7 +61,9 @@ def _named(batch: Any, names: list[str], what: str) -> dict[str, Any]:
     return dict(zip(names, batch, strict=False))
 
 
-def open_data(what: str, data: Data, preprocess: str | Preprocessing | None = None, names: list[str] | None = None) -> _core.Data:
+def open_data(
+    what: str, data: Data, preprocess: str | Preprocessing | None = None, names: list[str] | None = None
+) -> _core.Data:
     """`names` are those of a batch's arrays, if they are not the model's inputs."""
     if isinstance(data, str | os.PathLike):
         if preprocess is None:

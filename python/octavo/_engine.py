@@ -114,10 +114,8 @@ class Engine:
         copies: bool = False,
     ) -> dict[str, Any]:
         """Times it on random inputs, as `octavo bench --json` does."""
-        if not 0 <= _arguments.number("seconds", seconds) <= 86400:
-            raise InputError(f"seconds cannot be {seconds}", "give a time from 0 to 86400")
-        shapes = _arguments.shapes("shape", shape)
-        return dict(json.loads(self._core.bench(shapes, float(seconds), bool(profile), bool(copies))))
+        shapes, seconds = _arguments.shapes("shape", shape), _arguments.seconds(seconds)
+        return dict(json.loads(self._core.bench(shapes, seconds, bool(profile), bool(copies))))
 
     def save(self, path: _arguments.PathLike) -> None:
         """Replaces the file in one step, or leaves it as it was."""

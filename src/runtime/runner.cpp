@@ -96,7 +96,9 @@ struct Runner::State {
     add(executable->plan->outputs, addresses.outputs);
   }
 
+  // Every run and timing starts here, so it is where long work on a runner can be stopped.
   Schedule& current() {
+    InterruptionScope::poll();
     if (!bound) refuse("the context has no inputs and outputs", "bind or stage them before launching");
     return schedules.front().second;
   }
@@ -189,10 +191,7 @@ void Runner::bind(const Bindings& bindings, const std::vector<void*>& inputs,
   s.bound = true;
 }
 
-void Runner::launch() {
-  InterruptionScope::poll();
-  state_->current().launch();
-}
+void Runner::launch() { state_->current().launch(); }
 
 void Runner::launch(CudaStream stream) {
   cuda::on_stream(*state_->queue, stream.handle, [this] { launch(); });

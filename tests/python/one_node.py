@@ -1,0 +1,24 @@
+"""Models of one node, and a tensor that has nothing but DLPack."""
+
+import onnx.parser
+
+
+def _model(text):
+    return onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 17]>' + text)
+
+
+SUM = _model("sum (float[n, 4] a, float[n, 4] b) => (float[n, 4] y) { y = Add(a, b) }")
+LOOKUP = _model(
+    "lookup (int64[n] ids) => (float[n] y) <float[3] table = {10, 11, 12}> { y = Gather(table, ids) }"
+)
+
+
+class Foreign:
+    def __init__(self, tensor):
+        self.tensor = tensor
+
+    def __dlpack__(self, **options):
+        return self.tensor.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.tensor.__dlpack_device__()
