@@ -1,4 +1,7 @@
-"""What `engine.run` adds to an inference on resident tensors: python -m benchmarks.python_overhead ENGINE DEVICE"""
+"""What `engine.run` adds to an inference on resident tensors.
+
+python -m benchmarks.python_overhead ENGINE DEVICE
+"""
 
 import importlib
 import statistics

@@ -16,6 +16,7 @@ using Code = nb::dlpack::dtype_code;
 using Views = std::vector<const View*>;
 
 constexpr uintptr_t kAlignment = 16;
+constexpr uintptr_t kDefaultStream = 1;  // Another name for 0; see _tensors.py.
 constexpr std::array kDTypes{DType::kFloat32, DType::kFloat16, DType::kFloat64, DType::kInt8,
                              DType::kInt16,   DType::kInt32,   DType::kInt64,   DType::kUInt8,
                              DType::kUInt16,  DType::kUInt32,  DType::kUInt64,  DType::kBool};
@@ -94,11 +95,34 @@ void copy(uintptr_t to, uintptr_t from, size_t bytes, std::optional<int> gpu, ui
   });
 }
 
+// Empty unless it is a dense tensor of this type on this device. `exporter` may be None.
+std::optional<View> resident_view(nb::handle tensor, nb::handle exporter, DType dtype, int gpu,
+                                  bool written) {
+  nb::object exported = nb::borrow(tensor);
+  if (!exporter.is_none())
+    exported = nb::steal(PyObject_CallFunctionObjArgs(exporter.ptr(), tensor.ptr(), nullptr));
+  if (!exported.is_valid()) {
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
+    PyErr_Clear();
+    return {};
+  }
+  nb::ndarray<> writable;
+  nb::ndarray<nb::ro> readable;
+  if (!(written ? nb::try_cast(exported, writable, false) : nb::try_cast(exported, readable, false)))
+    return {};
+  View view = view_of(written ? nb::ndarray<nb::ro>(writable) : readable);
+  if (!view.ready || view.gpu != gpu || view.dtype != dlpack_type(dtype)) return {};
+  return view;
+}
+
 // A Context that any of Python's threads may use.
 class SharedContext {
  public:
   explicit SharedContext(const Engine& engine)
-      : engine_(engine), gpu_(gpu_of(engine)), context_(without_gil([&] { return Context(engine); })) {}
+      : engine_(engine), gpu_(gpu_of(engine)), context_(without_gil([&] { return Context(engine); })) {
+    for (const TensorInfo& input : engine.inputs()) input_names_.push_back(nb::cast(input.name));
+    for (const TensorInfo& output : engine.outputs()) output_names_.push_back(nb::cast(output.name));
+  }
 
   template <class Work>
   auto use(const Work& work) {
@@ -148,6 +172,54 @@ class SharedContext {
     });
   }
 
+  // The usual call, without Python's cost: all tensors are of `kit`'s class and fit as they are. For any
+  // other it does nothing and returns None, and _context.py converts the tensors or says what is wrong with
+  // them.
+  nb::object run_resident(const nb::dict& inputs, const nb::dict& outputs, const nb::tuple& kit,
+                          std::optional<uintptr_t> stream, bool wait) {
+    const nb::handle kind = kit[0], exporter = kit[1], current_stream = kit[2], makers = kit[3],
+                     new_exporter = kit[4];
+    if (inputs.size() != input_names_.size()) return nb::none();
+    std::vector<View> held;
+    held.reserve(input_names_.size() + output_names_.size());
+    Views views;
+    const auto add = [&](nb::handle tensor, nb::handle how, DType dtype, bool written) {
+      std::optional<View> view = resident_view(tensor, how, dtype, gpu_.value_or(-1), written);
+      if (!view || (written && !is_free_of(*view, views))) return false;
+      views.push_back(&held.emplace_back(std::move(*view)));
+      return true;
+    };
+    for (size_t i = 0; i < input_names_.size(); ++i) {
+      const nb::object tensor = nb::borrow(PyDict_GetItem(inputs.ptr(), input_names_[i].ptr()));
+      if (!tensor.is_valid() || !tensor.type().is(kind) ||
+          !add(tensor, exporter, engine_.inputs()[i].dtype, false))
+        return nb::none();
+    }
+    const nb::object shapes = output_shapes(views);
+    nb::dict results;
+    size_t given = 0;
+    for (size_t i = 0; i < output_names_.size(); ++i) {
+      const nb::object shape = shapes[i];
+      const DType dtype = engine_.outputs()[i].dtype;
+      nb::object tensor = nb::borrow(PyDict_GetItem(outputs.ptr(), output_names_[i].ptr()));
+      if (tensor.is_valid()) {
+        ++given;
+        if (!tensor.type().is(kind) || !add(tensor, exporter, dtype, true) ||
+            held.back().shape != nb::cast<Extents>(shape))
+          return nb::none();
+      } else {
+        tensor = makers[i](shape);
+        if (!add(tensor, new_exporter, dtype, false)) return nb::none();
+      }
+      results[output_names_[i]] = tensor;
+    }
+    if (given != outputs.size()) return nb::none();
+    std::vector<uintptr_t> others;
+    if (gpu_) others.push_back(std::max(nb::cast<uintptr_t>(current_stream(*gpu_)), kDefaultStream));
+    execute(views, gpu_ ? stream.value_or(others[0]) : stream, others, wait);
+    return std::move(results);
+  }
+
  private:
   Shapes input_shapes(const Views& views) const {
     Shapes shapes;
@@ -160,6 +232,7 @@ class SharedContext {
   std::optional<int> gpu_;
   std::mutex mutex_;
   Context context_;
+  std::vector<nb::object> input_names_, output_names_;
   // The GIL guards these two.
   Shapes last_inputs_;
   nb::object last_outputs_;
@@ -227,6 +300,8 @@ void define_running(nb::module_& module) {
              return self.use([](Context& context) { return context.memory_bytes(); });
            })
       .def("output_shapes", &SharedContext::output_shapes)
+      .def("run_resident", &SharedContext::run_resident, nb::arg("inputs"), nb::arg("outputs"),
+           nb::arg("kit"), nb::arg("stream").none(), nb::arg("wait"))
       .def("execute", &SharedContext::execute, nb::arg("views"), nb::arg("stream").none(), nb::arg("others"),
            nb::arg("wait"));
 

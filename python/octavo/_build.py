@@ -22,7 +22,7 @@ _IO_TYPES = {"int8": "int8", "uint8": "uint8", "fp16": "float16", "same": ""}
 
 @dataclass(frozen=True)
 class Sample:
-    """One run that a metric judges: its place in `calib`, its inputs, and the outputs of FP32 and the engine."""
+    """One run that a metric judges: its place in `calib`, its inputs, FP32's outputs and the engine's."""
 
     index: int
     inputs: dict[str, Array]
@@ -151,18 +151,18 @@ def build(
 
     Args:
         model: An ONNX model, as a path, bytes or an `onnx.ModelProto`.
-        precision: The lowest to use: "fp32", "fp16" or "int8". By default "int8" if there is `calib`, `ranges`
-            or a quantized node, and otherwise "fp32".
+        precision: The lowest to use: "fp32", "fp16" or "int8". By default "int8" if there is `calib`,
+            `ranges` or a quantized node, and otherwise "fp32".
         float: The type of what is not INT8 in an INT8 engine.
         calib: Calibration samples: a path, one batch, or any iterable of batches, which is read once. A batch
-            is an array, a dict by input name, or a tuple in the inputs' order. Labels and the like are ignored.
+            is an array, a dict by input name, or a tuple in the inputs' order. Labels are ignored.
         preprocess: For a folder of pictures: "imagenet", "unit", "raw" or a `Preprocessing`.
         calibrator: "auto", "minmax", "entropy", "percentile:P" or "mse".
         ranges: A file, or a dict whose values are `amax`, `(min, max)` or `{"amax": [one per channel]}`. It
             wins over calibration.
         symmetric: Signed INT8 with zero point 0 everywhere.
         shape: By input, one shape or `(min, opt, max)`.
-        layer_precision: From globs over the names of nodes and their outputs to precisions. The last match wins.
+        layer_precision: Precisions by globs over the names of nodes and their outputs. The last match wins.
         output_precision: The same, for nodes whose results are not to be rounded to INT8.
         soft_precision: A layer that cannot follow one of those rules warns, and runs as it can.
         no_fuse: Globs of the nodes that get layers of their own.

@@ -20,6 +20,7 @@ from ._tensors import (
     gpu_library,
     host_array,
     is_tensor,
+    kit_for,
     stream_handle,
 )
 
@@ -103,46 +104,52 @@ class Context:
         self._gpu = core.gpu
         self._inputs = [_Port("input", info, self._gpu) for info in engine.inputs]
         self._outputs = [_Port("output", info, self._gpu) for info in engine.outputs]
-        self._no_outputs: list[Any] = [None] * len(self._outputs)
+        types = [port.dtype for port in self._outputs]
+        self._kit = functools.lru_cache(8)(functools.partial(kit_for, output_types=types, gpu=self._gpu))
         self._takes_indices = any(port.dtype in (np.int32, np.int64) for port in self._inputs)
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # For the ports' staging memory.
 
     def run(
         self, inputs: Any, *, outputs: Mapping[str, Any] | None = None, stream: Any = None
     ) -> dict[str, Any]:
         """Runs one inference; see `Engine.run`."""
-        sources = self._inputs_in_order(inputs)
-        targets = self._no_outputs if outputs is None else self._outputs_in_order(outputs)
+        if type(inputs) is not dict:
+            inputs = self._inputs_by_name(inputs)
+        if type(outputs) is not dict:
+            outputs = {} if outputs is None else self._outputs_by_name(outputs)
         handle = None if stream is None else stream_handle(stream)
+        # A bad index is only found out by waiting, which a caller who names a stream does not want.
+        wait = self._gpu is None or (handle is None and self._takes_indices)
+        kit = self._kit(type(next(iter(inputs.values()), None)))
+        if kit and (results := self._core.run_resident(inputs, outputs, kit, handle, wait)):
+            return results
+
+        _check_names("input", inputs, self._inputs)
+        _check_names("output", outputs, self._outputs)
+        if missing := [port for port in self._inputs if port.name not in inputs]:
+            raise InputError(f"the input {_listed(missing)} is missing", f"give {_listed(self._inputs)}")
+        sources = [inputs[port.name] for port in self._inputs]
+        targets = [outputs.get(port.name) for port in self._outputs]
         with self._lock:
             if self._gpu is None:
                 return self._run_on_cpu(sources, targets)
-            return self._run_on_gpu(sources, targets, handle, self._gpu)
+            return self._run_on_gpu(sources, targets, handle, wait, self._gpu)
 
     def wait(self) -> None:
         """Waits for all that it has enqueued. Raises if an index, such as a token id, was out of bounds."""
         self._core.wait()
 
-    def _inputs_in_order(self, inputs: Any) -> list[Any]:
-        ports = self._inputs
-        if type(inputs) is not dict and not isinstance(inputs, Mapping):
-            if len(ports) == 1 and is_tensor(inputs):
-                return [inputs]
-            raise wrong_type("inputs", inputs, f"a dict with the keys {_listed(ports)}")
-        tensors = [inputs[port.name] for port in ports if port.name in inputs]
-        if not len(tensors) == len(ports) == len(inputs):
-            _check_names("input", inputs, ports)
-            missing = [port for port in ports if port.name not in inputs]
-            raise InputError(f"the input {_listed(missing)} is missing", f"give the engine {_listed(ports)}")
-        return tensors
+    def _inputs_by_name(self, inputs: Any) -> dict[str, Any]:
+        if len(self._inputs) == 1 and is_tensor(inputs):
+            return {self._inputs[0].name: inputs}
+        if not isinstance(inputs, Mapping):
+            raise wrong_type("inputs", inputs, f"a dict with the keys {_listed(self._inputs)}")
+        return dict(inputs)
 
-    def _outputs_in_order(self, outputs: Mapping[str, Any]) -> list[Any]:
-        if type(outputs) is not dict and not isinstance(outputs, Mapping):
+    def _outputs_by_name(self, outputs: Any) -> dict[str, Any]:
+        if not isinstance(outputs, Mapping):
             raise wrong_type("outputs", outputs, f"a dict with keys among {_listed(self._outputs)}")
-        tensors = [outputs.get(port.name) for port in self._outputs]
-        if sum([tensor is not None for tensor in tensors]) != len(outputs):
-            _check_names("output", outputs, self._outputs)
-        return tensors
+        return dict(outputs)
 
     @staticmethod
     def _writable(port: _Port, tensor: Any, shape: Shape) -> Array:
@@ -157,9 +164,7 @@ class Context:
         for port, tensor in zip(self._inputs, sources, strict=True):
             if library := gpu_library(tensor):
                 port.on_gpu(tensor, library, THREAD_STREAM)  # Refuses it.
-            array = port.on_host(tensor)
-            view = _core.View(array) if array.flags.c_contiguous else None
-            views.append(view if view is not None and view.ready else _core.View(dense(array)))
+            views.append(_core.View(dense(port.on_host(tensor))))
 
         results, detours = {}, []
         for port, tensor, shape in zip(self._outputs, targets, self._core.output_shapes(views), strict=True):
@@ -181,14 +186,13 @@ class Context:
         return results
 
     def _run_on_gpu(
-        self, sources: list[Any], targets: list[Any], stream: int | None, gpu: int
+        self, sources: list[Any], targets: list[Any], stream: int | None, wait: bool, gpu: int
     ) -> dict[str, Any]:
         libraries = [None if tensor is None else gpu_library(tensor) for tensor in sources + targets]
         in_use = [library for library in dict.fromkeys(libraries) if library]
         # Where the tensors are made and freed. The inference is put in order with each of these.
         streams = [current for library in in_use if (current := library.current_stream(gpu))]
-        # A bad index is only found out by waiting, which a caller who names a stream does not want.
-        wait = ANY_LIBRARY in in_use or (stream is None and self._takes_indices)
+        wait = wait or ANY_LIBRARY in in_use
         stream = stream or (streams[0] if streams else THREAD_STREAM)
 
         views, uploads = [], []
@@ -216,11 +220,11 @@ class Context:
                 if not view.is_free_of(views):
                     if library is ANY_LIBRARY:
                         raise InputError(f"{port.what} must be dense, aligned to 16 bytes, and on its own")
-                    result = library.empty(shape, port.dtype, gpu)
+                    result = library.maker(port.dtype, gpu)(shape)
                     view = library.view(result, stream)
                     detours.append(functools.partial(_assign, tensor, result))
             elif tensor is None and in_use:
-                tensor = in_use[0].empty(shape, port.dtype, gpu)
+                tensor = in_use[0].maker(port.dtype, gpu)(shape)
                 view = in_use[0].view(tensor, stream)
             else:
                 tensor = np.empty(shape, port.dtype) if tensor is None else tensor

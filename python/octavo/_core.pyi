@@ -67,6 +67,15 @@ class Context:
         """Each layer's milliseconds on what is bound. It leaves the outputs invalid."""
     def memory_bytes(self) -> int: ...
     def output_shapes(self, inputs: list[View]) -> tuple[tuple[int, ...], ...]: ...
+    def run_resident(
+        self,
+        inputs: dict[str, Any],
+        outputs: dict[str, Any],
+        kit: tuple[Any, ...],
+        stream: int | None,
+        wait: bool,
+    ) -> dict[str, Any] | None:
+        """Runs tensors that need no conversion; see _tensors.Kit. Does nothing with others, and gives None."""
     def execute(self, views: list[View], stream: int | None, others: list[int], wait: bool) -> None:
         """Binds the inputs and then the outputs, and launches in order with the other streams too."""
 

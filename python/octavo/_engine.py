@@ -55,7 +55,7 @@ class Engine:
                 DLPack, and has exactly the engine's type. One that is dense and on the engine's device is not
                 copied.
             outputs: Tensors to write into, for some or all of the outputs. The others are new: NumPy arrays
-                if all the given tensors are on the host, and otherwise tensors of the same library on the GPU.
+                if all the given tensors are on the host, and otherwise GPU tensors of the same library.
             stream: A CUDA stream or its handle. By default, PyTorch's or CuPy's current stream.
 
         On PyTorch's and CuPy's GPU tensors it returns once the work is enqueued, as their own operators do.

@@ -1,10 +1,11 @@
 """Other libraries' tensors: how to reach their memory, their current stream, and new ones of their kind."""
 
-import contextlib
 import functools
 import math
+import operator
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from ._errors import InputError, InputTypeError, wrong_type
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+Maker = Callable[[Shape], Any]  # Of new tensors of one type, on one device.
 
 # CUDA and DLPack agree on these two handles. DLPack forbids 0, which CUDA takes for the first.
 DEFAULT_STREAM, THREAD_STREAM = 1, 2
@@ -52,53 +54,62 @@ class GpuLibrary:
     def view(self, tensor: Any, stream: int) -> _core.View:
         return _core.View(tensor.__dlpack__(stream=stream))
 
-    def empty(self, shape: Shape, dtype: np.dtype[Any], gpu: int) -> Any:
-        return DeviceArray(shape, dtype, gpu)
+    def maker(self, dtype: np.dtype[Any], gpu: int) -> Maker:
+        return functools.partial(DeviceArray, dtype=dtype, gpu=gpu)
 
     def compact(self, tensor: Any) -> Any:
         """A dense copy in a new allocation, which may be the host's."""
         return to_numpy(tensor, "the tensor")
 
 
-class _Torch(GpuLibrary):
+class _KnownLibrary(GpuLibrary):
+    """One that tells its current stream, so that its tensors are exported with no ordering of their own."""
+
+    export: Callable[[Any], Any]
+    raw_stream: Callable[[int], int]
+
+    def current_stream(self, gpu: int) -> int:
+        return self.raw_stream(gpu) or DEFAULT_STREAM
+
+    def view(self, tensor: Any, stream: int) -> _core.View:
+        return _core.View(self.export(tensor))
+
+
+class _Torch(_KnownLibrary):
     def __init__(self) -> None:
         torch = self._torch = sys.modules["torch"]
         # Tensor.__dlpack__ and torch.cuda.current_stream each take longer than all the rest of a run.
-        self._export = torch.utils.dlpack.to_dlpack
-        self._stream = getattr(
+        self.export = torch._C._to_dlpack
+        self.raw_stream = getattr(
             torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
         )
-        self._options = functools.cache(
-            lambda dtype, gpu: {"dtype": getattr(torch, dtype.name), "device": torch.device("cuda", gpu)}
+
+    def maker(self, dtype: np.dtype[Any], gpu: int) -> Maker:
+        torch = self._torch
+        return functools.partial(
+            torch.empty, dtype=getattr(torch, dtype.name), device=torch.device("cuda", gpu)
         )
-
-    def current_stream(self, gpu: int) -> int:
-        return self._stream(gpu) or DEFAULT_STREAM
-
-    def view(self, tensor: Any, stream: int) -> _core.View:
-        return _core.View(self._export(tensor))
-
-    def empty(self, shape: Shape, dtype: np.dtype[Any], gpu: int) -> Any:
-        return self._torch.empty(shape, **self._options(dtype, gpu))
 
     def compact(self, tensor: Any) -> Any:
         return tensor.detach().clone(memory_format=self._torch.contiguous_format)
 
 
-class _CuPy(GpuLibrary):
+class _CuPy(_KnownLibrary):
     def __init__(self) -> None:
-        self._cupy = sys.modules["cupy"]
+        cupy = self._cupy = sys.modules["cupy"]
+        self.export = operator.methodcaller("__dlpack__", stream=-1)
+        self.raw_stream = lambda gpu: cupy.cuda.get_current_stream(gpu).ptr
 
-    def current_stream(self, gpu: int) -> int:
-        return self._cupy.cuda.get_current_stream(gpu).ptr or DEFAULT_STREAM
+    def maker(self, dtype: np.dtype[Any], gpu: int) -> Maker:
+        cupy = self._cupy
 
-    def view(self, tensor: Any, stream: int) -> _core.View:
-        return _core.View(tensor.__dlpack__(stream=-1))
+        def make(shape: Shape) -> Any:
+            if cupy.cuda.runtime.getDevice() == gpu:
+                return cupy.empty(shape, dtype)
+            with cupy.cuda.Device(gpu):
+                return cupy.empty(shape, dtype)
 
-    def empty(self, shape: Shape, dtype: np.dtype[Any], gpu: int) -> Any:
-        cuda = self._cupy.cuda
-        with contextlib.nullcontext() if cuda.runtime.getDevice() == gpu else cuda.Device(gpu):
-            return self._cupy.empty(shape, dtype)
+        return make
 
     def compact(self, tensor: Any) -> Any:
         return tensor.copy(order="C")
@@ -108,7 +119,7 @@ ANY_LIBRARY = GpuLibrary()
 
 
 @functools.lru_cache(maxsize=64)
-def _known_library(kind: type) -> GpuLibrary | None:
+def _known_library(kind: type) -> _KnownLibrary | None:
     for module, name, library in (("torch", "Tensor", _Torch), ("cupy", "ndarray", _CuPy)):
         if issubclass(kind, getattr(sys.modules.get(module), name, ())):
             return _only(library)
@@ -116,7 +127,7 @@ def _known_library(kind: type) -> GpuLibrary | None:
 
 
 @functools.cache
-def _only(library: type[GpuLibrary]) -> GpuLibrary:
+def _only(library: type[_KnownLibrary]) -> _KnownLibrary:
     return library()
 
 
@@ -133,6 +144,27 @@ def gpu_library(tensor: Any) -> GpuLibrary | None:
     ):
         return ANY_LIBRARY
     return None
+
+
+class Kit(NamedTuple):
+    """What the binding needs to run tensors of one class by itself. It reads the fields by their places."""
+
+    kind: type
+    export: Callable[[Any], Any] | None
+    raw_stream: Callable[[int], int] | None
+    makers: list[Maker]
+    export_made: Callable[[Any], Any] | None
+
+
+def kit_for(kind: type, output_types: list[np.dtype[Any]], gpu: int | None) -> Kit | None:
+    library = _known_library(kind)
+    if gpu is None and (library or kind is np.ndarray):
+        makers: list[Maker] = [functools.partial(np.empty, dtype=dtype) for dtype in output_types]
+        return Kit(kind, library.export if library else None, None, makers, None)
+    if gpu is None or library is None:
+        return None
+    makers = [library.maker(dtype, gpu) for dtype in output_types]
+    return Kit(kind, library.export, library.raw_stream, makers, library.export)
 
 
 def is_tensor(value: object) -> bool:

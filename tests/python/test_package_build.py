@@ -10,9 +10,9 @@ import traceback
 import numpy as np
 import onnx
 import pytest
-from one_node import SUM
 
 import octavo
+from one_node import SUM
 from scripts.harness.oracle import Oracle
 
 CPU = {"device": "cpu", "threads": 1}

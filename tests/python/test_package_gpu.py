@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from one_node import LOOKUP, Foreign
 
 import octavo
+from one_node import LOOKUP, Foreign
 from scripts.harness.program import has_gpu
 
 if not has_gpu():

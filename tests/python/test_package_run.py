@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from one_node import LOOKUP, SUM, Foreign
 
 import octavo
+from one_node import LOOKUP, SUM, Foreign
 
 A = np.arange(32, dtype=np.float32).reshape(8, 4)
 

@@ -1,0 +1,63 @@
+"""The order in which runs reach the CUDA driver, with a driver that only prints it."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import octavo
+from one_node import SUM
+from scripts.harness.program import ROOT
+
+HERE = Path(__file__).parent
+STREAMS = {"0": "", "1": "default", "2": "thread", "9": "own", "100000": "current", "200000": "named"}
+
+
+@pytest.fixture(scope="module")
+def calls(tmp_path_factory):
+    """By the headings of fake_gpu_runs.py."""
+    folder = tmp_path_factory.mktemp("driver")
+    source = (HERE / "fake_driver.c").read_text()
+    for symbol in re.findall(r"X\(\w+, (cu\w+)", (ROOT / "src/backends/cuda/driver.h").read_text()):
+        if f" {symbol}(" not in source:
+            source += f"int {symbol}(void) {{ return 0; }}\n"
+    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "libcuda.so.1"]
+    subprocess.run(command, input=source.encode(), check=True)
+    octavo.build(SUM, device="cpu").save(folder / "engine")
+    result = subprocess.run(
+        [sys.executable, HERE / "fake_gpu_runs.py", folder / "engine"],
+        env=os.environ | {"LD_LIBRARY_PATH": str(folder)},
+        capture_output=True,
+        text=True,
+    )
+    if "NVRTC, which compiles" in result.stderr:
+        pytest.skip("NVRTC is not installed")
+    assert result.returncode == 0, result.stderr
+    named = re.sub(r" (\d+)", lambda match: f" {STREAMS[match[1]]}".rstrip(), result.stdout)
+    return {lines[0]: lines[1:] for lines in map(str.splitlines, named.split("# ")[1:])}
+
+
+def test_a_run_is_one_launch_on_the_current_stream_even_if_addresses_alternate(calls):
+    assert calls["again"] == ["await current", "launch current", "record current"]
+
+
+def test_a_named_stream_follows_the_current_one_and_is_followed_by_it(calls):
+    before, after = ["record current", "await named"], ["record named", "await current"]
+    assert calls["named"] == [*before, "await named", "launch named", "record named", *after]
+
+
+def test_waiting_does_not_touch_the_callers_stream(calls):
+    assert calls["wait"] == ["await own", "finish own"]
+
+
+def test_host_arrays_are_copied_around_the_launch(calls):
+    steps = [call for call in calls["host"] if call.startswith(("copy", "launch"))]
+    assert steps == ["copy thread", "copy thread", "launch thread", "copy thread"]
+    assert calls["host"][-1] == "finish thread"
+
+
+def test_an_unknown_librarys_result_is_finished(calls):
+    assert "finish own" in calls["foreign"][calls["foreign"].index("launch thread") :]
