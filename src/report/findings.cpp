@@ -112,7 +112,7 @@ Found float_layers(const Report& report, const Costs& costs) {
 
 Found reformats(const Report& report, const Costs& costs) {
   const Layers layers = costs.of_kind("reformat");
-  if (layers.empty()) return std::nullopt;
+  if (layers.empty() || (report.timings && costs.share(layers) < 0.01)) return std::nullopt;
   const auto at_edge = [&](const Edge& edge) {
     return (edge.from == Edge::kCaller && std::ranges::count(layers, edge.to) > 0) ||
            (edge.to == Edge::kCaller && std::ranges::count(layers, edge.from) > 0);
@@ -159,9 +159,8 @@ Found slow_layers(const Report& report, const Costs& costs) {
     ms += report.timings->layers->at(i).ms;
     least_ms += report.timings->layers->at(i).roofline_ms;
   }
-  finding.explanation =
-      fmt::format("These are the slowest. They run at {:.0f}% of the speed that the roofline allows.",
-                  100 * least_ms / ms);
+  finding.explanation = "These are the slowest. " + (least_ms > 0.9 * ms ? "They reach the roofline, so only less work would help."
+    : fmt::format("They run at {:.0f}% of the speed that the roofline allows.", 100 * least_ms / ms));
   return finding;
 }
 

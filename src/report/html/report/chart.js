@@ -13,9 +13,9 @@ function linearScale(low, high, from, to) {
 function logScale(low, high, from, to) {
   const inner = linearScale(Math.log10(low), Math.log10(high), from, to);
   const ticks = [];
-  for (let power = Math.ceil(Math.log10(low)); 10 ** power <= high; ++power)
-    for (const factor of high / low < 500 ? [1, 3] : [1]) if (factor * 10 ** power <= high) ticks.push(factor * 10 ** power);
-  return Object.assign((value) => inner(Math.log10(value)), { ticks });
+  for (let power = Math.floor(Math.log10(low)); 10 ** power <= high; ++power)
+    for (const factor of high / low < 500 ? [1, 3] : [1]) ticks.push(factor * 10 ** power);
+  return Object.assign((value) => inner(Math.log10(value)), { ticks: ticks.filter((tick) => tick >= low && tick <= high) });
 }
 
 class Chart {

@@ -4,6 +4,7 @@ function facts(...pairs) {
   return el("dl", {}, pairs.filter((pair) => pair && pair[1]).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
 }
 
+const breakable = (path) => path.split(/(?<=\/)/).map((part) => [part, el("wbr")]);
 const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
 
 function tensorDetails(tensor) {
@@ -12,7 +13,7 @@ function tensorDetails(tensor) {
     "div",
     { class: "tensor-details" },
     el("p", {}, badge(toneOfTensor(tensor), typeText(tensor)), ` ${shapeText(tensor)} `, el("span", { class: "note" }, tensor.layout)),
-    el("code", {}, tensor.name),
+    el("code", {}, breakable(tensor.name)),
     "scale" in tensor && note(`Scale ${format.number(tensor.scale, 5)}, zero point ${tensor.zero_point}`),
     histogram && [
       histogram.codes !== tensor.name && note(`It shares the range of ${tail(histogram.tensor, 40)}:`),
@@ -36,7 +37,7 @@ function speedFacts({ time, cost, macs, bytes, tactic, lane, sparsity }) {
 }
 
 function errorFacts({ error }) {
-  if (!comparison) return facts(["Error", "Not measured; octavo compare does that"]);
+  if (!comparison) return facts(["Error", ["Not measured: see ", el("code", {}, "octavo compare")]]);
   if (!error) return facts(["Error", "It computes no result of its own"]);
   const part = (title, db) => isMeasured(db) && [title, format.db(db)];
   return facts(
@@ -54,7 +55,7 @@ function linkDetails(link) {
     "div",
     { class: "tensor-details" },
     el("p", {}, badge(link.precision), ` ${workOf(link)}, ${format.prefixed(link.macs, "MAC")}`),
-    el("code", {}, link.name),
+    el("code", {}, breakable(link.name)),
     link.why && note(sentence(link.why)),
     link.sparsity && note(`${link.sparsity.chosen ? "2:4" : "Dense"}: ${link.sparsity.why}`),
     link.outputs.map(tensorDetails),
@@ -69,7 +70,7 @@ function itemDetails(item) {
     document.getElementById("plan").scrollIntoView({ block: "nearest" });
   };
   return [
-    el("h2", {}, item.label),
+    el("h2", {}, breakable(item.label)),
     el(
       "p",
       { class: "toolbar" },
@@ -77,7 +78,7 @@ function itemDetails(item) {
       el("button", { onclick: showInPlan }, "Show in plan"),
     ),
     !item.port && [el("p", { class: `why ${item.tone}` }, sentence(item.why)), speedFacts(item), errorFacts(item)],
-    section("ONNX nodes", item.nodes, (node) => el("code", { class: "node" }, node)),
+    section("ONNX nodes", item.nodes, (node) => el("code", { class: "node" }, breakable(node))),
     section("Reads", item.inputs, tensorDetails),
     section("Writes", item.outputs, tensorDetails),
     section("Layers in this kernel", item.links, linkDetails),
@@ -87,7 +88,7 @@ function itemDetails(item) {
 }
 
 function detailsPanel() {
-  const panel = el("aside", { id: "details", class: "card" }, note("Click a layer, in the plan or in a chart."));
+  const panel = el("aside", { id: "details", class: "card" });
   selection.listeners.push((item) => {
     panel.replaceChildren();
     fill(panel, {}, itemDetails(item));

@@ -47,7 +47,10 @@ function drawText({ item, x, y, width, height, below }) {
   const text = (kind, across, down, ...content) => svg("text", { class: kind, x: x + across, y: y + down }, content);
   const tensors = [...new Set(below.map((link) => link.tensor))];
   const types = tensors.map((tensor) => svg("tspan", { class: toneOfTensor(tensor) }, `${typeText(tensor)} `));
-  const result = tensors.length > 0 && text("tensor", 8, height / 2 + 14, types, head(shapeText(tensors[0]), 30));
+  const sides = below.map((link) => Math.sign((link.via ?? link.to).x - x));
+  const onLeft = sides.includes(1) && !sides.includes(-1);
+  const [kind, across] = onLeft ? ["tensor end", 4 - 12 * tensors.length] : ["tensor", 8];
+  const result = tensors.length > 0 && text(kind, across, height / 2 + 14, types, head(shapeText(tensors[0]), 30));
   if (height === PILL.height) return svg("g", {}, text("pill", 0, 4, tail(item.label, 28)), result);
   const figures = [item.error && format.db(item.error.sqnr_db), item.cost > 0 && costText(item.cost)].filter(Boolean);
   return svg(
@@ -98,7 +101,7 @@ class PlanGraph {
     );
   }
 
-  // Once the frame has a size. Opens at the top, as wide as stays legible.
+  // Once the frame has a size. Opens at the top, as wide as stays legible, on the costliest layer there.
   open() {
     this.draw();
     const { left, right, rows } = this.graph;
@@ -106,6 +109,8 @@ class PlanGraph {
     const fitting = (this.viewport.width - 2 * Viewport.MARGIN) / (right - left);
     const middle = fitting >= 0.8 ? (left + right) / 2 : sum(near, (box) => box.x) / near.length;
     this.viewport.move(middle, 0, clamp(fitting, 0.8, 1));
+    const first = near.filter((box) => box.y < this.viewport.visible.bottom && !box.item.port);
+    selection.set((first.sort((a, b) => b.weight - a.weight)[0] ?? near[0]).item, false);
   }
 
   draw() {
@@ -154,7 +159,8 @@ class PlanGraph {
     const { left, right, top, bottom } = this.viewport.visible;
     this.window.setAttribute("y", top);
     this.window.setAttribute("height", bottom - top);
-    const rows = this.viewport.scale < LEAST_SCALE_FOR_TEXT ? [] : this.graph.rows.filter((row) => row.bottom + ROW_GAP > top && row.top < bottom);
+    const far = this.frame.classList.toggle("far", this.viewport.scale < LEAST_SCALE_FOR_TEXT);
+    const rows = far ? [] : this.graph.rows.filter((row) => row.bottom + ROW_GAP > top && row.top < bottom);
     const shown = rows.flatMap((row) => row.boxes).filter((box) => box.x + box.width > left && box.x - box.width < right);
     this.texts.replaceChildren(...shown.map((box) => (box.text ??= drawText(box))));
   }

@@ -56,7 +56,7 @@ function drawHistogram(histogram, width) {
 function histogramCaption(histogram) {
   const { clipped_share: share, min, max, low, high } = histogram;
   const furthest = max - high > low - min ? max : min;
-  if (share === 0) return note(`None clipped; ${codesUsed(histogram)} codes in reach`);
+  if (share === 0) return note(`None clipped; ${codesUsed(histogram)} of 256 codes spanned`);
   return note(el("span", { class: share >= 0.01 && "warning" }, `${format.percent(share)} clipped`), `, as far as ${format.number(furthest)}`);
 }
 
@@ -78,7 +78,7 @@ function histogramsCard() {
     el(
       "figure",
       { onclick: () => histogram.item && selection.set(histogram.item) },
-      el("figcaption", { title: histogram.tensor }, tail(histogram.tensor.replace(/_output_0$/, ""), 32)),
+      el("figcaption", { title: histogram.tensor }, tail(withoutRepeats(histogram.tensor).replace(/_output_0$/, ""), 32)),
       drawHistogram(histogram, 220),
       histogramCaption(histogram),
     ),

@@ -4,7 +4,7 @@
 
 const ROW_GAP = 30;
 const STRAND_GAP = 18;
-const PASSING_WIDTH = 4;
+const PASSING_WIDTH = 12;
 const CROSSING_COST = 400; // In pixels of detour.
 
 // Each box lies just above its first reader, so that a side branch is drawn where it is used.

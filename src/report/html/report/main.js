@@ -12,4 +12,3 @@ fill(document.body, {}, [
   ),
 ]);
 planGraph.open();
-selection.set(layers[extras.findings[0]?.layers[0]] ?? kernels.find((layer) => layer.cost === mostCost) ?? items[0], false);

@@ -20,6 +20,13 @@ function head(text, length) {
   return characters.length <= length ? characters.join("") : `${characters.slice(0, length - 1).join("")}…`;
 }
 
+// PyTorch writes "layer1/layer1.0/conv1" for "layer1.0/conv1".
+const withoutRepeats = (path) =>
+  path
+    .split("/")
+    .filter((part, i, parts) => !part || !parts[i + 1]?.startsWith(`${part}.`))
+    .join("/");
+
 // A layer's name joins those of its nodes. Its label is the first of them, without the path that most share.
 function labelLayers(layers) {
   const starts = layers.map((layer) => layer.name.split(/\+| \|\| /)[0] || layer.name);
@@ -28,7 +35,9 @@ function labelLayers(layers) {
     if (sum(starts, (start) => start.startsWith(`${shared}${part}/`)) < 0.7 * starts.length) break;
     shared += `${part}/`;
   }
-  layers.forEach((layer, i) => (layer.label = (starts[i].startsWith(shared) && starts[i].slice(shared.length)) || starts[i]));
+  layers.forEach((layer, i) => {
+    layer.label = withoutRepeats((starts[i].startsWith(shared) && starts[i].slice(shared.length)) || starts[i]);
+  });
 }
 
 const layers = plan.layers.map((layer, index) => {

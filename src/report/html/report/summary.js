@@ -20,7 +20,7 @@ function pageHeader() {
   const sections = { plan: "Plan", time: timings ? "Time" : "Work", roofline: "Roofline", error: "Error", histograms: "Tensors", layers: "Layers" };
   const about = note(
     `${plan.precision.toUpperCase()} for ${plan.device}${plan.built_for === plan.device ? "" : `, built for ${plan.built_for}`}: `,
-    `${format.count(layers.length, "layer")}${views > 0 ? `, of which ${views} only view data` : ""}`,
+    `${format.count(kernels.length, "layer")}${views > 0 ? ` and ${format.count(views, "view")}` : ""}`,
     el("nav", {}, Object.entries(sections).map(([id, name]) => el("a", { href: `#${id}` }, name))),
   );
   return el("header", {}, el("div", {}, el("h1", {}, document.title), about), figureTiles());
@@ -37,7 +37,7 @@ function findingCard({ topic, problem, headline, explanation, flags, layers: abo
     "article",
     { class: `card finding ${problem ? "bad" : "other"}`, "data-topic": topic },
     el("h2", {}, headline),
-    note(explanation),
+    note(explanation.split(/(--[a-z-]+|octavo compare)/).map((part, i) => (i % 2 ? el("code", { class: "label" }, part) : part))),
     flags && el("code", { class: "flags" }, flags),
     el("p", { class: "chips" }, concerned.slice(0, 3).map((layer) => layerLink(layer, 34)), rest),
   );

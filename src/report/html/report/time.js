@@ -87,7 +87,7 @@ function rooflineCard() {
     note(
       `Each layer that multiplies; larger dots take longer. Under the slope memory is the limit (${format.number(roofline.gb_per_s)} GB/s), `,
       "and under a level line arithmetic. ",
-      roofline.measured ? "The limits were measured here, and a layer that stays in the cache can pass them." : "The limits are the chip's ratings.",
+      roofline.measured ? "The limits were measured here, and a layer can pass them by staying in the cache, or by saving multiplications as Winograd's method does." : "The limits are the chip's ratings.",
     ),
     chart.element,
     legend(tonesOf(shown)),
