@@ -51,7 +51,8 @@ class Costs {
   double share(const Layers& chosen) const {
     double sum = 0;
     for (const size_t i : chosen) sum += costs_[i];
-    return total_ > 0 ? sum / total_ : 0;
+    if (total_ == 0) return 0;
+    return sum > total_ * (1 - 1e-9) ? 1 : sum / total_;  // The two were added up in different orders.
   }
 
   std::string headline(const Layers& chosen, std::string_view noun) const {
@@ -88,26 +89,27 @@ Found float_layers(const Report& report, const Costs& costs) {
     return all[i].precision != Precision::kInt8 && all[i].kind != "reformat" && all[i].kind != "host" &&
            (report.timings || all[i].multiply_adds > 0);
   });
+  if (layers.empty() && report.engine.int8_mac_share < 1) return std::nullopt;
   if (layers.empty())
     return Finding{.topic = "float",
                    .problem = false,
-                   .headline = percent(report.engine.int8_mac_share) + " of the multiply-adds are INT8",
-                   .explanation = "No kernel that multiplies is left in float."};
+                   .headline = "All multiply-adds are INT8",
+                   .explanation = "No product is left in float."};
   const Layers main = costs.main_cause(layers);
   std::ranges::stable_partition(layers, [&](size_t i) { return std::ranges::count(main, i) > 0; });
   const LayerInfo& first = all[main[0]];
   const std::string which =
       main.size() == layers.size()
-          ? "Because"
-          : fmt::format("Most of all in {} ({}), because", counted(main.size(), first.kind + " layer"),
+          ? ""
+          : fmt::format("Most of all in {} ({}). ", counted(main.size(), first.kind + " layer"),
                         percent(costs.share(main)));
-  return Finding{
-      .topic = "float",
-      .problem = costs.share(layers) >= 0.1,
-      .weight = costs.share(layers),
-      .headline = costs.headline(layers, "float layer"),
-      .explanation = fmt::format("{}{} {}.", which, main.size() > 1 ? ", for each," : "", first.why),
-      .layers = layers};
+  return Finding{.topic = "float",
+                 .problem = costs.share(layers) >= 0.1,
+                 .weight = costs.share(layers),
+                 .headline = costs.headline(layers, "float layer"),
+                 .explanation = fmt::format("{}{} is float because {}.", which,
+                                            main.size() > 1 ? "Each" : "It", first.why),
+                 .layers = layers};
 }
 
 Found reformats(const Report& report, const Costs& costs) {
@@ -159,8 +161,11 @@ Found slow_layers(const Report& report, const Costs& costs) {
     ms += report.timings->layers->at(i).ms;
     least_ms += report.timings->layers->at(i).roofline_ms;
   }
-  finding.explanation = "These are the slowest. " + (least_ms > 0.9 * ms ? "They reach the roofline, so only less work would help."
-    : fmt::format("They run at {:.0f}% of the speed that the roofline allows.", 100 * least_ms / ms));
+  finding.explanation =
+      "These are the slowest. " +
+      (least_ms > 0.9 * ms
+           ? "They reach the roofline, so only less work would help."
+           : fmt::format("They run at {:.0f}% of the speed that the roofline allows.", 100 * least_ms / ms));
   return finding;
 }
 

@@ -55,6 +55,7 @@ Json layer_json(const LayerInfo& layer) {
                {"lane", layer.lane},
                {"inputs", tensors_json(layer.inputs)},
                {"outputs", tensors_json(layer.outputs)}};
+  if (layer.window) json["window"] = {{"size", layer.window->size}, {"stride", layer.window->stride}};
   if (const auto& sparsity = layer.sparsity)
     json["sparsity"] = {
         {"eligible", sparsity->eligible}, {"chosen", sparsity->chosen}, {"why", sparsity->why}};

@@ -15,7 +15,9 @@ function logScale(low, high, from, to) {
   const ticks = [];
   for (let power = Math.floor(Math.log10(low)); 10 ** power <= high; ++power)
     for (const factor of high / low < 500 ? [1, 3] : [1]) ticks.push(factor * 10 ** power);
-  return Object.assign((value) => inner(Math.log10(value)), { ticks: ticks.filter((tick) => tick >= low && tick <= high) });
+  return Object.assign((value) => inner(Math.log10(value)), {
+    ticks: ticks.filter((tick) => tick >= low && tick <= high),
+  });
 }
 
 class Chart {
@@ -34,7 +36,8 @@ class Chart {
   }
 
   across(scale, title, text = format.number) {
-    for (const tick of scale.ticks) this.add(svg("text", { class: "middle", x: scale(tick), y: this.bottom + 15 }, text(tick)));
+    for (const tick of scale.ticks)
+      this.add(svg("text", { class: "middle", x: scale(tick), y: this.bottom + 15 }, text(tick)));
     this.add(svg("path", { class: "axis", d: `M${this.left} ${this.bottom}H${this.right}` }));
     this.add(svg("text", { class: "end", x: this.right, y: this.bottom + 32 }, title));
     return scale;
@@ -70,11 +73,21 @@ const key = (kind, text) => el("span", { class: `key ${kind}` }, text);
 
 function legend(tones, ...more) {
   const shown = Object.entries(TONE_NAMES).filter(([tone]) => tones.has(tone));
-  return el("div", { class: "legend" }, shown.map(([tone, name]) => key(tone, name)), more);
+  return el(
+    "div",
+    { class: "legend" },
+    shown.map(([tone, name]) => key(tone, name)),
+    more,
+  );
 }
 
 const tonesOf = (shown) => new Set(shown.map((layer) => layer.tone));
-const meter = (tone, share) => el("span", { class: `meter ${tone}` }, svg("svg", {}, svg("rect", { width: `${100 * share}%`, height: "100%" })));
+const meter = (tone, share) =>
+  el(
+    "span",
+    { class: `meter ${tone}` },
+    svg("svg", {}, svg("rect", { width: `${100 * share}%`, height: "100%" })),
+  );
 
 // A long list that begins with its first few entries. Returns the function that fills it, and its button.
 function shortList(container, few, draw) {

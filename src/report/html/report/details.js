@@ -1,7 +1,11 @@
 // Everything about the selected layer.
 
 function facts(...pairs) {
-  return el("dl", {}, pairs.filter((pair) => pair && pair[1]).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
+  return el(
+    "dl",
+    {},
+    pairs.filter((pair) => pair && pair[1]).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]),
+  );
 }
 
 const breakable = (path) => path.split(/(?<=\/)/).map((part) => [part, el("wbr")]);
@@ -9,14 +13,26 @@ const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
 
 function tensorDetails(tensor) {
   const histogram = histogramOf(tensor);
+  const quantized = "scale" in tensor;
+  const gridText = ({ scale, zero_point }) => `${format.number(scale, 5)}, zero point ${zero_point}`;
   return el(
     "div",
     { class: "tensor-details" },
-    el("p", {}, badge(toneOfTensor(tensor), typeText(tensor)), ` ${shapeText(tensor)} `, el("span", { class: "note" }, tensor.layout)),
+    el(
+      "p",
+      {},
+      badge(toneOfTensor(tensor), typeText(tensor)),
+      ` ${shapeText(tensor)} `,
+      el("span", { class: "note" }, tensor.layout),
+    ),
     el("code", {}, breakable(tensor.name)),
-    "scale" in tensor && note(`Scale ${format.number(tensor.scale, 5)}, zero point ${tensor.zero_point}`),
+    quantized
+      ? note(`Scale ${gridText(tensor)}`)
+      : histogram && note(`Rounded as it is read: scale ${gridText(histogram)}`),
     histogram && [
-      histogram.codes !== tensor.name && note(`It shares the range of ${tail(histogram.tensor, 40)}:`),
+      quantized &&
+        histogram.codes !== tensor.name &&
+        note(`It shares the range of ${tail(withoutRepeats(histogram.tensor), 26)}:`),
       drawHistogram(histogram, 330),
       histogramCaption(histogram),
     ],
@@ -62,6 +78,12 @@ function linkDetails(link) {
   );
 }
 
+// On one side, and past any views.
+function neighboursOf(item, edges, end) {
+  const beyond = (other) => (other.kind === "view" ? neighboursOf(other, edges, end) : other);
+  return [...new Set(item[edges].flatMap((edge) => beyond(edge[end])))];
+}
+
 function itemDetails(item) {
   const section = (title, list, draw) => list?.length > 0 && [el("h3", {}, title), list.map(draw)];
   const neighbour = (other) => el("p", {}, layerLink(other));
@@ -74,16 +96,26 @@ function itemDetails(item) {
     el(
       "p",
       { class: "toolbar" },
-      el("span", {}, item.port ? `The engine's ${item.kind}` : [badge(item.precision), ` ${workOf(item)}, layer #${item.index}`]),
+      el(
+        "span",
+        {},
+        item.port
+          ? `The engine's ${item.kind}`
+          : [badge(item.precision), ` ${workOf(item)}, layer #${item.index}`],
+      ),
       el("button", { onclick: showInPlan }, "Show in plan"),
     ),
-    !item.port && [el("p", { class: `why ${item.tone}` }, sentence(item.why)), speedFacts(item), errorFacts(item)],
+    !item.port && [
+      el("p", { class: `why ${item.tone}` }, sentence(item.why)),
+      speedFacts(item),
+      errorFacts(item),
+    ],
     section("ONNX nodes", item.nodes, (node) => el("code", { class: "node" }, breakable(node))),
     section("Reads", item.inputs, tensorDetails),
     section("Writes", item.outputs, tensorDetails),
     section("Layers in this kernel", item.links, linkDetails),
-    section("Comes after", [...new Set(item.sources.map((edge) => edge.from))], neighbour),
-    section("Comes before", [...new Set(item.readers.map((edge) => edge.to))], neighbour),
+    section("Comes after", neighboursOf(item, "sources", "from"), neighbour),
+    section("Comes before", neighboursOf(item, "readers", "to"), neighbour),
   ];
 }
 

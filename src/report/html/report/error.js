@@ -5,18 +5,30 @@ const isMeasured = (db) => db < 200;
 
 function errorChart(shown) {
   const alone = shown.filter((layer) => isMeasured(layer.error.alone_db));
-  const figures = [...shown.map((layer) => layer.error.sqnr_db), ...alone.map((layer) => layer.error.alone_db)];
+  const figures = [
+    ...shown.map((layer) => layer.error.sqnr_db),
+    ...alone.map((layer) => layer.error.alone_db),
+  ];
   const finite = figures.filter((db) => Math.abs(db) < 200);
   // Layers before the first rounding are all but exact, and would flatten the rest.
   const low = finite.length > 0 ? smallest(finite, Number) - 3 : 0;
   const high = clamp(largest(finite, Number) + 3, low + 10, low + 70);
 
   const chart = new Chart(960, 260);
-  const scale = chart.up(linearScale(low, high, chart.bottom, chart.top), "Signal to noise; lower is worse", (db) => `${db} dB`);
+  const scale = chart.up(
+    linearScale(low, high, chart.bottom, chart.top),
+    "Signal to noise; lower is worse",
+    (db) => `${db} dB`,
+  );
   const y = (db) => scale(clamp(db, low, high));
   const x = chart.acrossLayers(shown);
   const size = clamp(chart.column / 2, 1.8, 4);
-  chart.add(svg("path", { class: "trace", d: `M${shown.map((layer, place) => `${x(place)} ${y(layer.error.sqnr_db)}`).join("L")}` }));
+  chart.add(
+    svg("path", {
+      class: "trace",
+      d: `M${shown.map((layer, place) => `${x(place)} ${y(layer.error.sqnr_db)}`).join("L")}`,
+    }),
+  );
   shown.forEach((layer, place) => {
     const { sqnr_db, alone_db } = layer.error;
     chart.mark(layer, "circle", { cx: x(place), cy: y(sqnr_db), r: size }, `${format.db(sqnr_db)} built up`);
@@ -24,20 +36,39 @@ function errorChart(shown) {
     const d = `M${x(place) - size - 1} ${y(alone_db)}l${size + 1} ${-size - 1}l${size + 1} ${size + 1}l${-size - 1} ${size + 1}Z`;
     chart.mark(layer, "path", { class: "alone", d }, `${format.db(alone_db)} alone`);
   });
-  const keys = [key("dash", "Built up in the layer's result"), alone.length > 0 && key("diamond", "At the worst output, with only this layer in INT8")];
+  const keys = [
+    key("dash", "Built up in the layer's result"),
+    alone.length > 0 && key("diamond", "At the worst output, with only this layer in INT8"),
+  ];
   return [chart.element, legend(tonesOf(shown), keys)];
 }
 
 function outputsTable(figures) {
-  const columns = Object.entries({ sqnr_db: "Against FP32", against_reference_db: "Against the reference", reference_db: "Reference against FP32" });
+  const columns = Object.entries({
+    sqnr_db: "Against FP32",
+    against_reference_db: "Against the reference",
+    reference_db: "Reference against FP32",
+  });
   const rows = Object.entries(figures);
   const shown = columns.filter(([name]) => rows.some(([, row]) => name in row));
   const cell = (db) => el("td", { class: "number" }, db === undefined ? "" : format.db(db));
   return el(
     "table",
     {},
-    el("tr", {}, el("th", {}, "Output"), shown.map(([, title]) => el("th", { class: "number" }, title))),
-    rows.map(([output, row]) => el("tr", {}, el("td", {}, output), shown.map(([name]) => cell(row[name])))),
+    el(
+      "tr",
+      {},
+      el("th", {}, "Output"),
+      shown.map(([, title]) => el("th", { class: "number" }, title)),
+    ),
+    rows.map(([output, row]) =>
+      el(
+        "tr",
+        {},
+        el("td", {}, output),
+        shown.map(([name]) => cell(row[name])),
+      ),
+    ),
   );
 }
 
@@ -46,10 +77,24 @@ function faultText({ fault, cause }) {
 }
 
 function harmTable(shown) {
-  const worst = shown.filter((layer) => layer.error.fault).sort((a, b) => a.error.alone_db - b.error.alone_db);
+  const worst = shown
+    .filter((layer) => layer.error.fault)
+    .sort((a, b) => a.error.alone_db - b.error.alone_db);
   const drawRow = (layer) =>
-    el("tr", {}, el("td", {}, layerLink(layer, 30)), el("td", { class: "number" }, format.db(layer.error.alone_db)), el("td", {}, faultText(layer.error)));
-  const titles = el("tr", {}, el("th", {}, "Most harmful"), el("th", { class: "number" }, "Alone"), el("th", {}, "At fault"));
+    el(
+      "tr",
+      {},
+      el("td", {}, layerLink(layer, 30)),
+      el("td", { class: "number" }, format.db(layer.error.alone_db)),
+      el("td", {}, faultText(layer.error)),
+    );
+  const titles = el(
+    "tr",
+    {},
+    el("th", {}, "Most harmful"),
+    el("th", { class: "number" }, "Alone"),
+    el("th", {}, "At fault"),
+  );
   return worst.length > 0 && el("table", {}, titles, worst.slice(0, 5).map(drawRow));
 }
 
@@ -60,7 +105,9 @@ function errorCard() {
       "Error",
       note("The error along the network takes the model and data: ", el("code", {}, COMPARE_COMMAND)),
       plan.accuracy && [
-        note(`The outputs were measured when the engine was built, on ${format.count(plan.accuracy.samples, "calibration sample")}.`),
+        note(
+          `The outputs were measured when the engine was built, on ${format.count(plan.accuracy.samples, "calibration sample")}.`,
+        ),
         el("div", { class: "pair" }, outputsTable(plan.accuracy.outputs)),
       ],
     );

@@ -1,6 +1,6 @@
 // The plan as a graph, beside a strip that shows where in it the time goes.
 
-const BOX = { width: 264, height: 42 };
+const BOX = { width: 276, height: 42 };
 const PILL = { width: 200, height: 24 };
 const LEAST_SCALE_FOR_TEXT = 0.4;
 const STRIP_WIDTH = 84;
@@ -17,7 +17,12 @@ function drawnGraph(withViews) {
       while (edge && !isDrawn(edge.from)) edge = edge.from.sources[0];
       if (!edge || seen.has(edge.tensor)) continue;
       seen.add(edge.tensor);
-      links.push({ from: boxes.get(edge.from), to: box, tensor: edge.tensor, shift: -12 * edge.from.outputs.indexOf(edge.tensor) });
+      links.push({
+        from: boxes.get(edge.from),
+        to: box,
+        tensor: edge.tensor,
+        shift: -12 * edge.from.outputs.indexOf(edge.tensor),
+      });
     }
     boxes.set(item, box);
   }
@@ -26,37 +31,59 @@ function drawnGraph(withViews) {
 
 function outlineOf({ item, width, height }) {
   const [x, y] = [-width / 2, -height / 2];
-  if (item.kind === "reformat") return svg("path", { class: "outline", d: `M${x} 0l10 ${y}H${-x - 10}L${-x} 0l-10 ${-y}H${x + 10}Z` });
+  if (item.kind === "reformat")
+    return svg("path", { class: "outline", d: `M${x} 0l10 ${y}H${-x - 10}L${-x} 0l-10 ${-y}H${x + 10}Z` });
   const outline = svg("rect", { class: "outline", x, y, width, height, rx: height === PILL.height ? 12 : 6 });
-  return item.links ? [svg("rect", { class: "outline", x: x + 4, y: y - 4, width, height, rx: 6 }), outline] : outline;
+  return item.links
+    ? [svg("rect", { class: "outline", x: x + 4, y: y - 4, width, height, rx: 6 }), outline]
+    : outline;
 }
 
 function drawBox(box) {
   const { item, x, y, width, height } = box;
-  const bar = { class: "cost", x: 12 - width / 2, y: height / 2 - 4.5, width: ((width - 24) * item.cost) / mostCost, height: 3, rx: 1.5 };
+  const bar = {
+    class: "cost",
+    x: 12 - width / 2,
+    y: height / 2 - 4.5,
+    width: ((width - 24) * item.cost) / mostCost,
+    height: 3,
+    rx: 1.5,
+  };
   const attributes = {
     class: `box ${item.tone} kind-${item.kind}`,
     "data-layer": item.index,
     transform: `translate(${x} ${y})`,
     onclick: () => selection.set(item, false),
   };
-  return svg("g", attributes, svg("title", {}, item.name), outlineOf(box), item.cost > 0 && height === BOX.height && svg("rect", bar));
+  return svg(
+    "g",
+    attributes,
+    svg("title", {}, item.name),
+    outlineOf(box),
+    item.cost > 0 && height === BOX.height && svg("rect", bar),
+  );
 }
 
 function drawText({ item, x, y, width, height, below }) {
-  const text = (kind, across, down, ...content) => svg("text", { class: kind, x: x + across, y: y + down }, content);
+  const text = (kind, across, down, ...content) =>
+    svg("text", { class: kind, x: x + across, y: y + down }, content);
   const tensors = [...new Set(below.map((link) => link.tensor))];
-  const types = tensors.map((tensor) => svg("tspan", { class: toneOfTensor(tensor) }, `${typeText(tensor)} `));
+  const types = tensors.map((tensor) =>
+    svg("tspan", { class: toneOfTensor(tensor) }, `${typeText(tensor)} `),
+  );
   const sides = below.map((link) => Math.sign((link.via ?? link.to).x - x));
   const onLeft = sides.includes(1) && !sides.includes(-1);
   const [kind, across] = onLeft ? ["tensor end", 4 - 12 * tensors.length] : ["tensor", 8];
-  const result = tensors.length > 0 && text(kind, across, height / 2 + 14, types, head(shapeText(tensors[0]), 30));
+  const result =
+    tensors.length > 0 && text(kind, across, height / 2 + 14, types, head(shapeText(tensors[0]), 30));
   if (height === PILL.height) return svg("g", {}, text("pill", 0, 4, tail(item.label, 28)), result);
-  const figures = [item.error && format.db(item.error.sqnr_db), item.cost > 0 && costText(item.cost)].filter(Boolean);
+  const figures = [item.error && format.db(item.error.sqnr_db), item.cost > 0 && costText(item.cost)].filter(
+    Boolean,
+  );
   return svg(
     "g",
     { class: item.tone },
-    text("name", 12 - width / 2, -4, tail(item.label, 36)),
+    text("name", 12 - width / 2, -4, shortLabel(item.label, 37)),
     text("work", 12 - width / 2, 11, svg("tspan", {}, item.precision.toUpperCase()), ` ${workOf(item)}`),
     text("figures", width / 2 - 12, 11, figures.join(" · ")),
     result,
@@ -75,14 +102,22 @@ class PlanGraph {
     this.window = svg("rect", { class: "window", x: 0, width: STRIP_WIDTH });
     this.ticks = svg("path", { class: "ticks" });
     const scrub = (event) => event.buttons === 1 && this.scrub(event);
-    this.strip = svg("svg", { id: "strip", preserveAspectRatio: "none", onpointerdown: scrub, onpointermove: scrub });
+    this.strip = svg("svg", {
+      id: "strip",
+      preserveAspectRatio: "none",
+      onpointerdown: scrub,
+      onpointermove: scrub,
+    });
     this.views = el("input", { type: "checkbox", onchange: () => this.redraw() });
     selection.listeners.push((item, reveal) => this.select(item, reveal));
   }
 
   card() {
     const button = (label, title, onclick) => el("button", { title, onclick }, label);
-    const tones = new Set([...kernels.map((layer) => layer.tone), ...items.flatMap((item) => item.outputs.map(toneOfTensor))]);
+    const tones = new Set([
+      ...kernels.map((layer) => layer.tone),
+      ...items.flatMap((item) => item.outputs.map(toneOfTensor)),
+    ]);
     return el(
       "section",
       { id: "plan", class: "card" },
@@ -91,12 +126,18 @@ class PlanGraph {
         { class: "toolbar" },
         el("h2", {}, "Plan"),
         searchBox((found) => this.mark(found)),
-        kernels.length < layers.length && el("label", { title: "Reshapes and slices that move no data" }, this.views, " Views"),
+        kernels.length < layers.length &&
+          el("label", { title: "Reshapes and slices that move no data" }, this.views, " Views"),
         button("−", "Zoom out", () => this.viewport.zoom(1 / 1.4)),
         button("+", "Zoom in", () => this.viewport.zoom(1.4)),
         button("Fit", "Show the whole plan", () => this.viewport.fit()),
       ),
-      el("div", { class: "stage" }, el("div", { class: "rail" }, note(timings ? "Time" : "Multiply-adds"), this.strip), this.frame),
+      el(
+        "div",
+        { class: "stage" },
+        el("div", { class: "rail" }, note(timings ? "Time" : "Multiply-adds"), this.strip),
+        this.frame,
+      ),
       el("div", { class: "toolbar" }, legend(tones), note("Drag to pan. Ctrl and the wheel zoom.")),
     );
   }
@@ -117,7 +158,9 @@ class PlanGraph {
     this.graph = this.viewport.bounds = drawnGraph(this.views.checked);
     const shapes = document.createDocumentFragment();
     for (const link of this.graph.links)
-      link.element = shapes.appendChild(svg("path", { class: `edge ${toneOfTensor(link.tensor)}`, d: link.path }));
+      link.element = shapes.appendChild(
+        svg("path", { class: `edge ${toneOfTensor(link.tensor)}`, d: link.path }),
+      );
     for (const box of this.graph.boxes.values()) box.element = shapes.appendChild(drawBox(box));
     this.shapes.replaceChildren(shapes);
     this.drawStrip();
@@ -143,9 +186,16 @@ class PlanGraph {
         x += width;
       }
     }
-    const paths = [...groupBy(bars, (bar) => bar.tone)].map(([tone, own]) => [tone, own.map((bar) => bar.path).join("")]);
+    const paths = [...groupBy(bars, (bar) => bar.tone)].map(([tone, own]) => [
+      tone,
+      own.map((bar) => bar.path).join(""),
+    ]);
     this.strip.setAttribute("viewBox", `0 0 ${STRIP_WIDTH} ${height}`);
-    this.strip.replaceChildren(...paths.map(([tone, d]) => svg("path", { class: `mark ${tone}`, d })), this.window, this.ticks);
+    this.strip.replaceChildren(
+      ...paths.map(([tone, d]) => svg("path", { class: `mark ${tone}`, d })),
+      this.window,
+      this.ticks,
+    );
   }
 
   scrub(event) {
@@ -161,7 +211,9 @@ class PlanGraph {
     this.window.setAttribute("height", bottom - top);
     const far = this.frame.classList.toggle("far", this.viewport.scale < LEAST_SCALE_FOR_TEXT);
     const rows = far ? [] : this.graph.rows.filter((row) => row.bottom + ROW_GAP > top && row.top < bottom);
-    const shown = rows.flatMap((row) => row.boxes).filter((box) => box.x + box.width > left && box.x - box.width < right);
+    const shown = rows
+      .flatMap((row) => row.boxes)
+      .filter((box) => box.x + box.width > left && box.x - box.width < right);
     this.texts.replaceChildren(...shown.map((box) => (box.text ??= drawText(box))));
   }
 

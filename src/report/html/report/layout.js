@@ -9,8 +9,13 @@ const CROSSING_COST = 400; // In pixels of detour.
 
 // Each box lies just above its first reader, so that a side branch is drawn where it is used.
 function assignRows(boxes) {
-  for (const box of boxes) box.row = Math.max(0, largest(box.above, (link) => link.from.row + 1));
-  for (const box of [...boxes].reverse()) if (box.below.length > 0) box.row = smallest(box.below, (link) => link.to.row - 1);
+  for (const box of boxes)
+    box.row = Math.max(
+      0,
+      largest(box.above, (link) => link.from.row + 1),
+    );
+  for (const box of [...boxes].reverse())
+    if (box.below.length > 0) box.row = smallest(box.below, (link) => link.to.row - 1);
 }
 
 const isShort = (link) => link.to.row === link.from.row + 1;
@@ -25,7 +30,11 @@ function tie(a, b, row) {
 
 // The longest come first.
 function boxStrands(boxes) {
-  for (const box of boxes) box.depth = Math.max(0, largest(box.above.filter(isShort), (link) => link.from.depth + 1));
+  for (const box of boxes)
+    box.depth = Math.max(
+      0,
+      largest(box.above.filter(isShort), (link) => link.from.depth + 1),
+    );
   const strands = [];
   for (const last of [...boxes].sort((a, b) => b.depth - a.depth)) {
     if (last.strand) continue;
@@ -86,11 +95,14 @@ function placeStrand(strand, placed) {
     let crossings = 0;
     for (const line of beside) {
       for (const { other, row } of ties) crossings += spans(line, row) && between(line.x, x, other.x);
-      for (const { other, row } of line.ties) crossings += other.x !== null && spans(strand, row) && between(x, line.x, other.x) ? 0.5 : 0;
+      for (const { other, row } of line.ties)
+        crossings += other.x !== null && spans(strand, row) && between(x, line.x, other.x) ? 0.5 : 0;
     }
     return Math.abs(x - wanted) + CROSSING_COST * crossings - (x > 0 ? 0 : 1);
   };
-  const nearest = freePlaces(strand, beside, wanted).sort((a, b) => Math.abs(a - wanted) - Math.abs(b - wanted));
+  const nearest = freePlaces(strand, beside, wanted).sort(
+    (a, b) => Math.abs(a - wanted) - Math.abs(b - wanted),
+  );
   const costs = nearest.slice(0, 6).map(costAt);
   strand.x = nearest[costs.indexOf(Math.min(...costs))];
   placed.push(strand);
@@ -108,15 +120,21 @@ function placeStrands(strands) {
     placeStrand(next, placed);
     // A passing line waits for both of its ends, which decide its side.
     for (const { other } of next.ties)
-      if (other.x === null && (!other.passing || other.ties.every((end) => end.other.x !== null))) ready.add(other);
+      if (other.x === null && (!other.passing || other.ties.every((end) => end.other.x !== null)))
+        ready.add(other);
   }
 }
 
 // A gap grows with the sideways run of its edges, which would otherwise lie flat.
 function stackRows(boxes, strands) {
-  const rows = Array.from({ length: largest(boxes, (box) => box.row) + 1 }, () => ({ height: 0, run: 0, boxes: [] }));
+  const rows = Array.from({ length: largest(boxes, (box) => box.row) + 1 }, () => ({
+    height: 0,
+    run: 0,
+    boxes: [],
+  }));
   for (const strand of strands)
-    for (const { other, row } of strand.ties) rows[row].run = Math.max(rows[row].run, Math.abs(strand.x - other.x));
+    for (const { other, row } of strand.ties)
+      rows[row].run = Math.max(rows[row].run, Math.abs(strand.x - other.x));
   for (const box of boxes) {
     rows[box.row].boxes.push(box);
     rows[box.row].height = Math.max(rows[box.row].height, box.height);
@@ -137,7 +155,8 @@ function routeOf({ from, to, via, shift }, rows) {
   const start = port(from, via?.x ?? to.x);
   const end = port(to, via?.x ?? from.x);
   const middle = via
-    ? curve(start, rows[from.row].bottom, via.x, rows[from.row + 1].top) + curve(via.x, rows[to.row - 1].bottom, end, rows[to.row].top - 5)
+    ? curve(start, rows[from.row].bottom, via.x, rows[from.row + 1].top) +
+      curve(via.x, rows[to.row - 1].bottom, end, rows[to.row].top - 5)
     : curve(start, rows[from.row].bottom, end, rows[to.row].top - 5);
   const tip = to.y - to.height / 2;
   return `M${start} ${from.y + from.height / 2}${middle}V${tip - 1}m-3.5 -5l3.5 5l3.5 -5`;

@@ -3,7 +3,11 @@
 const planGraph = new PlanGraph();
 fill(document.body, {}, [
   pageHeader(),
-  el("div", { id: "findings" }, extras.findings.map((finding) => findingCard(finding, planGraph))),
+  el(
+    "div",
+    { id: "findings" },
+    extras.findings.map((finding) => findingCard(finding, planGraph)),
+  ),
   el(
     "div",
     { class: "columns" },

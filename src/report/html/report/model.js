@@ -3,7 +3,8 @@
 const { plan, timings, comparison, extras } = data;
 
 const toneOfLayer = ({ kind, precision }) => ({ reformat: "reformat", view: "other" })[kind] ?? precision;
-const toneOfTensor = (tensor) => ("scale" in tensor ? "int8" : ({ float16: "fp16", float32: "fp32" }[tensor.dtype] ?? "other"));
+const toneOfTensor = (tensor) =>
+  "scale" in tensor ? "int8" : ({ float16: "fp16", float32: "fp32" }[tensor.dtype] ?? "other");
 const TONE_NAMES = { int8: "INT8", fp16: "FP16", fp32: "FP32", reformat: "Reformat", other: "Other" };
 
 const shapeText = (tensor) => tensor.shape.join("×") || "scalar";
@@ -19,6 +20,10 @@ function head(text, length) {
   const characters = [...printable(text)];
   return characters.length <= length ? characters.join("") : `${characters.slice(0, length - 1).join("")}…`;
 }
+
+// A path that is too long first loses its operator, which the layer's kind tells as well.
+const shortLabel = (label, length) =>
+  tail(label.length > length ? label.replace(/(?<=\/.+)\/[A-Z][A-Za-z]*$/, "") : label, length);
 
 // PyTorch writes "layer1/layer1.0/conv1" for "layer1.0/conv1".
 const withoutRepeats = (path) =>
@@ -36,14 +41,25 @@ function labelLayers(layers) {
     shared += `${part}/`;
   }
   layers.forEach((layer, i) => {
-    layer.label = withoutRepeats((starts[i].startsWith(shared) && starts[i].slice(shared.length)) || starts[i]);
+    layer.label = withoutRepeats(
+      (starts[i].startsWith(shared) && starts[i].slice(shared.length)) || starts[i],
+    );
   });
 }
 
 const layers = plan.layers.map((layer, index) => {
   const time = timings?.layers[index];
   const error = comparison?.layers[extras.compared[index]];
-  return { ...layer, index, time, error, tone: toneOfLayer(layer), cost: time ? time.ms : layer.macs, sources: [], readers: [] };
+  return {
+    ...layer,
+    index,
+    time,
+    error,
+    tone: toneOfLayer(layer),
+    cost: time ? time.ms : layer.macs,
+    sources: [],
+    readers: [],
+  };
 });
 labelLayers(layers);
 
@@ -92,7 +108,12 @@ function groupBy(list, keyOf) {
 function workOf(layer) {
   if (layer.links) return `chain of ${layer.links.length}`;
   const merged = layer.name.split(" || ").length;
-  return `${layer.kind}${merged > 1 ? ` ×${merged}` : ""}${layer.sparsity?.chosen ? " 2:4" : ""}`;
+  const { size = [], stride = [] } = layer.window ?? {};
+  const window = size.some((taps) => taps > 1) || layer.kind === "conv" ? size.join("×") : "";
+  const step = stride.some((pixels) => pixels > 1) ? `/${[...new Set(stride)].join(",")}` : "";
+  return [layer.kind, window + step, merged > 1 && `×${merged}`, layer.sparsity?.chosen && "2:4"]
+    .filter(Boolean)
+    .join(" ");
 }
 
 const selection = {
@@ -110,5 +131,9 @@ function layerLink(item, length = 44) {
     event.preventDefault();
     selection.set(item);
   };
-  return el("a", { href: "#plan", class: `layer-link ${item.tone}`, title: item.name, onclick }, tail(item.label, length));
+  return el(
+    "a",
+    { href: "#plan", class: `layer-link ${item.tone}`, title: item.name, onclick },
+    shortLabel(item.label, length),
+  );
 }

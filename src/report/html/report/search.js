@@ -4,7 +4,9 @@
 function findItems(query) {
   const wanted = query.toLowerCase();
   const rankOf = (item) => {
-    item.names ??= [...item.nodes, item.name, ...item.outputs.map((tensor) => tensor.name)].map((name) => printable(name).toLowerCase());
+    item.names ??= [...item.nodes, item.name, ...item.outputs.map((tensor) => tensor.name)].map((name) =>
+      printable(name).toLowerCase(),
+    );
     if (item.names.includes(wanted)) return 0;
     return item.names.some((name) => name.includes(wanted)) ? (item.kind === "view" ? 2 : 1) : null;
   };

@@ -17,11 +17,22 @@ function figureTiles() {
 
 function pageHeader() {
   const views = layers.length - kernels.length;
-  const sections = { plan: "Plan", time: timings ? "Time" : "Work", roofline: "Roofline", error: "Error", histograms: "Tensors", layers: "Layers" };
+  const sections = {
+    plan: "Plan",
+    time: timings ? "Time" : "Work",
+    roofline: "Roofline",
+    error: "Error",
+    histograms: "Tensors",
+    layers: "Layers",
+  };
   const about = note(
     `${plan.precision.toUpperCase()} for ${plan.device}${plan.built_for === plan.device ? "" : `, built for ${plan.built_for}`}: `,
     `${format.count(kernels.length, "layer")}${views > 0 ? ` and ${format.count(views, "view")}` : ""}`,
-    el("nav", {}, Object.entries(sections).map(([id, name]) => el("a", { href: `#${id}` }, name))),
+    el(
+      "nav",
+      {},
+      Object.entries(sections).map(([id, name]) => el("a", { href: `#${id}` }, name)),
+    ),
   );
   return el("header", {}, el("div", {}, el("h1", {}, document.title), about), figureTiles());
 }
@@ -32,13 +43,23 @@ function findingCard({ topic, problem, headline, explanation, flags, layers: abo
     event.preventDefault();
     graph.mark(concerned);
   };
-  const rest = concerned.length > 3 && el("a", { href: "#plan", onclick: markAll }, `Mark all ${concerned.length}`);
+  const rest =
+    concerned.length > 3 && el("a", { href: "#plan", onclick: markAll }, `Mark all ${concerned.length}`);
   return el(
     "article",
     { class: `card finding ${problem ? "bad" : "other"}`, "data-topic": topic },
     el("h2", {}, headline),
-    note(explanation.split(/(--[a-z-]+|octavo compare)/).map((part, i) => (i % 2 ? el("code", { class: "label" }, part) : part))),
+    note(
+      explanation
+        .split(/(--[a-z-]+|octavo compare)/)
+        .map((part, i) => (i % 2 ? el("code", { class: "label" }, part) : part)),
+    ),
     flags && el("code", { class: "flags" }, flags),
-    el("p", { class: "chips" }, concerned.slice(0, 3).map((layer) => layerLink(layer, 34)), rest),
+    el(
+      "p",
+      { class: "chips" },
+      concerned.slice(0, 3).map((layer) => layerLink(layer, 34)),
+      rest,
+    ),
   );
 }

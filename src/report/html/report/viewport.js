@@ -65,13 +65,16 @@ class Viewport {
     let last = start;
     const follow = (event) => {
       if (event.buttons === 0) return this.frame.removeEventListener("pointermove", follow);
-      if (last === start && Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY) < 4) return;
+      if (last === start && Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY) < 4)
+        return;
       this.frame.setPointerCapture(event.pointerId);
       this.pan(last.clientX - event.clientX, last.clientY - event.clientY);
       last = event;
     };
     this.frame.addEventListener("pointermove", follow);
-    window.addEventListener("pointerup", () => this.frame.removeEventListener("pointermove", follow), { once: true });
+    window.addEventListener("pointerup", () => this.frame.removeEventListener("pointermove", follow), {
+      once: true,
+    });
   }
 
   // Until the frame has been clicked, and at the drawing's ends, the wheel scrolls the page.
@@ -90,7 +93,9 @@ class Viewport {
   }
 
   key(event) {
-    const step = { ArrowLeft: [-80, 0], ArrowRight: [80, 0], ArrowUp: [0, -80], ArrowDown: [0, 80] }[event.key];
+    const step = { ArrowLeft: [-80, 0], ArrowRight: [80, 0], ArrowUp: [0, -80], ArrowDown: [0, 80] }[
+      event.key
+    ];
     const factor = { "+": 1.3, "=": 1.3, "-": 1 / 1.3 }[event.key];
     if (event.ctrlKey || event.metaKey || event.altKey || !(step || factor)) return;
     event.preventDefault();
