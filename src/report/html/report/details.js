@@ -29,6 +29,7 @@ function tensorDetails(tensor) {
     quantized
       ? note(`Scale ${gridText(tensor)}`)
       : histogram && note(`Rounded as it is read: scale ${gridText(histogram)}`),
+    quantized && !histogram && note("It has no histogram of its own."),
     histogram && [
       quantized &&
         histogram.codes !== tensor.name &&

@@ -16,6 +16,11 @@ function histogramOf(tensor) {
   return histogramsByCodes.get(tensor.name) ?? (alike.length === 1 ? alike[0] : null);
 }
 
+for (const { kind, inputs, outputs } of layers) {
+  const viewed = kind === "view" && inputs.length === 1 && histogramsByCodes.get(inputs[0].name);
+  if (viewed && !histogramsByCodes.has(outputs[0].name)) histogramsByCodes.set(outputs[0].name, viewed);
+}
+
 for (const item of items) {
   for (const tensor of [...item.outputs, ...item.inputs]) {
     const histogram = histogramOf(tensor);
