@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 
 from scripts.harness.oracle import sqnr_db
+from scripts.harness.ort_quantizer import quantize_static
 from tests.e2e.small_models import normal, refusal, save_classifier
 from tests.e2e.test_compare import X, save_network
 from tests.e2e.test_exports import HOPPER, save_calibration
@@ -84,6 +85,15 @@ def test_a_transformer_is_the_same_as_its_export(octavo):
     report = diff(octavo)
     assert kinds(report) == set()
     assert report["notes"] == []
+
+
+def test_nodes_that_a_quantizer_renamed_are_matched(octavo, tmp_path):
+    quantize_static(tmp_path / "m.onnx", tmp_path / "q.onnx", {"x": X}, form="QOperator")
+    build(octavo, "a")
+    build(octavo, "b", model="q.onnx")
+    report = diff(octavo, "--data", "x.npy")
+    assert [(change["a"], change["b"]) for change in changes(report, "precision")] == [("fp32", "int8")] * 4
+    assert "stem_node" in report["values"]["first"]["layer"]
 
 
 def test_changed_weights_are_ranked_and_the_first_layer_is_named(octavo, tmp_path, device):
@@ -191,7 +201,7 @@ def test_data_that_only_a_takes_gives_a_note(octavo):
     assert any("cannot run A's data" in note for note in report["notes"])
 
 
-def test_names_stay_text(octavo, tmp_path):
+def test_names_stay_text(octavo, tmp_path, open_page):
     name = "</script><img src=x onerror=alert(1)>\"'\x1b[2J\n層"
     for engine, file, weights in (("a", "m.onnx", TAIL_W), ("b", "other.onnx", 2 * TAIL_W)):
         model = save_network(tmp_path / file, tail_w=weights)
@@ -203,7 +213,12 @@ def test_names_stay_text(octavo, tmp_path):
     assert "\x1b" not in text
     assert "\n層" not in text
     assert "層" in text
-    assert "<img" not in (tmp_path / "d.html").read_text()
+    page = open_page(tmp_path / "d.html")
+    assert page.locator("img").count() == 0
+    assert "</script><img" in page.locator("#layers summary").first.inner_text()
+    assert page.locator("#trace circle").count() == 4
+    page.fill("#layers input", "no such layer")
+    assert page.locator("#layers summary").count() == 0
 
 
 def test_refusals(octavo, tmp_path):

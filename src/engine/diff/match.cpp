@@ -37,7 +37,12 @@ void pair_nodes(MatchedSide& a, MatchedSide& b) {
     return fmt::format("{} {}", node.op->name, name);
   };
   pair_by(a, b, [&](const Graph&, const Node& node) { return typed(node, node.name); });
-  pair_by(a, b, [&](const Graph&, const Node& node) { return typed(node, user_name(node)); });
+  pair_by(a, b, [&](const Graph&, const Node& node) {
+    // ONNX Runtime's quantizer adds this to the nodes that it replaces.
+    constexpr std::string_view kSuffix = "_quant";
+    const std::string& name = user_name(node);
+    return typed(node, name.substr(0, name.size() - (name.ends_with(kSuffix) ? kSuffix.size() : 0)));
+  });
   pair_by(a, b,
           [&](const Graph& graph, const Node& node) { return typed(node, graph.value(node.output()).name); });
   pair_by(a, b, [](const Graph&, const Node& node) { return node.name; });

@@ -71,18 +71,31 @@ std::vector<std::pair<ValueId, std::string>> layer_results(const Side& side) {
 
 std::vector<Probe> common_results(const Match& match) {
   const Graph &a = match.a.side->graph, &b = match.b.side->graph;
+  const auto a_results = layer_results(*match.a.side);
   std::set<ValueId> in_b;
-  for (const auto& [id, layer] : layer_results(*match.b.side)) in_b.insert(id);
-  std::vector<Probe> probes;
-  for (const auto& [id, layer] : layer_results(*match.a.side)) {
+  std::map<int, std::vector<ValueId>> a_groups, b_groups;
+  for (const auto& [id, layer] : a_results) a_groups[Match::group_writing(match.a, id)].push_back(id);
+  for (const auto& [id, layer] : layer_results(*match.b.side)) {
+    in_b.insert(id);
+    b_groups[Match::group_writing(match.b, id)].push_back(id);
+  }
+  const auto counterpart = [&](ValueId id) {
     const NodeId node = a.value(id).producer, partner = match.a.partners[node];
     const size_t place = std::ranges::find(a.node(node).outputs, id) - a.node(node).outputs.begin();
-    ValueId other =
-        partner != kNone && place < b.node(partner).outputs.size() ? b.node(partner).outputs[place] : kNone;
-    if (!in_b.contains(other)) other = b.find_value(a.value(id).name);
-    if (other != kNone && in_b.contains(other = unrounded(b, other)))
+    if (partner != kNone && place < b.node(partner).outputs.size() &&
+        in_b.contains(b.node(partner).outputs[place]))
+      return b.node(partner).outputs[place];
+    const ValueId named = b.find_value(a.value(id).name);
+    if (named != kNone && in_b.contains(unrounded(b, named))) return unrounded(b, named);
+    // A quantizer may have dropped the last node, such as a Relu that the rounding implies.
+    const int group = Match::group_writing(match.a, id);
+    return group != kNone && a_groups[group].size() == 1 && b_groups[group].size() == 1 ? b_groups[group][0]
+                                                                                        : kNone;
+  };
+  std::vector<Probe> probes;
+  for (const auto& [id, layer] : a_results)
+    if (const ValueId other = counterpart(id); other != kNone)
       probes.push_back({layer, id, as_stored(a, id), as_stored(b, other)});
-  }
   return probes;
 }
 
