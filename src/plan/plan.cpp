@@ -1,6 +1,7 @@
 #include "plan/plan.h"
 
 #include "base/text.h"
+#include "plan/candidates.h"
 #include "plan/draft.h"
 #include "plan/lowering.h"
 #include "plan/memory.h"
@@ -70,9 +71,10 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, 
 }
 
 void take_first_tactics(Plan& plan, const Backend& backend) {
+  const std::vector<Candidates> all = candidates_by_layer(plan, backend);
   for (Layer& layer : plan.layers) {
     if (!needs_kernel(layer)) continue;
-    const Candidates candidates = backend.candidates(layer, plan.typical);
+    const Candidates& candidates = all[&layer - plan.layers.data()];
     if (candidates.tactics.empty()) {
       refuse(fmt::format("{} has no kernel for the layer {}: {}", backend.traits().name, quote(layer.name),
                          candidates.why_none),

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "plan/candidates.h"
 #include "plan/fusion.h"
 #include "plan/lanes.h"
 #include "plan/packed_call.h"
@@ -64,9 +65,9 @@ int apply_cache(Plan& plan, const Backend& backend, const TimingCache& cache) {
   const std::vector<Siblings> sets = find_siblings(plan, backend);
   merge_siblings(plan, sets, cache, backend);
   int missing = 0;
+  const std::vector<Candidates> all = candidates_by_layer(plan, backend);
   for (Layer& layer : plan.layers) {
-    if (!needs_kernel(layer)) continue;
-    const std::vector<std::string> tactics = backend.candidates(layer, plan.typical).tactics;
+    const std::vector<std::string>& tactics = all[&layer - plan.layers.data()].tactics;
     if (tactics.size() < 2) continue;
     const auto found = cache.find(key_among(tactics, layer, plan.typical, backend));
     if (found != cache.end() && std::ranges::count(tactics, found->second) > 0) {

@@ -12,6 +12,21 @@ std::shared_ptr<void> upload(Backend& backend, Queue& queue, const Tensor& tenso
   return memory;
 }
 
+// Host layers read constants where they are.
+void upload_constants(Executable& executable) {
+  executable.constants.resize(executable.plan->storages.size());
+  std::unique_ptr<Queue> queue;
+  for (const Choice& choice : choices_of(*executable.plan)) {
+    for (const Operand& input : choice.layer->inputs) {
+      const Storage& storage = executable.plan->storages[input.storage];
+      if (storage.kind != Storage::Kind::kConstant || executable.constants[input.storage]) continue;
+      if (!queue) queue = executable.backend->make_queue();
+      executable.constants[input.storage] = upload(*executable.backend, *queue, storage.constant);
+    }
+  }
+  if (queue) queue->wait();
+}
+
 }  // namespace
 
 std::shared_ptr<const Executable> make_executable(std::shared_ptr<Backend> backend,
@@ -25,24 +40,13 @@ std::shared_ptr<const Executable> make_executable(std::shared_ptr<Backend> backe
   const std::vector<Layer>& layers = executable->plan->layers;
   device.compile(choices_of(*executable->plan));
   executable->kernels.resize(layers.size());
-  // The heaviest layers come last in most networks. Started first, they leave no thread idle at the end.
-  parallel_for(layers.size(), device.traits().host_threads, [&](size_t turn) {
-    const size_t i = layers.size() - 1 - turn;
+  // Tables of embeddings are large, and the heaviest layers come last in most networks. Started first, they
+  // leave no thread idle at the end.
+  parallel_for(layers.size() + 1, device.traits().host_threads, [&](size_t turn) {
+    if (turn == 0) return upload_constants(*executable);
+    const size_t i = layers.size() - turn;
     if (needs_kernel(layers[i])) executable->kernels[i] = device.prepare(layers[i], layers[i].tactic);
   });
-
-  // Host layers read constants where they are.
-  executable->constants.resize(executable->plan->storages.size());
-  std::unique_ptr<Queue> queue;
-  for (const Choice& choice : choices_of(*executable->plan)) {
-    for (const Operand& input : choice.layer->inputs) {
-      const Storage& storage = executable->plan->storages[input.storage];
-      if (storage.kind != Storage::Kind::kConstant || executable->constants[input.storage]) continue;
-      if (!queue) queue = device.make_queue();
-      executable->constants[input.storage] = upload(device, *queue, storage.constant);
-    }
-  }
-  if (queue) queue->wait();
   return executable;
 }
 
