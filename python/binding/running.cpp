@@ -217,7 +217,7 @@ class SharedContext {
     std::vector<uintptr_t> others;
     if (gpu_) others.push_back(std::max(nb::cast<uintptr_t>(current_stream(*gpu_)), kDefaultStream));
     execute(views, gpu_ ? stream.value_or(others[0]) : stream, others, wait);
-    return std::move(results);
+    return results;
   }
 
  private:

@@ -75,7 +75,7 @@ class Context:
         stream: int | None,
         wait: bool,
     ) -> dict[str, Any] | None:
-        """Runs tensors that need no conversion; see _tensors.Kit. Does nothing with others, and gives None."""
+        """Runs tensors that need no conversion; see _tensors.Kit. For others it only gives None."""
     def execute(self, views: list[View], stream: int | None, others: list[int], wait: bool) -> None:
         """Binds the inputs and then the outputs, and launches in order with the other streams too."""
 

@@ -1,4 +1,4 @@
-"""Runs in a process whose driver is fake_driver.c, on a stand-in for CuPy. It prints a heading for each run."""
+"""Runs in a process whose driver is fake_driver.c, on a stand-in for CuPy. Each run gets a heading."""
 
 import ctypes
 import sys

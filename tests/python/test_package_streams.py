@@ -26,15 +26,19 @@ def calls(tmp_path_factory):
             source += f"int {symbol}(void) {{ return 0; }}\n"
     command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "libcuda.so.1"]
     subprocess.run(command, input=source.encode(), check=True)
-    octavo.build(SUM, device="cpu").save(folder / "engine")
+    # Compiled here, since NVRTC expects more of a driver than this one has.
+    try:
+        octavo.build(SUM, device="cuda:sm_90", log=lambda *_: None).save(folder / "engine")
+    except octavo.InputError as error:
+        if "NVRTC" not in error.cause:
+            raise
+        pytest.skip(error.cause)
     result = subprocess.run(
         [sys.executable, HERE / "fake_gpu_runs.py", folder / "engine"],
         env=os.environ | {"LD_LIBRARY_PATH": str(folder)},
         capture_output=True,
         text=True,
     )
-    if "NVRTC, which compiles" in result.stderr:
-        pytest.skip("NVRTC is not installed")
     assert result.returncode == 0, result.stderr
     named = re.sub(r" (\d+)", lambda match: f" {STREAMS[match[1]]}".rstrip(), result.stdout)
     return {lines[0]: lines[1:] for lines in map(str.splitlines, named.split("# ")[1:])}

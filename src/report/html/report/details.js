@@ -1,21 +1,39 @@
 // Everything about the selected layer.
 
 function facts(...pairs) {
-  return el("dl", {}, pairs.filter((pair) => pair && pair[1]).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
+  return el(
+    "dl",
+    {},
+    pairs.filter((pair) => pair && pair[1]).map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]),
+  );
 }
 
+const breakable = (path) => path.split(/(?<=\/)/).map((part) => [part, el("wbr")]);
 const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
 
 function tensorDetails(tensor) {
   const histogram = histogramOf(tensor);
+  const quantized = "scale" in tensor;
+  const gridText = ({ scale, zero_point }) => `${format.number(scale, 5)}, zero point ${zero_point}`;
   return el(
     "div",
     { class: "tensor-details" },
-    el("p", {}, badge(toneOfTensor(tensor), typeText(tensor)), ` ${shapeText(tensor)} `, el("span", { class: "note" }, tensor.layout)),
-    el("code", {}, tensor.name),
-    "scale" in tensor && note(`Scale ${format.number(tensor.scale, 5)}, zero point ${tensor.zero_point}`),
+    el(
+      "p",
+      {},
+      badge(toneOfTensor(tensor), typeText(tensor)),
+      ` ${shapeText(tensor)} `,
+      el("span", { class: "note" }, tensor.layout),
+    ),
+    el("code", {}, breakable(tensor.name)),
+    quantized
+      ? note(`Scale ${gridText(tensor)}`)
+      : histogram && note(`Rounded as it is read: scale ${gridText(histogram)}`),
+    quantized && !histogram && note("It has no histogram of its own."),
     histogram && [
-      histogram.codes !== tensor.name && note(`It shares the range of ${tail(histogram.tensor, 40)}:`),
+      quantized &&
+        histogram.codes !== tensor.name &&
+        note(`It shares the range of ${tail(withoutRepeats(histogram.tensor), 26)}:`),
       drawHistogram(histogram, 330),
       histogramCaption(histogram),
     ],
@@ -36,7 +54,7 @@ function speedFacts({ time, cost, macs, bytes, tactic, lane, sparsity }) {
 }
 
 function errorFacts({ error }) {
-  if (!comparison) return facts(["Error", "Not measured; octavo compare does that"]);
+  if (!comparison) return facts(["Error", ["Not measured: see ", el("code", {}, "octavo compare")]]);
   if (!error) return facts(["Error", "It computes no result of its own"]);
   const part = (title, db) => isMeasured(db) && [title, format.db(db)];
   return facts(
@@ -54,11 +72,17 @@ function linkDetails(link) {
     "div",
     { class: "tensor-details" },
     el("p", {}, badge(link.precision), ` ${workOf(link)}, ${format.prefixed(link.macs, "MAC")}`),
-    el("code", {}, link.name),
+    el("code", {}, breakable(link.name)),
     link.why && note(sentence(link.why)),
     link.sparsity && note(`${link.sparsity.chosen ? "2:4" : "Dense"}: ${link.sparsity.why}`),
     link.outputs.map(tensorDetails),
   );
+}
+
+// On one side, and past any views.
+function neighboursOf(item, edges, end) {
+  const beyond = (other) => (other.kind === "view" ? neighboursOf(other, edges, end) : other);
+  return [...new Set(item[edges].flatMap((edge) => beyond(edge[end])))];
 }
 
 function itemDetails(item) {
@@ -69,25 +93,35 @@ function itemDetails(item) {
     document.getElementById("plan").scrollIntoView({ block: "nearest" });
   };
   return [
-    el("h2", {}, item.label),
+    el("h2", {}, breakable(item.label)),
     el(
       "p",
       { class: "toolbar" },
-      el("span", {}, item.port ? `The engine's ${item.kind}` : [badge(item.precision), ` ${workOf(item)}, layer #${item.index}`]),
+      el(
+        "span",
+        {},
+        item.port
+          ? `The engine's ${item.kind}`
+          : [badge(item.precision), ` ${workOf(item)}, layer #${item.index}`],
+      ),
       el("button", { onclick: showInPlan }, "Show in plan"),
     ),
-    !item.port && [el("p", { class: `why ${item.tone}` }, sentence(item.why)), speedFacts(item), errorFacts(item)],
-    section("ONNX nodes", item.nodes, (node) => el("code", { class: "node" }, node)),
+    !item.port && [
+      el("p", { class: `why ${item.tone}` }, sentence(item.why)),
+      speedFacts(item),
+      errorFacts(item),
+    ],
+    section("ONNX nodes", item.nodes, (node) => el("code", { class: "node" }, breakable(node))),
     section("Reads", item.inputs, tensorDetails),
     section("Writes", item.outputs, tensorDetails),
     section("Layers in this kernel", item.links, linkDetails),
-    section("Comes after", [...new Set(item.sources.map((edge) => edge.from))], neighbour),
-    section("Comes before", [...new Set(item.readers.map((edge) => edge.to))], neighbour),
+    section("Comes after", neighboursOf(item, "sources", "from"), neighbour),
+    section("Comes before", neighboursOf(item, "readers", "to"), neighbour),
   ];
 }
 
 function detailsPanel() {
-  const panel = el("aside", { id: "details", class: "card" }, note("Click a layer, in the plan or in a chart."));
+  const panel = el("aside", { id: "details", class: "card" });
   selection.listeners.push((item) => {
     panel.replaceChildren();
     fill(panel, {}, itemDetails(item));

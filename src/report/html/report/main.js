@@ -3,7 +3,11 @@
 const planGraph = new PlanGraph();
 fill(document.body, {}, [
   pageHeader(),
-  el("div", { id: "findings" }, extras.findings.map((finding) => findingCard(finding, planGraph))),
+  el(
+    "div",
+    { id: "findings" },
+    extras.findings.map((finding) => findingCard(finding, planGraph)),
+  ),
   el(
     "div",
     { class: "columns" },
@@ -12,4 +16,3 @@ fill(document.body, {}, [
   ),
 ]);
 planGraph.open();
-selection.set(layers[extras.findings[0]?.layers[0]] ?? kernels.find((layer) => layer.cost === mostCost) ?? items[0], false);
