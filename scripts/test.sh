@@ -13,3 +13,4 @@ pip install --quiet --disable-pip-version-check --force-reinstall --no-deps buil
 
 ctest --test-dir build --parallel "$(nproc)" --output-on-failure
 pytest --numprocesses "$(nproc)"
+scripts/test_torch.sh
