@@ -16,13 +16,14 @@ import octavo
 from octavo import _core
 
 
-def median_us(call: Callable[[], object], wait: Callable[[], object]) -> float:
+def median_us(call: Callable[[], object], wait: Callable[[], object], waiting: bool = True) -> float:
     times = []
     for _ in range(2000):
         start = time.perf_counter()
         result = call()  # Held over the next call, as a program would hold it.
+        returned = time.perf_counter()
         wait()
-        times.append(time.perf_counter() - start)
+        times.append((time.perf_counter() if waiting else returned) - start)
     del result
     return 1e6 * statistics.median(times)
 
@@ -43,6 +44,9 @@ def measure(engine: octavo.Engine, library: str, place: Callable[[Any], Any]) ->
     new = median_us(lambda: engine.run(inputs), engine.wait) - base
     given = median_us(lambda: engine.run(inputs, outputs=outputs), engine.wait) - base
     print(f"{library}: launch and wait {base:.1f} us; run adds {new:.1f} us, or {given:.1f} with outputs=")
+    if engine.device != "cpu":
+        enqueue = median_us(lambda: engine.run(inputs), engine.wait, waiting=False)
+        print(f"{library}: run returns after {enqueue:.1f} us")
 
 
 def main() -> None:

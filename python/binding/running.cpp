@@ -50,13 +50,15 @@ nb::capsule owner_of(Held held) {
 View view_of(const nb::ndarray<nb::ro>& array) {
   const bool on_gpu = array.device_type() == nb::device::cuda::value ||
                       array.device_type() == nb::device::cuda_managed::value;
+  const bool on_host =
+      array.device_type() == nb::device::cpu::value || array.device_type() == nb::device::cuda_host::value;
   View view{.address = static_cast<char*>(const_cast<void*>(array.data())),
             .shape = Extents(array.shape_ptr(), array.shape_ptr() + array.ndim()),
             .dtype = array.dtype(),
             .bytes = array.nbytes(),
             .gpu = on_gpu ? array.device_id() : -1,
             .array = array};
-  view.ready = reinterpret_cast<uintptr_t>(view.address) % kAlignment == 0;
+  view.ready = reinterpret_cast<uintptr_t>(view.address) % kAlignment == 0 && (on_gpu || on_host);
   int64_t dense_stride = 1;
   for (size_t axis = array.ndim(); view.bytes > 0 && axis-- > 0; dense_stride *= view.shape[axis])
     if (view.shape[axis] > 1 && array.stride(axis) != dense_stride) view.ready = false;

@@ -12,6 +12,7 @@ from ._errors import InputError, InputTypeError, wrong_type
 from ._model import TensorInfo
 from ._tensors import (
     ANY_LIBRARY,
+    DEFAULT_STREAM,
     THREAD_STREAM,
     Array,
     GpuLibrary,
@@ -120,7 +121,8 @@ class Context:
         handle = None if stream is None else stream_handle(stream)
         # A bad index is only found out by waiting, which a caller who names a stream does not want.
         wait = self._gpu is None or (handle is None and self._takes_indices)
-        kit = self._kit(type(next(iter(inputs.values()), None)))
+        kind: type = type(next(iter(inputs.values()), None))
+        kit = self._kit(kind)
         if kit and (results := self._core.run_resident(inputs, outputs, kit, handle, wait)):
             return results
 
@@ -163,7 +165,7 @@ class Context:
         views = []
         for port, tensor in zip(self._inputs, sources, strict=True):
             if library := gpu_library(tensor):
-                port.on_gpu(tensor, library, THREAD_STREAM)  # Refuses it.
+                port.on_gpu(tensor, library, DEFAULT_STREAM)  # Refuses it.
             views.append(_core.View(dense(port.on_host(tensor))))
 
         results, detours = {}, []
@@ -172,7 +174,7 @@ class Context:
                 array = tensor = np.empty(shape, port.dtype)
             else:
                 if library := gpu_library(tensor):
-                    port.on_gpu(tensor, library, THREAD_STREAM)
+                    port.on_gpu(tensor, library, DEFAULT_STREAM)
                 array = self._writable(port, tensor, shape)
                 if not (array.flags.c_contiguous and _core.View(array).is_free_of(views)):
                     detours.append((array, np.empty(shape, port.dtype)))
@@ -193,7 +195,8 @@ class Context:
         # Where the tensors are made and freed. The inference is put in order with each of these.
         streams = [current for library in in_use if (current := library.current_stream(gpu))]
         wait = wait or ANY_LIBRARY in in_use
-        stream = stream or (streams[0] if streams else THREAD_STREAM)
+        # Threads overlap on streams of their own, but some libraries refuse to export to those.
+        stream = stream or (streams[0] if streams else DEFAULT_STREAM if in_use else THREAD_STREAM)
 
         views, uploads = [], []
         for port, tensor, library in zip(self._inputs, sources, libraries, strict=False):

@@ -177,8 +177,9 @@ def host_array(tensor: Any, what: str) -> Array:
         return np.asarray(tensor)
     if not is_tensor(tensor):
         raise wrong_type(what, tensor, "a NumPy array or a tensor with DLPack")
+    kind: type = type(tensor)
     try:
-        if isinstance(_known_library(type(tensor)), _Torch):
+        if isinstance(_known_library(kind), _Torch):
             return np.asarray(tensor.detach().numpy())
         return np.from_dlpack(tensor) if hasattr(tensor, "__dlpack__") else np.asarray(tensor)
     except (BufferError, RuntimeError, TypeError) as error:

@@ -64,4 +64,4 @@ def test_host_arrays_are_copied_around_the_launch(calls):
 
 
 def test_an_unknown_librarys_result_is_finished(calls):
-    assert "finish own" in calls["foreign"][calls["foreign"].index("launch thread") :]
+    assert "finish own" in calls["foreign"][calls["foreign"].index("launch default") :]
