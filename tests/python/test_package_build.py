@@ -10,6 +10,7 @@ import traceback
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import octavo
 from one_node import SUM
@@ -165,6 +166,15 @@ def test_compare_takes_labels_and_a_reference(digits_model, digits_engine, digit
     )
     assert result["top1"]["engine"] == 1
     assert result["outputs"]["logits"]["against_reference_db"] == 200
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+def test_pictures_are_decoded(digits_engine, tmp_path, suffix):
+    Image.new("RGB", (32, 32), (51, 51, 51)).save(tmp_path / f"grey.{suffix}")
+    logits = digits_engine.run_data(tmp_path, preprocess=octavo.Preprocessing(mean=[0.1], std=[0.5]))[
+        "logits"
+    ]
+    np.testing.assert_array_equal(logits, digits_engine.run(np.full((1, 3, 32, 32), 0.2, "f"))["logits"])
 
 
 def test_a_model_is_described_before_a_build():
