@@ -1,6 +1,7 @@
 """TensorRT's Python API of releases 8 and 10, on Octavo: `import octavo.tensorrt as trt`.
 
-Without a GPU it runs on the CPU, and "device" addresses are the host's. docs/tensorrt-python.md says what differs.
+Without a GPU it runs on the CPU, and "device" addresses are the host's.
+docs/tensorrt-python.md says what differs.
 """
 
 import builtins

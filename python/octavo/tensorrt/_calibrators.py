@@ -25,7 +25,7 @@ _METHODS = {
 
 
 class IInt8Calibrator(Scoped):
-    """Override `get_batch`, and the two cache methods to keep the result. What they raise leaves the build."""
+    """Override `get_batch`, and the two cache methods to keep the result. What they raise propagates."""
 
     def get_algorithm(self) -> CalibrationAlgoType:
         raise NotImplementedError(f"{type(self).__name__} must override get_algorithm()")

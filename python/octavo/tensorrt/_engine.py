@@ -74,7 +74,7 @@ class ICudaEngine(Interface):
 
     @property
     def device_memory_size(self) -> int:
-        """What a script must provide, which is nothing: each context takes its own memory as shapes need it."""
+        """What a script must provide, which is nothing: each context takes the memory that it needs."""
         return 0
 
     device_memory_size_v2 = device_memory_size

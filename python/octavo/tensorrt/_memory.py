@@ -15,7 +15,7 @@ def address_of(what: str, pointer: SupportsInt | None) -> int:
     """Takes what CUDA's several bindings use for an address or a stream."""
     try:
         # int() would also read a number from text, a float or a tensor of one element.
-        if isinstance(pointer, str | bytes | float) or getattr(pointer, "ndim", 0):
+        if isinstance(pointer, str | bytes | float) or getattr(pointer, "shape", None):
             raise TypeError
         address = 0 if pointer is None else int(pointer)
     except TypeError:

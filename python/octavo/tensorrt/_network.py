@@ -1,4 +1,4 @@
-"""A parsed model as TensorRT shows it: a layer for each ONNX node, and tensors that carry the script's wishes."""
+"""A parsed model as TensorRT shows it: a layer for each ONNX node, with the script's changes and wishes."""
 
 import math
 from collections.abc import Iterator

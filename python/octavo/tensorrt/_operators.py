@@ -5,23 +5,25 @@ from ._enums import LayerType
 _OPERATORS = {
     LayerType.CONVOLUTION: "Conv ConvInteger FusedConv QLinearConv",
     LayerType.DECONVOLUTION: "ConvTranspose",
-    LayerType.MATRIX_MULTIPLY: """Gemm MatMul MatMulInteger FusedGemm FusedMatMul QGemm QLinearMatMul Attention
-        MultiHeadAttention DynamicQuantizeMatMul MatMulIntegerToFloat""",
+    LayerType.MATRIX_MULTIPLY: """Gemm MatMul MatMulInteger FusedGemm FusedMatMul QGemm QLinearMatMul
+        Attention MultiHeadAttention DynamicQuantizeMatMul MatMulIntegerToFloat""",
     LayerType.EINSUM: "Einsum",
     LayerType.QUANTIZE: "QuantizeLinear DynamicQuantizeLinear",
     LayerType.DEQUANTIZE: "DequantizeLinear",
     LayerType.POOLING: "MaxPool AveragePool QLinearAveragePool",
     LayerType.SCALE: "BatchNormalization",
-    LayerType.NORMALIZATION: """InstanceNormalization LayerNormalization RMSNormalization EmbedLayerNormalization
-        SimplifiedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization""",
+    LayerType.NORMALIZATION: """InstanceNormalization LayerNormalization RMSNormalization
+        EmbedLayerNormalization SimplifiedLayerNormalization SkipLayerNormalization
+        SkipSimplifiedLayerNormalization""",
     LayerType.LRN: "LRN",
     LayerType.SOFTMAX: "Softmax LogSoftmax QLinearSoftmax",
-    LayerType.ACTIVATION: """Relu Clip LeakyRelu Sigmoid HardSigmoid HardSwish Gelu Tanh Elu Celu Selu Softplus
-        Softsign Mish Swish ThresholdedRelu BiasGelu FastGelu QuickGelu QLinearSigmoid QLinearLeakyRelu""",
+    LayerType.ACTIVATION: """Relu Clip LeakyRelu Sigmoid HardSigmoid HardSwish Gelu Tanh Elu Celu Selu
+        Softplus Softsign Mish Swish ThresholdedRelu BiasGelu FastGelu QuickGelu QLinearSigmoid
+        QLinearLeakyRelu""",
     LayerType.PARAMETRIC_RELU: "PRelu",
     LayerType.UNARY: "Abs Neg Floor Ceil Round Sqrt Reciprocal Exp Log Erf Sin Cos Not IsNaN IsInf",
-    LayerType.ELEMENTWISE: """Add Sub Mul Div Pow Mod Min Max Sum Mean Equal Less LessOrEqual Greater GreaterOrEqual
-        And Or Xor RotaryEmbedding QLinearAdd QLinearMul""",
+    LayerType.ELEMENTWISE: """Add Sub Mul Div Pow Mod Min Max Sum Mean Equal Less LessOrEqual Greater
+        GreaterOrEqual And Or Xor RotaryEmbedding QLinearAdd QLinearMul""",
     LayerType.SELECT: "Where Trilu",
     LayerType.REDUCE: """ReduceMean ReduceSum ReduceProd ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceSumSquare
         ReduceLogSum ReduceLogSumExp GlobalMaxPool GlobalAveragePool QLinearGlobalAveragePool""",

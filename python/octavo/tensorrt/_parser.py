@@ -6,6 +6,7 @@ from pathlib import Path
 from .._errors import InputError
 from .._model import describe_model
 from ._base import Buffer, Interface, RefusalError, bytes_of, item_at, require_type
+from ._config import IBuilderConfig
 from ._enums import ErrorCode, OnnxParserFlag
 from ._logger import ILogger
 from ._network import INetworkDefinition
@@ -108,6 +109,10 @@ class OnnxParser(Interface):
 
     def supports_operator(self, op_name: str) -> bool:
         return op_name in LAYER_TYPES
+
+    def set_builder_config(self, builder_config: IBuilderConfig) -> bool:
+        """Does nothing, as parsing does not depend on it."""
+        return True
 
     def set_flag(self, flag: OnnxParserFlag) -> None:
         self.flags |= 1 << flag

@@ -1,4 +1,4 @@
-"""An engine's inputs and outputs as TensorRT describes them: shapes have the model's axis order in any format."""
+"""An engine's inputs and outputs as TensorRT has them: in the model's axis order, whatever the format."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,7 @@ class Port:
         if self._channels_last:
             self.format = TensorFormat.DHWC if len(info.shape) == 5 else TensorFormat.HWC
         self.shape = self.from_memory_order([-1 if isinstance(size, str) else size for size in info.shape])
-        # The minimum, optimum and maximum. An engine from `octavo build` may have no bounds, which shows as -1.
+        # The minimum, optimum and maximum. Where `octavo build` has left no bound, it is -1.
         self.bounds = [
             self.from_memory_order(shape) if shape else self.shape for shape in (info.min, info.opt, info.max)
         ]

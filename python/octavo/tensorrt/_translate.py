@@ -42,19 +42,19 @@ def _has_channels_last(tensor: ITensor) -> bool:
             return True
     asked = " or ".join(layout.name for layout in TensorFormat if layout.is_in(tensor.allowed_formats))
     raise RefusalError(
-        f"{tensor.name!r}, of shape {shape}, cannot be {asked or 'in no format'}: an engine takes and gives dense "
-        "arrays; allow LINEAR, or HWC for four axes"
+        f"{tensor.name!r}, of shape {shape}, cannot be {asked or 'in no format'}: "
+        "an engine takes and gives dense arrays; allow LINEAR, or HWC for four axes"
     )
 
 
 def _converted_by_engine(tensor: ITensor) -> bool:
-    """Whether its type is an I/O format. Not UINT8: TensorRT casts that, where Octavo would take it for codes."""
+    """Not for UINT8: TensorRT casts that, where an I/O format would take it for codes."""
     changed = tensor.dtype is not tensor._model_dtype
     return changed and tensor._model_dtype in _FLOATS and tensor.dtype in (DataType.HALF, DataType.INT8)
 
 
 class Translation:
-    """`model` and `options` are for `octavo.build`. `calibrator` is set if it is to get a cache afterwards."""
+    """`model` and `options` are for `octavo.build`. `calibrator` is set if it is owed a cache."""
 
     def __init__(self, network: INetworkDefinition, config: IBuilderConfig, logger: ILogger) -> None:
         self._network, self._config, self._logger = network, config, logger
@@ -116,8 +116,8 @@ class Translation:
             ranges = [profile.get_shape(tensor.name) for profile in profiles]
             if not ranges or not all(ranges):
                 raise RefusalError(
-                    f"the input {tensor.name!r} is {tensor.shape}, so it needs shapes in an optimization profile, "
-                    "and in each if there are several"
+                    f"the input {tensor.name!r} is {tensor.shape}, so it needs shapes "
+                    "in an optimization profile, and in each if there are several"
                 )
             axes = list(zip(*(shape for bounds in ranges for shape in bounds), strict=True))
             shapes[tensor.name] = [Dims(map(min, axes)), ranges[0][1], Dims(map(max, axes))]
@@ -193,7 +193,8 @@ class Translation:
         if not (obey or prefer):
             if constrained:
                 self._warn(
-                    "layers' precisions and output types have no effect without OBEY_ or PREFER_PRECISION_CONSTRAINTS"
+                    "layers' precisions and output types have no effect "
+                    "without OBEY_ or PREFER_PRECISION_CONSTRAINTS"
                 )
             return
         # Scripts also constrain constants and the arithmetic of shapes, which have no precision to choose.
