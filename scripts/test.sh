@@ -8,8 +8,10 @@ need_packages libgmock-dev libgtest-dev librapidcheck-dev
 scripts/build.sh -DOCTAVO_TESTS=ON
 need_python test
 need_nvrtc
+need_python polygraphy
 scripts/wheel.sh
 pip install --quiet --disable-pip-version-check --force-reinstall --no-deps build/wheel/octavo-*.whl
 
 ctest --test-dir build --parallel "$(nproc)" --output-on-failure
-pytest --numprocesses "$(nproc)"
+pytest --numprocesses "$(nproc)" --ignore tests/python/clients/test_ray.py
+scripts/test_ray.sh
