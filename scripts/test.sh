@@ -4,7 +4,7 @@ set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 cd "$root"
 
-need_packages libgmock-dev libgtest-dev librapidcheck-dev
+need_packages chromium-headless-shell graphviz libgmock-dev libgtest-dev librapidcheck-dev
 scripts/build.sh -DOCTAVO_TESTS=ON
 need_python test
 need_nvrtc
@@ -15,3 +15,4 @@ pip install --quiet --disable-pip-version-check --force-reinstall --no-deps buil
 ctest --test-dir build --parallel "$(nproc)" --output-on-failure
 pytest --numprocesses "$(nproc)" --ignore tests/python/clients/test_ray.py
 scripts/test_ray.sh
+scripts/test_torch.sh
