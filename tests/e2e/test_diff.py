@@ -9,7 +9,7 @@ import pytest
 
 from scripts.harness.oracle import sqnr_db
 from scripts.harness.ort_quantizer import quantize_static
-from tests.e2e.small_models import normal, refusal, save_classifier
+from tests.e2e.small_models import normal, refusal, save_classifier, save_model
 from tests.e2e.test_compare import X, save_network
 from tests.e2e.test_exports import HOPPER, save_calibration
 from tests.e2e.test_exports import build as build_export
@@ -189,6 +189,20 @@ def test_different_models_are_compared_as_far_as_they_match(octavo, tmp_path):
     foreign = {(change["subject"], change["a"], change["b"]) for change in changes(report, "model")}
     assert foreign == {("tail_node", "Conv", ""), ("pooled_node", "", "GlobalAveragePool")}
     assert report["values"]["first"]["tensor"] == "stem_relu"
+
+
+@pytest.mark.parametrize("operand", ["z", "x", "k"])
+def test_another_operand_is_another_model(octavo, tmp_path, operand):
+    for engine, name in (("a", "w"), ("b", operand)):
+        text = f"""(float[2, 4] x, float[2, 4] w) => (float[2, 4] y, float[2, 4] z) {{
+            z = Softmax(w)
+            y = Div(x, {name})
+        }}"""
+        save_model(tmp_path / "m.onnx", text, {"k": normal(2, 4)})
+        build(octavo, engine)
+    report = diff(octavo)
+    assert not report["same"]
+    assert [change["text"] for change in changes(report, "model")] == [f"reads w -> reads {operand}"]
 
 
 def test_data_that_only_a_takes_gives_a_note(octavo):

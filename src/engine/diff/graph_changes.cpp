@@ -57,6 +57,28 @@ ValueId first_holder(const Graph& graph, ValueId id) {
   }
 }
 
+// Where an operand comes from: a group of layers, an input of the model, or neither if it is a constant.
+// Rewrites move nodes within a layer, so only another layer is another source.
+using Source = std::pair<int, std::string>;
+
+// Empty if the `other` graph has no such node or input, which is listed by itself.
+std::optional<Source> source_of(const MatchedSide& own, const Graph& other, ValueId id) {
+  const Graph& graph = own.side->graph;
+  if (id == kNone || is_weight(graph, id)) return Source{kNone, ""};
+  const Value& value = graph.value(unrounded(graph, id));
+  if (value.producer == kNone) {
+    const ValueId namesake = other.find_value(value.name);
+    if (namesake != kNone && other.is_input(namesake)) return Source{kNone, value.name};
+  } else if (own.partners[value.producer] != kNone) {
+    return Source{Match::group_writing(own, id), ""};
+  }
+  return {};
+}
+
+std::string reading_text(const Graph& graph, ValueId id) {
+  return "reads " + (id == kNone ? "nothing" : graph.value(unrounded(graph, id)).name);
+}
+
 class GraphComparer {
  public:
   GraphComparer(Match& match, std::vector<Change>& general)
@@ -114,22 +136,18 @@ class GraphComparer {
                              (a.op->role == QuantRole::kProduct && i == 2 &&
                               has_change(changes_of(group), {Kind::kPrecision}));
         if (!follows) compare_weights(in_a, in_b, group);
-      } else if (!a_fixed && !b_fixed) {
+      } else {
         compare_sources(a, in_a, in_b, group);
-        compare_grids(in_a, in_b, group);
+        if (!a_fixed && !b_fixed) compare_grids(in_a, in_b, group);
       }
     }
   }
 
   void compare_sources(const Node& reader, ValueId in_a, ValueId in_b, int group) {
-    const Value &a = a_.value(unrounded(a_, in_a)), &b = b_.value(unrounded(b_, in_b));
-    const auto is_paired = [](const MatchedSide& own, const Value& value) {
-      return value.producer != kNone && own.partners[value.producer] != kNone;
-    };
-    // Rewrites move nodes within a layer, so only another layer is another source.
-    if (is_paired(match_.a, a) && is_paired(match_.b, b) &&
-        Match::group_writing(match_.a, in_a) != Match::group_writing(match_.b, in_b))
-      changes_of(group).push_back({Kind::kModel, user_name(reader), "reads " + a.name, "reads " + b.name});
+    const std::optional<Source> a = source_of(match_.a, b_, in_a), b = source_of(match_.b, a_, in_b);
+    if (a && b && a != b)
+      changes_of(group).push_back(
+          {Kind::kModel, user_name(reader), reading_text(a_, in_a), reading_text(b_, in_b)});
   }
 
   void compare_weights(ValueId in_a, ValueId in_b, int group) {
