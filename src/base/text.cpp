@@ -17,7 +17,9 @@ size_t printable_length(std::string_view text) {
   // The least for two bytes leaves out the C1 controls, which some terminals obey.
   const char32_t least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
   const bool surrogate = point >= 0xd800 && point < 0xe000;
-  return point >= least && point <= 0x10ffff && !surrogate ? length : 0;
+  // These end a line for Python's splitlines(), or reorder the text that follows them.
+  const bool rearranges = (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+  return point >= least && point <= 0x10ffff && !surrogate && !rearranges ? length : 0;
 }
 
 }  // namespace

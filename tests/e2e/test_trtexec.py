@@ -194,7 +194,7 @@ def test_a_link_named_trtexec_is_the_command(octavo):
 
 
 def test_any_name_stays_text(octavo, model):
-    odd = '../"</script>\n&&&& PASSED\x1b[31m\\é模型'
+    odd = '../"</script>\n&&&& PASSED\u2028\x1b[31m\\é模型'
     for node in model.graph.node:
         node.name = odd + node.name
     model.graph.node[0].input[0] = model.graph.input[0].name = odd + "x"
@@ -208,3 +208,14 @@ def test_any_name_stays_text(octavo, model):
     assert odd + "y_node" in [record.get("name") for record in read(octavo, "profile.json")]
     assert read(octavo, "o.json")[0]["name"] == odd + "y"
     assert len(list(octavo.folder.glob("*.raw"))) == 2
+
+
+def test_a_long_name_gets_a_raw_file(octavo):
+    name = "x" * 300
+    save_model(
+        octavo.folder / "m.onnx",
+        f"(float[2] {name}a, float[2] {name}b) => (float[2] y) {{ y = Add({name}a, {name}b) }}",
+    )
+    trtexec(octavo, "--onnx=m.onnx", "--dumpRawBindingsToFile")
+    a, b, y = (np.fromfile(path, np.float32) for path in sorted(octavo.folder.glob("*.raw")))
+    np.testing.assert_array_equal(a + b, y)

@@ -159,10 +159,11 @@ std::string outputs_json(const std::vector<TensorInfo>& order, const Batch& outp
 }
 
 void write_raw_files(const Batch& tensors, std::string_view role) {
+  constexpr size_t kLongestStem = 160;  // A file's whole name may have 255 bytes.
   std::set<std::string> taken;
   for (const auto& [name, tensor] : tensors) {
     // A name must not lead out of the folder, nor take another's file.
-    std::string stem = name;
+    std::string stem = name.substr(0, kLongestStem);
     for (char& c : stem)
       if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '.' && c != '-' && c != ',') c = '_';
     while (!taken.insert(stem).second) stem += '_';
