@@ -109,6 +109,7 @@ class Builder {
     const Graph as_read = options_.ranges.empty() && !came_quantized ? Graph{} : graph;
     simplify(graph, observer_);
     manifest.precision = choose_precision(graph, options_);
+    if (is_int8() && options_.soft_precision) release_coded_outputs(graph, options_);
     invents_ranges_ = is_int8() && options_.invent_ranges && !brings_ranges(options_) && !came_quantized;
     if (options_.force_sparsity) prune_for_timing(graph);
     mark_if_timing_only();

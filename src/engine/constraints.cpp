@@ -7,6 +7,7 @@
 #include "base/check.h"
 #include "base/text.h"
 #include "plan/node_kinds.h"
+#include "quantize/remove.h"
 
 namespace octavo {
 namespace {
@@ -90,6 +91,26 @@ Wishes apply_constraints(Model& model, const BuildOptions& options) {
   for (const std::string& pattern : options.no_fuse)
     for (const NodeId id : select(model, pattern, "--no-fuse")) model.graph.notes(id).no_fuse = true;
   return wishes;
+}
+
+void release_coded_outputs(Graph& graph, const BuildOptions& options) {
+  for (const ValueId output : graph.outputs()) {
+    const std::string& name = graph.value(output).name;
+    const auto format = options.io_formats.find(name);
+    const bool asked =
+        format != options.io_formats.end() && is_8bit(format->second.dtype.value_or(DType::kFloat32));
+    if (!asked && graph.producer(output, "QuantizeLinear") == nullptr) continue;
+    // Each of a layer's nodes may have a rule, and the last hides the others.
+    std::vector<std::string> released;
+    for (auto kept = constrained_results(graph); kept.contains(output); kept = constrained_results(graph)) {
+      graph.notes(kept.at(output)).output_precision.reset();
+      released.push_back(graph.node(kept.at(output)).label());
+    }
+    if (!released.empty())
+      warn(options.observer,
+           fmt::format("the preferred output type of {} is not met: {} is given out as 8-bit codes",
+                       join(released, ", "), quote(name)));
+  }
 }
 
 void warn_of_unmet_wishes(const Plan& plan, const Wishes& wishes, const Observer& observer) {

@@ -221,20 +221,13 @@ std::map<ValueId, std::string> apply_pair_constraints(Graph& graph, const Restor
 }
 
 void apply_output_constraints(Graph& graph, const Restoring& restoring) {
-  const std::vector<NodeId> order = graph.order();
-  if (std::ranges::none_of(order,
-                           [&](NodeId id) { return graph.node(id).notes.output_precision.has_value(); }))
-    return;
-  std::map<ValueId, NodeId> kept = kept_unrounded(graph, rounding_groups(graph));
-  for (const NodeId id : order) {
+  const std::map<ValueId, NodeId> kept = constrained_results(graph);
+  if (kept.empty()) return;
+  for (const NodeId id : graph.order()) {
     const Node& node = graph.node(id);
-    // A layer may round in the midst of its steps, so the node's own result counts beside its layer's.
-    if (node.notes.output_precision) kept[node.output()] = id;
     const auto input = kept.find(node.input(0));
     if (input == kept.end()) continue;
     const Node& cause = graph.node(input->second);
-    if (node.op->role == QuantRole::kQuantizer || keeps_grid(graph, node))
-      kept[node.output()] = input->second;
     if (node.is("QuantizeLinear") && graph.is_output(node.output())) {
       refuse(fmt::format("{} must keep its result unrounded, but the model gives it out as 8-bit codes",
                          cause.label()),
@@ -269,6 +262,23 @@ void remove_all(Graph& graph, const Restoring& restoring) {
 }
 
 }  // namespace
+
+std::map<ValueId, NodeId> constrained_results(const Graph& graph) {
+  const std::vector<NodeId> order = graph.order();
+  if (std::ranges::none_of(order,
+                           [&](NodeId id) { return graph.node(id).notes.output_precision.has_value(); }))
+    return {};
+  std::map<ValueId, NodeId> kept = kept_unrounded(graph, rounding_groups(graph));
+  for (const NodeId id : order) {
+    const Node& node = graph.node(id);
+    // A layer may round in the midst of its steps, so the node's own result counts beside its layer's.
+    if (node.notes.output_precision) kept[node.output()] = id;
+    const auto input = kept.find(node.input(0));
+    if (input != kept.end() && (node.op->role == QuantRole::kQuantizer || keeps_grid(graph, node)))
+      kept[node.output()] = input->second;
+  }
+  return kept;
+}
 
 std::map<ValueId, std::string> remove_constrained(Graph& graph, const Observer& observer) {
   if (!has_quantized_nodes(graph)) return {};
