@@ -10,6 +10,7 @@
 #include "report/comparison_text.h"
 #include "report/dot.h"
 #include "report/json.h"
+#include "report/model_files.h"
 #include "report/plan_text.h"
 #include "report/report.h"
 #include "report/timings_text.h"
@@ -160,8 +161,11 @@ void compare_command(const Flags& flags) {
   const std::shared_ptr<DataSource> data = open_flagged_data(flags);
   if (!flags.labels.empty()) options.labels = read_labels(flags.labels);
   if (!flags.reference.empty()) options.reference = open_data(flags.reference);
-  check_destination(flags.html, "report",
-                    {flags.model, flags.engine, flags.data, flags.labels, flags.reference});
+  if (!flags.html.empty()) {
+    std::vector<std::string> used = model_files(flags.model);
+    used.insert(used.end(), {flags.engine, flags.data, flags.labels, flags.reference});
+    check_destination(flags.html, "report", used);
+  }
   const Engine engine = flags.html.empty() ? load_untimed(flags) : load(flags.engine, load_options(flags));
   const Comparison comparison = compare(flags.model, engine, *data, options);
   write_report(flags, engine, &comparison);

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.e2e.small_models import normal, save_classifier, save_model
+from tests.e2e.small_models import normal, refusal, save_classifier, save_model
 from tests.e2e.trtexec_logs import failure, read, trtexec
 
 OBEY, PREFER = "--precisionConstraints=obey", "--precisionConstraints=prefer"
@@ -131,6 +131,29 @@ def test_prefer_falls_back_where_obey_fails(octavo):
     assert products(plan) == ["int8", "int8", "fp32"]
 
 
+def test_prefer_leaves_an_output_its_codes(octavo):
+    text = """(float[1, 3, 8, 8] x) => (uint8[1, 16, 6, 6] y) {
+        codes = QuantizeLinear(x, scale)
+        rounded = DequantizeLinear(codes, scale)
+        w = DequantizeLinear(w_codes, scale)
+        conv = Conv(rounded, w)
+        relu = Relu(conv)
+        y = QuantizeLinear(relu, scale)
+    }"""
+    weights = {"scale": np.float32(0.05), "w_codes": (20 * normal(16, 3, 3, 3)).astype(np.int8)}
+    save_model(octavo.folder / "q.onnx", text, weights)
+    rule = "--layerOutputTypes=conv*:fp16,relu*:fp16"
+    assert "8-bit codes" in failure(octavo, "--onnx=q.onnx", OBEY, rule)
+    plan = built(octavo, PREFER, rule, model="q.onnx")
+    assert (products(plan), plan["outputs"][0]["dtype"]) == (["int8"], "uint8")
+    assert plan["warnings"].count("'y' is given out as 8-bit codes") == 1
+
+    rules = "--layerOutputTypes=stem_relu_node:fp32,y_node:fp32"
+    plan = built(octavo, "--int8", "--outputIOFormats=int8:chw", PREFER, rules)
+    assert (products(plan)[:2], plan["outputs"][0]["dtype"]) == (["int8", "fp32"], "int8")
+    assert "'y' is given out as 8-bit codes" in plan["warnings"]
+
+
 def test_an_output_type_leaves_a_result_unrounded(octavo):
     plan = built(octavo, "--int8", OBEY, "--layerOutputTypes=stem_relu_*:fp32")
     assert products(plan)[:2] == ["int8", "fp32"]
@@ -192,6 +215,23 @@ def test_the_workspace_is_in_mebibytes(octavo, flag, size):
     built(octavo, flag, "--timingCacheFile=t")
     assert f'"workspace":{size << 20}'.encode() in (octavo.folder / "e").read_bytes()
     assert (octavo.folder / "t").is_file()
+
+
+def test_tensorrts_timing_cache_is_left_alone(octavo):
+    (octavo.folder / "t").write_bytes(bytes(range(256)))
+    assert "'t.octavo' is used" in built(octavo, "--timingCacheFile=t")["warnings"]
+    assert (octavo.folder / "t").read_bytes() == bytes(range(256))
+    assert (octavo.folder / "t.octavo").is_file()
+    assert built(octavo, "--timingCacheFile=t.octavo")["warnings"] == ""
+
+
+def test_no_report_replaces_the_models_weights(octavo, model):
+    onnx.save(model, octavo.folder / "m.onnx", save_as_external_data=True, location="w", size_threshold=0)
+    weights = (octavo.folder / "w").read_bytes()
+    assert "would replace" in failure(octavo, "--onnx=m.onnx", "--exportTimes=w")
+    built(octavo)
+    assert "would replace" in refusal(octavo, "compare", "m.onnx", "e", "--data", "x.npy", "--html", "w")
+    assert (octavo.folder / "w").read_bytes() == weights
 
 
 def test_a_flag_with_no_meaning_gets_one_note(octavo):

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "base/arrays.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/trtexec/log.h"
 #include "cli/trtexec/named_list.h"
@@ -186,6 +187,19 @@ void choose_workspace(const Arguments& arguments, BuildOptions& options) {
   }
 }
 
+// A script that has run with TensorRT names TensorRT's cache, which can be neither read nor given up.
+std::string choose_timing_cache(const Arguments& arguments) {
+  std::string path = arguments.text("--timingCacheFile");
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return path;
+  const Blob file = read_file(path, "timing cache");
+  if (file.bytes.empty() || file.bytes.starts_with("OCTAVO")) return path;
+  std::string own = path + ".octavo";
+  log_warning(fmt::format("the timing cache {} is not Octavo's, so it is left as it is and {} is used",
+                          quote(path), quote(own)));
+  return own;
+}
+
 }  // namespace
 
 LoadOptions load_options(const Arguments& arguments) {
@@ -201,7 +215,7 @@ BuildOptions build_options(const Arguments& arguments) {
   const std::string sparsity = arguments.choice("--sparsity", {"disable", "enable", "force"});
   options.sparsity = sparsity != "disable";
   options.force_sparsity = sparsity == "force";
-  options.timing_cache = arguments.text("--timingCacheFile");
+  options.timing_cache = choose_timing_cache(arguments);
   choose_workspace(arguments, options);
   const ModelInfo model = describe_shaped_model(arguments, options);
   choose_precision(arguments, model, options);

@@ -14,6 +14,7 @@
 #include "cli/trtexec/shapes.h"
 #include "cli/trtexec/translate.h"
 #include "report/inspector.h"
+#include "report/model_files.h"
 #include "report/plan_text.h"
 
 namespace octavo::cli {
@@ -34,7 +35,8 @@ void check_files(const Arguments& arguments) {
   if (arguments.has("--saveEngine") && arguments.has("--loadEngine"))
     refuse("--saveEngine cannot go with --loadEngine", "leave one of them out");
   std::vector<std::string> used = input_files(arguments);
-  for (const char* flag : {"--onnx", "--loadEngine", "--calib", "--timingCacheFile"})
+  for (const std::string& file : model_files(arguments.text("--onnx"))) used.push_back(file);
+  for (const char* flag : {"--loadEngine", "--calib", "--timingCacheFile"})
     used.push_back(arguments.text(flag));
   for (const char* flag :
        {"--saveEngine", "--exportLayerInfo", "--exportProfile", "--exportTimes", "--exportOutput"}) {
