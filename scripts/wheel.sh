@@ -8,5 +8,7 @@ cd "$root"
 need_packages python3-dev
 need_python wheel
 rm -rf build/wheel
+# Otherwise a later `cmake --install build` would go to pip's temporary folder.
+prefix=$(sed -n 's/^CMAKE_INSTALL_PREFIX:[A-Z]*=//p' build/CMakeCache.txt)
 pip wheel --quiet --disable-pip-version-check --no-deps --no-build-isolation --config-settings=build-dir=build \
-  --wheel-dir build/wheel .
+  --config-settings=cmake.define.CMAKE_INSTALL_PREFIX="$prefix" --wheel-dir build/wheel .

@@ -410,6 +410,5 @@ void define_module(nb::module_& module) {
 }  // namespace
 }  // namespace octavo::python
 
-NB_MODULE(_core, module) {
-  octavo::python::define_module(module);
-}  // NOLINT(performance-unnecessary-value-param)
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+NB_MODULE(_core, module) { octavo::python::define_module(module); }

@@ -37,9 +37,7 @@ std::string type_name(nb::dlpack::dtype type) {
   return fmt::format("of DLPack's type {} with {} bits", type.code, type.bits);
 }
 
-void* pointer(uintptr_t address) {
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
-}
+void* pointer(uintptr_t address) { return reinterpret_cast<void*>(address); }
 
 // The owner of what `held` keeps alive, for an array that Python gets.
 template <class Held>
