@@ -22,4 +22,4 @@ install=(pip --python "$environment/bin/python" install --quiet --disable-pip-ve
 "${install[@]}" --force-reinstall --no-deps build/wheel/octavo-*.whl
 
 # The example takes as long as all the rest, which share their prepared models.
-OMP_NUM_THREADS=1 "$environment/bin/python" -m pytest tests/python/qat --numprocesses 2 --dist loadfile "$@"
+OMP_NUM_THREADS=1 "$environment/bin/python" -m pytest tests/python/qat --numprocesses 2 --dist loadgroup "$@"

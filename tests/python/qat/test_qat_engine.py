@@ -8,7 +8,7 @@ from qat_models import CLASSES, ResNet, Transformer, UNet, scores, train
 import octavo
 from scripts.harness.plans import inner_reformats
 
-pytestmark = pytest.mark.filterwarnings("error::octavo.OctavoWarning")
+pytestmark = [pytest.mark.filterwarnings("error::octavo.OctavoWarning"), pytest.mark.xdist_group("prepared")]
 networks = pytest.mark.parametrize("network", [ResNet, UNet, Transformer])
 
 

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 import octavo
 from octavo.torch import ExportError, WeightQuantizer, prepare
 
-pytestmark = pytest.mark.filterwarnings("error::octavo.OctavoWarning")
+pytestmark = [pytest.mark.filterwarnings("error::octavo.OctavoWarning"), pytest.mark.xdist_group("prepared")]
 
 
 @pytest.mark.parametrize("network", [ResNet, UNet, Transformer])
