@@ -7,7 +7,8 @@ cd "$root"
 [[ -f build/CMakeCache.txt ]] || scripts/build.sh
 need_packages python3-dev
 need_python wheel
-rm -rf build/wheel
+# If that file names another environment, scikit-build-core forgets the configuration and compiles all again.
+rm -rf build/wheel build/.skbuild-info.json
 # Otherwise a later `cmake --install build` would go to pip's temporary folder.
 prefix=$(sed -n 's/^CMAKE_INSTALL_PREFIX:[A-Z]*=//p' build/CMakeCache.txt)
 pip wheel --quiet --disable-pip-version-check --no-deps --no-build-isolation --config-settings=build-dir=build \
