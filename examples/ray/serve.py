@@ -4,10 +4,12 @@ import argparse
 import asyncio
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import ray.util
 from numpy.typing import NDArray
 from ray import serve
 from starlette.requests import Request
@@ -16,6 +18,7 @@ from starlette.responses import JSONResponse
 import octavo
 from examples.ray.cluster import cluster
 
+LOOPBACK = "127.0.0.1"
 Sample = dict[str, NDArray[Any]]
 
 
@@ -76,6 +79,15 @@ def largest_batch(engine: octavo.Engine, wanted: int) -> int:
     return min(wanted, *(tensor.max[0] if tensor.max else wanted for tensor in engine.inputs))
 
 
+def keep_replica_on_loopback() -> None:
+    """Ray 2.61 gives each replica an internal port on all interfaces, even in a cluster on loopback."""
+    if ray.util.get_node_ip_address() == LOOPBACK:
+        from ray.serve._private import replica
+
+        add_port = replica.add_port_to_grpc_server
+        replica.add_port_to_grpc_server = lambda server, address: add_port(server, f"{LOOPBACK}:0")
+
+
 def application(
     engine_file: Path,
     batch: int = 32,
@@ -90,6 +102,7 @@ def application(
 
     class Model:
         def __init__(self, engine_bytes: bytes) -> None:
+            keep_replica_on_loopback()
             self.engine = octavo.load(engine_bytes, "cuda" if gpus else "cpu", threads=threads)
             # Engine.run keeps a context for each thread, so one thread means one context.
             self.runner = ThreadPoolExecutor(1)
@@ -118,7 +131,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m examples.ray.serve", description=__doc__)
     parser.add_argument("engine", type=Path)
     parser.add_argument("--address", help="a Ray cluster to join; by default one is started on loopback")
-    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--host", default=LOOPBACK)
     parser.add_argument("--port", type=int, default=8000)
     parser.add_argument("--batch", type=int, default=32, help="the most requests in a batch")
     parser.add_argument("--wait-ms", type=float, default=2, help="how long a request waits for others")
@@ -130,7 +143,7 @@ def main() -> None:
         app = application(flags.engine, flags.batch, flags.wait_ms, flags.replicas, flags.gpus, flags.threads)
     except (OSError, ValueError) as error:
         parser.error(str(error))
-    with cluster(flags.address):
+    with cluster(flags.address), suppress(KeyboardInterrupt):
         serve.start(http_options={"host": flags.host, "port": flags.port})
         serve.run(app, name="octavo", blocking=True)
 

@@ -1,6 +1,7 @@
 """The examples in examples/ray, on a real cluster that listens on loopback only."""
 
 import json
+import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
@@ -12,6 +13,7 @@ import octavo
 
 pytest.importorskip("ray", reason="scripts/requirements/ray.txt is not installed")
 
+import psutil  # Ray brings it.
 import pyarrow.parquet
 import ray.data
 import ray.serve
@@ -43,6 +45,12 @@ def expected(engine_file, digits):
     return octavo.load(engine_file, "cpu", threads=1).run_data(digits)["logits"]
 
 
+def listening_addresses():
+    family = {os.getpid(), *(child.pid for child in psutil.Process().children(recursive=True))}
+    listeners = [s for s in psutil.net_connections() if s.pid in family and s.status == psutil.CONN_LISTEN]
+    return {listener.laddr.ip.removeprefix("::ffff:") for listener in listeners}
+
+
 def post(port, body):
     connection = HTTPConnection(LOOPBACK, port, timeout=60)
     try:
@@ -60,6 +68,7 @@ def test_serve_batches_requests_and_refuses_bad_ones_alone(engine_file, digits, 
     try:
         # A batch waits until it is full, so timing does not decide how these twelve are batched.
         ray.serve.run(serve.application(engine_file, wait_ms=30_000))
+        assert listening_addresses() == {LOOPBACK}
         good = [{"input": picture.tolist()} for picture in digits[:8]]
         with ThreadPoolExecutor(8) as pool:
             full = list(pool.map(lambda body: post(port, body), good))
