@@ -276,8 +276,8 @@ def test_hostile_names_stay_text(octavo, tmp_path, open_page):
     text = octavo("inspect", "m.engine", "--dot", "--device", "cpu").stdout
     assert "\x1b" not in text
     drawn = "\n".join(ElementTree.fromstring(graphviz(text, "svg")).itertext())
-    for name in (HOSTILE["stem"], HOSTILE["down"], shown[2], HOSTILE["up"], "y\\xff\\xfe\\x9bde"):
-        assert name in drawn
+    for name in (*shown, "y\\xff\\xfe\\x9bde"):
+        assert name.replace("\\u202e", "\\xe2\\x80\\xae") in drawn
 
 
 def test_two_thousand_layers(octavo, tmp_path, open_page):
