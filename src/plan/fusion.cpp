@@ -19,6 +19,13 @@ bool can_be_a_link(const Layer& layer) {
          layer.as<Packing>() == nullptr;
 }
 
+bool stays_on_chip(const Layer& chain, int storage) {
+  const auto writes = [&](const Layer& layer) {
+    return std::ranges::count(layer.outputs, storage, &Operand::storage) > 0;
+  };
+  return !writes(chain) && std::ranges::any_of(chain.as<Chain>()->links, writes);
+}
+
 std::vector<size_t> last_readers(const Plan& plan) {
   std::vector<size_t> readers(plan.storages.size());
   for (size_t i = 0; i < plan.layers.size(); ++i)
@@ -133,7 +140,12 @@ std::vector<size_t> fuse(Plan& plan, std::span<const Fusion* const> chosen) {
   size_t chain = 0;
   for (size_t i = 0; i < plan.layers.size(); ++i) {
     if (next != chosen.end() && i > (*next)->last) ++next;
-    const bool inside = next != chosen.end() && i >= (*next)->first && needs_kernel(plan.layers[i]);
+    const Layer& layer = plan.layers[i];
+    const bool among = next != chosen.end() && i >= (*next)->first;
+    const bool inner_view =
+        among && !needs_kernel(layer) && stays_on_chip((*next)->layer, layer.outputs[0].storage);
+    const bool inside = among && (needs_kernel(layer) || inner_view);
+    if (inner_view) std::ranges::copy(layer.nodes, std::back_inserter(layers[chain].nodes));
     if (inside && i == (*next)->first) {
       chain = layers.size();
       layers.push_back((*next)->layer);

@@ -211,6 +211,17 @@ TEST_F(Chains, NorIsASignedSkipUnderAnUnsignedSum) {
   EXPECT_NE(plan.layers[2].outputs[0].storage, plan.layers[2].inputs[0].storage);
 }
 
+TEST_F(Chains, AViewOfWhatStaysOnChipJoinsTheChain) {
+  const ValueId pooled = g.op("GlobalMaxPool", "pool", {g.round(conv_relu("conv", image()))});
+  Plan plan = plan_for({g.op("MatMul", "fc", {g.op("Flatten", "flat", {pooled}), g.weights({16, 8}, 1)})});
+  ASSERT_THAT(kinds(plan), ElementsAre("reformat", "conv", "pool", "view", "gemm"));
+  const std::vector<Fusion> fusions = find_fusions(plan, *backend);
+  const std::array chosen{&fusions.back()};
+  fuse(plan, chosen);
+  ASSERT_THAT(kinds(plan), ElementsAre("reformat", "conv", "pool"));
+  EXPECT_THAT(plan.layers[2].nodes, IsSupersetOf({"pool", "flat", "fc"}));
+}
+
 TEST_F(Chains, NoFuseKeepsALayerOut) {
   const std::vector<Fusion> fusions = find_fusions(residual_block(/*keep_first_apart=*/true), *backend);
   EXPECT_FALSE(fusions.empty());

@@ -197,10 +197,9 @@ const std::string& why_no_nvrtc() { return nvrtc().problem; }
 
 std::string compile_cubin(const Source& source, int architecture) {
   if (!why_no_nvrtc().empty())
-    refuse(
-        why_no_nvrtc(),
-        "install the CUDA toolkit (12 or 13), or `pip install nvidia-cuda-nvrtc`; outside Octavo's Python "
-        "package, also set OCTAVO_NVRTC to the folder that holds its libnvrtc.so");
+    refuse(why_no_nvrtc(),
+           "install the CUDA toolkit (12 or 13), or `pip install nvidia-cuda-nvrtc`; outside Octavo's Python "
+           "package, also set OCTAVO_NVRTC to the folder that holds its libnvrtc.so");
   const fs::path folder = cache_folder();
   if (folder.empty()) return run_nvrtc(source, architecture);
   const fs::path entry = folder / fmt::format("{}-{}-{}.{}", source.entry, source_key(source, architecture),
