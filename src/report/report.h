@@ -10,7 +10,7 @@ namespace octavo {
 struct ReportOptions {
   std::string title = "Engine";
   const Comparison* comparison = nullptr;  // Of this engine. It adds the layers' errors.
-  double seconds = 0.25;                    // For timing whole inferences.
+  double seconds = 0.25;                   // For timing whole inferences.
 };
 
 struct Report {
