@@ -5,6 +5,8 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
+import numpy as np
+
 from ._errors import InputError, wrong_type
 
 PathLike = str | os.PathLike[str]
@@ -46,7 +48,18 @@ def model(value: Model) -> str | bytes:
 def text(what: str, value: object) -> str:
     if not isinstance(value, str):
         raise wrong_type(what, value, "a string")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise InputError(f"{what} cannot be {value!r}", "give text that UTF-8 can hold") from None
     return value
+
+
+def flag(what: str, value: object) -> bool:
+    """Any text is true to Python, "false" included."""
+    if not isinstance(value, numbers.Integral | np.bool_) or int(value) not in (0, 1):
+        raise wrong_type(what, value, "True or False")
+    return bool(value)
 
 
 def choice(what: str, value: object, choices: Collection[str]) -> str:
@@ -56,7 +69,7 @@ def choice(what: str, value: object, choices: Collection[str]) -> str:
 
 
 def count(what: str, value: object, most: int = 2**62) -> int:
-    if not isinstance(value, numbers.Integral):
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise wrong_type(what, value, "an integer")
     if not 0 <= int(value) <= most:
         raise InputError(f"{what} cannot be {value}", f"give a number from 0 to {most}")
@@ -64,7 +77,7 @@ def count(what: str, value: object, most: int = 2**62) -> int:
 
 
 def number(what: str, value: object) -> float:
-    if not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise wrong_type(what, value, "a number")
     return float(value)
 
@@ -84,7 +97,7 @@ def by_name(what: str, value: object) -> dict[str, Any]:
 
 
 def sizes(what: str, value: object) -> list[int]:
-    if isinstance(value, str) or not isinstance(value, Sequence):
+    if isinstance(value, str | Bytes) or not isinstance(value, Sequence):
         raise wrong_type(what, value, "a tuple of sizes")
     return [count(f"a size in {what}", size) for size in value]
 

@@ -45,7 +45,7 @@ def _rules(what: str, rules: Rules | None) -> list[tuple[str, str]]:
 def _patterns(what: str, patterns: str | Iterable[str]) -> list[str]:
     if not isinstance(patterns, Iterable):
         raise wrong_type(what, patterns, "a list of patterns")
-    return [patterns] if isinstance(patterns, str) else [_arguments.text(what, glob) for glob in patterns]
+    return [_arguments.text(what, glob) for glob in ([patterns] if isinstance(patterns, str) else patterns)]
 
 
 def _shape_range(what: str, value: Any) -> list[list[int]]:
@@ -195,22 +195,22 @@ def build(
         "float": _arguments.choice("float", float, _PRECISIONS[:2]),
         "calib": None if calib is None else open_data("calib", calib, preprocess),
         "calibrator": _arguments.text("calibrator", calibrator),
-        "symmetric": bool(symmetric),
+        "symmetric": _arguments.flag("symmetric", symmetric),
         "shape": {name: _shape_range(f"shape[{name!r}]", value) for name, value in shapes.items()},
         "layer_precision": _rules("layer_precision", layer_precision),
         "output_precision": _rules("output_precision", output_precision),
-        "soft_precision": bool(soft_precision),
+        "soft_precision": _arguments.flag("soft_precision", soft_precision),
         "no_fuse": _patterns("no_fuse", no_fuse),
         "min_sqnr": None if min_sqnr is None else _arguments.number("min_sqnr", min_sqnr),
         "metric": None if metric is None else _score(metric),
         "min_metric": None if min_metric is None else _arguments.number("min_metric", min_metric),
         "io_format": {name: _io_format(f"io_format[{name!r}]", value) for name, value in formats.items()},
-        "sparsity": bool(sparsity),
-        "skip_padding": bool(skip_padding),
+        "sparsity": _arguments.flag("sparsity", sparsity),
+        "skip_padding": _arguments.flag("skip_padding", skip_padding),
         "timing_cache": "" if timing_cache is None else _arguments.path("timing_cache", timing_cache),
         "workspace": None if workspace is None else _bytes("workspace", workspace),
-        "invent_ranges": bool(invent_ranges),
-        "force_sparsity": bool(force_sparsity),
+        "invent_ranges": _arguments.flag("invent_ranges", invent_ranges),
+        "force_sparsity": _arguments.flag("force_sparsity", force_sparsity),
     }
     with _ranges_file(ranges) as ranges_path:
         core = _core.build(_arguments.model(model), {**options, "ranges": ranges_path})

@@ -10,7 +10,7 @@ import numpy as np
 from . import _arguments, _core
 from ._data import Data, Preprocessing, open_data
 from ._engine import Engine, load
-from ._errors import InputTypeError, Log, Progress, observer
+from ._errors import InputTypeError, Log, Progress, observer, wrong_type
 from ._tensors import is_tensor, to_numpy
 
 
@@ -22,6 +22,8 @@ def _opened(engine: Engine | _arguments.PathLike) -> _core.Engine:
 def _labels(labels: _arguments.PathLike | Iterable[int]) -> list[int]:
     if isinstance(labels, str | os.PathLike):
         return _core.read_labels(_arguments.path("labels", labels))
+    if not is_tensor(labels) and not isinstance(labels, Iterable):
+        raise wrong_type("labels", labels, "a path, or a class number for each sample")
     array = to_numpy(labels, "labels") if is_tensor(labels) else np.array(list(labels))
     if array.dtype.kind not in "iu":
         raise InputTypeError(f"labels are {array.dtype}", "give a class number for each sample")

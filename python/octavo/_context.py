@@ -128,8 +128,9 @@ class Context:
 
         _check_names("input", inputs, self._inputs)
         _check_names("output", outputs, self._outputs)
-        if missing := [port for port in self._inputs if port.name not in inputs]:
-            raise InputError(f"the input {_listed(missing)} is missing", f"give {_listed(self._inputs)}")
+        for port in self._inputs:
+            if port.name not in inputs:
+                raise InputError(f"{port.what} is missing", f"give {_listed(self._inputs)}")
         sources = [inputs[port.name] for port in self._inputs]
         targets = [outputs.get(port.name) for port in self._outputs]
         with self._lock:
@@ -155,10 +156,15 @@ class Context:
 
     @staticmethod
     def _writable(port: _Port, tensor: Any, shape: Shape) -> Array:
+        # What __array__ gives may be a copy, and the result would be lost with it.
+        if not hasattr(tensor, "__dlpack__"):
+            raise wrong_type(port.what, tensor, "a NumPy array or a tensor with DLPack")
         array = port.on_host(tensor)
         port.check_shape(array.shape, shape)
         if not array.flags.writeable or isinstance(tensor, np.generic):
             raise InputError(f"{port.what} is read-only", "give an array that can be written")
+        if array.size and any(size > 1 and not step for size, step in zip(shape, array.strides, strict=True)):
+            raise InputError(f"{port.what} is broadcast", "give an array with memory for each element")
         return array
 
     def _run_on_cpu(self, sources: list[Any], targets: list[Any]) -> dict[str, Any]:

@@ -45,6 +45,10 @@ def _named(batch: Any, names: list[str], what: str) -> dict[str, Any]:
     """Whatever else a batch holds, such as a DataLoader's labels, is left out."""
     expected = ", ".join(map(repr, names))
     if isinstance(batch, tuple | list) and batch and isinstance(batch[0], Mapping):
+        if any(isinstance(other, Mapping) and all(name in other for name in names) for other in batch[1:]):
+            raise InputError(
+                f"{what} is a list of several dicts with {expected}", "stack them, or give each as a batch"
+            )
         batch = batch[0]
     if isinstance(batch, Mapping):
         for name in names:
@@ -71,7 +75,7 @@ def open_data(
         if not isinstance(preprocess, Preprocessing):
             preprocess = _NAMED[_arguments.choice("preprocess", preprocess, _NAMED)]
         mean, std = (np.ravel(values).astype(float).tolist() for values in (preprocess.mean, preprocess.std))
-        how = (float(preprocess.white), mean, std, bool(preprocess.bgr))
+        how = (float(preprocess.white), mean, std, _arguments.flag("bgr", preprocess.bgr))
         return _core.open_data(_arguments.path(what, data), how)
     if preprocess is not None:
         raise InputError(f"preprocess= is for pictures in files, and {what} is no path", "leave it out")
@@ -81,9 +85,12 @@ def open_data(
         raise wrong_type(what, data, "a path, an array, a dict of arrays, or an iterable of those")
 
     def batches(inputs: list[str]) -> Iterator[dict[str, _core.View]]:
-        for index, batch in enumerate(data):
+        wanted = names or inputs
+        # No array alone is a batch of several inputs, so a tuple of arrays must be one.
+        is_one_batch = len(wanted) > 1 and isinstance(data, tuple) and bool(data) and is_tensor(data[0])
+        for index, batch in enumerate([data] if is_one_batch else data):
             origin = f"batch {index} of {what}"
-            tensors = _named(batch, names or inputs, origin)
+            tensors = _named(batch, wanted, origin)
             yield {name: _view(tensor, f"{name!r} in {origin}") for name, tensor in tensors.items()}
 
     return _core.iterate_data(batches, what)

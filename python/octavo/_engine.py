@@ -103,7 +103,7 @@ class Engine:
 
     def summary(self, *, layers: bool = False) -> str:
         """What `octavo build` prints, or with `layers` what `octavo inspect` does."""
-        return self._core.plan_text(bool(layers))
+        return self._core.plan_text(_arguments.flag("layers", layers))
 
     def bench(
         self,
@@ -115,7 +115,8 @@ class Engine:
     ) -> dict[str, Any]:
         """Times it on random inputs, as `octavo bench --json` does."""
         shapes, seconds = _arguments.shapes("shape", shape), _arguments.seconds(seconds)
-        return dict(json.loads(self._core.bench(shapes, seconds, bool(profile), bool(copies))))
+        profile, copies = _arguments.flag("profile", profile), _arguments.flag("copies", copies)
+        return dict(json.loads(self._core.bench(shapes, seconds, profile, copies)))
 
     def save(self, path: _arguments.PathLike) -> None:
         """Replaces the file in one step, or leaves it as it was."""

@@ -212,7 +212,7 @@ def dense(array: Array) -> Array:
 
 
 def stream_handle(stream: Any) -> int:
-    if not isinstance(stream, int):
+    if isinstance(stream, bool) or not isinstance(stream, int):
         if hasattr(stream, "cuda_stream"):
             stream = stream.cuda_stream
         elif hasattr(stream, "ptr"):

@@ -168,6 +168,11 @@ def test_compare_takes_labels_and_a_reference(digits_model, digits_engine, digit
     assert result["outputs"]["logits"]["against_reference_db"] == 200
 
 
+def test_labels_that_are_no_list_are_named(digits_model, digits_engine, digits):
+    with pytest.raises(octavo.InputTypeError, match="labels is of type int"):
+        octavo.compare(digits_model, digits_engine, digits, labels=5)
+
+
 @pytest.mark.parametrize("suffix", ["png", "jpg"])
 def test_pictures_are_decoded(digits_engine, tmp_path, suffix):
     Image.new("RGB", (32, 32), (51, 51, 51)).save(tmp_path / f"grey.{suffix}")
@@ -209,6 +214,11 @@ def test_a_model_is_described_before_a_build():
         ({"layer_precision": {"none*": "fp32"}}, ValueError, "none"),
         ({"io_format": {"a": "int8:hwcn"}}, ValueError, r"layout of io_format\['a'\]"),
         ({"metric": len}, ValueError, "min_metric"),
+        ({"force_sparsity": "no"}, TypeError, "force_sparsity is of type str.*True or False"),
+        ({"workspace": True}, TypeError, "workspace is of type bool"),
+        ({"min_sqnr": True}, TypeError, "min_sqnr is of type bool"),
+        ({"shape": {"a": b"1x4"}}, TypeError, r"shape\['a'\] is of type bytes"),
+        ({"no_fuse": "\udc80"}, ValueError, "no_fuse cannot be"),
     ],
 )
 def test_a_bad_option_is_named(options, kind, words):

@@ -100,11 +100,36 @@ def test_run_data_cuts_and_joins():
     np.testing.assert_array_equal(engine.run_data([(A, A), (A, -A)])["y"], np.concatenate([2 * A, 0 * A]))
 
 
+def test_a_tuple_of_all_the_inputs_is_one_batch(adder):
+    np.testing.assert_array_equal(adder.run_data((A, A))["y"], 2 * A)
+
+
+def test_a_list_of_samples_is_not_cut_to_its_first(adder):
+    sample = {"a": A, "b": A}
+    np.testing.assert_array_equal(adder.run_data([(sample, {"label": 1})])["y"], 2 * A)
+    with pytest.raises(octavo.InputError, match="batch 0 of data is a list of several dicts"):
+        adder.run_data([[sample, sample]])
+
+
+def test_it_imports_whatever_the_search_path_holds(tmp_path):
+    script = "import os, sys; os.chdir(sys.argv[1]); os.rmdir(sys.argv[1]); sys.path += [None]; import octavo"
+    (tmp_path / "gone").mkdir()
+    subprocess.run([sys.executable, "-c", script, tmp_path / "gone"], check=True)
+
+
 def test_a_bad_index_raises_and_the_engine_stays_usable():
     engine = octavo.build(LOOKUP, device="cpu")
     with pytest.raises(octavo.InputError, match="'ids' holds the index 7"):
         engine.run(np.array([0, 7]))
     assert engine.run(np.array([2, 0]))["y"].tolist() == [12, 10]
+
+
+class Copying:
+    def __array__(self, dtype=None, copy=None):
+        return A.copy()
+
+
+ONE_ROW = np.lib.stride_tricks.as_strided(A[0].copy(), A.shape, (0, 4))
 
 
 @pytest.mark.parametrize(
@@ -121,6 +146,9 @@ def test_a_bad_index_raises_and_the_engine_stays_usable():
         ({"a": A, "b": A}, {"outputs": {"y": A[:2]}}, ValueError, r"output 'y' has shape \(2, 4\).*\(8, 4\)"),
         ({"a": A, "b": A}, {"outputs": {"y": np.broadcast_to(A, A.shape)}}, ValueError, "'y' is read-only"),
         ({"a": A, "b": A}, {"stream": "main"}, TypeError, "stream is of type str"),
+        ({"a": A, "b": A}, {"outputs": {"y": ONE_ROW}}, ValueError, "'y' is broadcast"),
+        ({"a": A, "b": A}, {"outputs": {"y": Copying()}}, TypeError, "output 'y' is of type Copying"),
+        ({"a": A, "b": A}, {"stream": True}, TypeError, "stream is of type bool"),
         ({"a": A, "b": A}, {"stream": 7}, ValueError, "7 is not the handle"),
     ],
 )
