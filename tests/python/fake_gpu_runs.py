@@ -7,6 +7,7 @@ import types
 import numpy as np
 
 import octavo
+import octavo.tensorrt as trt
 from one_node import Foreign
 
 CURRENT, NAMED = 100_000, 200_000
@@ -54,3 +55,9 @@ assert run("in place", outputs={"y": x[::-1]}).base is not None
 result = run("foreign", Foreign(y), Foreign(z[::-1]))
 assert (result.__dlpack_device__(), result.numpy().shape) == ((CUDA, 0), (8, 4))
 np.testing.assert_array_equal(octavo._tensors.to_numpy(z[::-2, 1:], "z"), host[::-2, 1:])
+
+errors = []
+logger = trt.Logger()
+logger.log = lambda severity, message: errors.append(message)
+assert not trt.ICudaEngine(engine, logger).create_execution_context().execute_async_v3(7)
+assert "7 is not the handle" in errors[0]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, SupportsInt
 
 from .. import _core
 from .._tensors import DEFAULT_STREAM
+from .._tensors import stream_handle as checked_stream
 from ._base import Interface, RefusalError, not_covered, require_type
 from ._callbacks import IOutputAllocator, IProfiler
 from ._dims import Dims, ShapeLike, dims_of, volume
@@ -177,6 +178,8 @@ class IExecutionContext(Interface):
     ) -> bool:
         stream = address_of("the stream", stream_handle)
         with logging_failure(self._logger):
+            if not self._on_host:
+                checked_stream(stream)  # The driver would take any number for an address.
             if bindings is not None:
                 self._take_bindings(bindings)
             self._bind(self._addresses | self._allocate(stream))
