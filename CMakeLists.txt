@@ -18,6 +18,10 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 # Contraction would change the rounding that base/numerics.h defines.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-missing-field-initializers
                     -Wno-sign-compare)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # In KiB. With its default of 128 MiB, g++ spends a tenth of its time collecting garbage.
+  add_compile_options(--param=ggc-min-heapsize=500000)
+endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # char as on x86, and no notes on how compilers before g++ 10 passed some structs.
   add_compile_options(-fsigned-char -Wno-psabi)
@@ -35,6 +39,14 @@ endif()
 foreach(folder base data graph ops onnx rewrite plan backends/cpu backends/cuda runtime quantize engine report cli)
   add_subdirectory(src/${folder})
 endforeach()
+
+# No arithmetic of an inference or a calibration is in these, and -O1 compiles them a third sooner.
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  foreach(module onnx rewrite plan cuda runtime engine report)
+    target_compile_options(octavo_${module} PRIVATE -O1)
+  endforeach()
+  target_compile_options(octavo PRIVATE -O1)
+endif()
 
 add_subdirectory(benchmarks)
 if(NOT CMAKE_CROSSCOMPILING)

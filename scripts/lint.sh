@@ -31,7 +31,8 @@ tidy() {
   mkdir -p "$build/lint"
   local ours=' -Winvalid-pch -include [^ ]+' native="\"/usr/bin/c\\+\\+ "
   sed -E -e "\\#$native.* -O0 #s#$ours# -fPIC -include-pch $root/build/lint/tests.h.pch#" \
-    -e "\\#$native.* -O2 #s#$ours# -fPIC -include-pch $root/build/lint/modules.h.pch#" -e "s#$ours##" \
+    -e "\\#$native.* -O2 #s#$ours# -O2 -fPIC -include-pch $root/build/lint/modules.h.pch#" -e "s#$ours##" \
+    -e 's/ --param=[^ ]+//' \
     "$build/compile_commands.json" >"$build/lint/compile_commands.json" || return
   # Version 22 skips the system's headers, which halves the time.
   git ls-files "$@" | while read -r file; do
