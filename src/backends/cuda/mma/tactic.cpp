@@ -103,10 +103,11 @@ std::optional<Tactic> find_tactic(const Lowered& problem, const std::string& nam
                 .cached = name.ends_with(" l1"),
                 .sparse = sparse};
   // The widths bound the numbers, and the name must come out the same again.
-  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
+  // NOLINTBEGIN(bugprone-unchecked-string-to-number-conversion)
   const int found =
       std::sscanf(name.c_str(), "%3dx%3dx%3d w%2dx%2ds%1db%1d split%2d", &tactic.m, &tactic.n, &tactic.k,
                   &tactic.warps_m, &tactic.warps_n, &tactic.stages, &tactic.blocks, &tactic.crews);
+  // NOLINTEND(bugprone-unchecked-string-to-number-conversion)
   if (found < 7 || tactic.name() != name || !is_valid(problem, tactic, chip)) return {};
   return tactic;
 }

@@ -22,8 +22,7 @@ std::optional<Tactic> best_of(const Problem& problem, int tokens, const Crew& cr
        ++chunks) {
     for (const auto& [resident, k] : {std::pair{true, 128}, {true, 64}, {false, 128}, {false, 64}}) {
       const auto chunk = static_cast<int>(round_up(divide_up(tokens, chunks), 16));
-      const Tactic tactic{tokens, chunk,    crew.teams, crew.team_size, crew.mmas,
-                          k,      resident, paired,     crew.sparse};
+      Tactic tactic{tokens, chunk, crew.teams, crew.team_size, crew.mmas, k, resident, paired, crew.sparse};
       if (is_valid(problem, tactic, chip) &&
           resources_of(problem, tactic, chip).stages * k >= std::min(kLeastDepth, problem.input_bytes()))
         return tactic;

@@ -61,7 +61,10 @@ std::optional<Problem> problem_of(const Layer& layer) {
   Problem problem{.chain = *chain, .depthwise = &links[middle]};
   if (middle > 0) {
     problem.expansion = links.data();
-    if (!is_pointwise(links[0]) && !(problem.cells = stem::cells_of(links[0]))) return {};
+    if (!is_pointwise(links[0])) {
+      problem.cells = stem::cells_of(links[0]);
+      if (!problem.cells) return {};
+    }
   }
   if (middle + 1 < links.size()) {
     if (!can_project(*chain)) return {};

@@ -139,7 +139,8 @@ std::string Tactic::name() const {
 
 std::optional<Tactic> parse_tactic(const Problem& problem, const std::string& name) {
   Tactic tactic;
-  // NOLINTNEXTLINE(cert-err34-c): the widths rule out an overflow, and the name is compared below.
+  // The widths bound the numbers, and the name must come out the same again.
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
   std::sscanf(name.c_str(), "%4dx%4dx%4d w%4d %4dx%4d", &tactic.rows, &tactic.run, &tactic.groups,
               &tactic.warps, &tactic.mmas, &tactic.filters);
   tactic.run /= 4, tactic.groups /= 16, tactic.mmas /= 16;
