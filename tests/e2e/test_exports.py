@@ -48,7 +48,9 @@ def save_calibration(octavo, name):
 def check_plan(octavo, name, device):
     plan = octavo.json("inspect", "e", "--device", device)
     layers = "\n".join(f"{x['kind']} {x['precision']} {x['name']}: {x['why']}" for x in plan["layers"])
-    kinds = collections.Counter(layer["kind"] for layer in plan["layers"])
+    kinds = collections.Counter(
+        link["kind"] for layer in plan["layers"] for link in layer.get("links", [layer])
+    )
     assert (kinds["attention"], kinds["norm"]) == COUNTS[name.split("-")[0]], layers
     assert kinds["softmax"] == kinds["matmul"] == kinds["host"] == 0, layers
     return plan
