@@ -103,17 +103,17 @@ float rare_error_of(const Layer& layer) {
   return attention != nullptr && attention->probabilities ? 8 * attention->probabilities->scale : 0;
 }
 
-const Layer& writer_of(const Layer& layer, size_t output) {
+const Layer* writer_of(const Layer& layer, size_t output) {
   if (const auto* chain = layer.as<Chain>())
     for (size_t link = 0; link < chain->links.size(); ++link)
-      if (std::ranges::count(chain->stores[link], static_cast<int>(output)) > 0) return chain->links[link];
-  return layer;
+      if (std::ranges::count(chain->stores[link], static_cast<int>(output)) > 0) return &chain->links[link];
+  return &layer;
 }
 
 // Empty if all is well.
 std::string compare(const Layer& whole, size_t output, const Region& expected, std::vector<uint8_t> actual,
                     int alignment) {
-  const Layer& layer = writer_of(whole, output);
+  const Layer& layer = *writer_of(whole, output);
   const Operand& operand = whole.outputs[output];
   const float tolerance = tolerance_of(whole);
   const auto size = static_cast<int64_t>(size_of(operand.dtype));
@@ -242,7 +242,7 @@ std::string run_problem(Backend& backend, Queue& queue, const Layer& layer, cons
 
 int sharable_input(const Layer& layer) {
   if (const auto* chain = layer.as<Chain>()) {
-    const Layer& link = writer_of(layer, 0);
+    const Layer& link = *writer_of(layer, 0);
     const int own = sharable_input(link);
     const int input = own == kNone ? kNone : chain->feeds[&link - chain->links.data()][own].input;
     return input != kNone && layer.inputs[input].last_use ? input : kNone;
