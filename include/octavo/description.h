@@ -8,6 +8,8 @@ namespace octavo {
 struct Dimension {
   int64_t size = 0;        // -1 if it depends on the inputs' shapes.
   std::string expression;  // Then its name or formula, such as "batch".
+  // It also depends on the inputs' values, as the number of boxes that a detector keeps does.
+  bool from_data = false;
 
   bool is_free() const { return size < 0; }
   bool operator==(const Dimension&) const = default;
@@ -72,6 +74,8 @@ struct LayerInfo {
   int lane = 0;  // Layers in different lanes may run at the same time.
   std::optional<WindowInfo> window;
   int64_t weight_count = 0;  // Of a convolution or a matrix product, without its bias.
+  // Of an If or a Loop: the layers of each branch, or of one turn.
+  std::vector<std::vector<LayerInfo>> bodies;
 };
 
 // How close the outputs came to the FP32 model's on the first calibration samples.

@@ -24,7 +24,7 @@ Laps race_on(const std::shared_ptr<Backend>& backend, Executable int8, Executabl
 void warn_if_all_float(const Plan& plan, const Observer& observer) {
   const Layer* first = nullptr;
   for (const Layer& layer : plan.layers) {
-    const HostCall* call = layer.as<HostCall>();
+    const NodeCall* call = layer.as<NodeCall>();
     if (!layer.as<Product>() && !(call && call->node.op->role == QuantRole::kProduct)) continue;
     if (layer.precision == Precision::kInt8) return;
     if (first == nullptr) first = &layer;

@@ -49,6 +49,12 @@ std::vector<float> Attributes::reals(const std::string& name) const {
 
 Tensor Attributes::tensor(const std::string& name) const { return get<Tensor>(*this, name, "a tensor"); }
 
+std::vector<std::string> Attributes::texts(const std::string& name) const {
+  return get<std::vector<std::string>>(*this, name, "a list of strings");
+}
+
+Subgraph Attributes::graph(const std::string& name) const { return get<Subgraph>(*this, name, "a graph"); }
+
 bool operator==(const Attributes& a, const Attributes& b) {
   return std::ranges::equal(a.values, b.values, [](const auto& x, const auto& y) {
     if (x.first != y.first || x.second.index() != y.second.index()) return false;

@@ -10,7 +10,13 @@
 
 namespace octavo {
 
-using Attribute = std::variant<int64_t, float, std::string, std::vector<int64_t>, std::vector<float>, Tensor>;
+class Graph;
+// A branch or a loop's body. It reads nothing from outside: what the file's graph captured are its last
+// inputs, and also its node's.
+using Subgraph = std::shared_ptr<const Graph>;
+
+using Attribute = std::variant<int64_t, float, std::string, std::vector<int64_t>, std::vector<float>, Tensor,
+                               std::vector<std::string>, Subgraph>;
 
 // The getters throw InputError for an attribute of another type, or a missing one that has no default.
 struct Attributes {
@@ -25,6 +31,8 @@ struct Attributes {
   std::vector<int64_t> integers(const std::string& name, const std::vector<int64_t>& otherwise) const;
   std::vector<float> reals(const std::string& name) const;
   Tensor tensor(const std::string& name) const;
+  std::vector<std::string> texts(const std::string& name) const;
+  Subgraph graph(const std::string& name) const;
 };
 
 bool operator==(const Attributes& a, const Attributes& b);

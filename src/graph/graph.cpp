@@ -40,7 +40,7 @@ void erase_one(std::vector<NodeId>& readers, NodeId node) {
 
 }  // namespace
 
-bool Node::is(std::string_view op_name) const { return op != nullptr && op->name == op_name; }
+bool Node::is(std::string_view op_name) const { return op != nullptr && !late && op->name == op_name; }
 
 std::string Node::label() const {
   return fmt::format("{} {}", op != nullptr ? op->name : "node", quote(name));
@@ -60,7 +60,9 @@ ValueId Graph::add_value(Value value) {
 }
 
 ValueId Graph::add_input(const std::string& name, DType dtype, Shape shape) {
-  return inputs_.emplace_back(add_value({.name = name, .dtype = dtype, .shape = std::move(shape)}));
+  const ValueId id = add_value({.name = name, .dtype = dtype, .shape = std::move(shape)});
+  input_set_.insert(id);
+  return inputs_.emplace_back(id);
 }
 
 ValueId Graph::add_constant(const std::string& name, Tensor tensor) {
@@ -75,9 +77,15 @@ NodeId Graph::add_node(Node node, const std::vector<std::string>& output_names) 
   node.outputs.clear();
   node.assumptions.clear();
   std::vector<Value> outputs(output_names.size());
+  const std::string name = free_name(node.name.empty() ? std::string(node.op->name) : node.name, node_names_);
+  size_t found = 0;
+  const auto found_size = [&] {
+    if (found == node.found.size()) node.found.push_back(fmt::format("{}.size{}", name, found));
+    return Dim::symbol(node.found[found++]);
+  };
   try {
     check_inputs(node);
-    Inference inference{node.attributes, {}, outputs, node.assumptions};
+    Inference inference{node.attributes, {}, outputs, node.assumptions, found_size};
     for (const ValueId input : node.inputs)
       inference.inputs.push_back(input == kNone ? nullptr : &values_[input]);
     node.op->infer(inference);
@@ -85,7 +93,8 @@ NodeId Graph::add_node(Node node, const std::vector<std::string>& output_names) 
     refuse(node.label() + ": " + error.cause(), error.remedy());
   }
   const NodeId id = node_count();
-  node.name = free_name(node.name.empty() ? std::string(node.op->name) : node.name, node_names_);
+  node.found.resize(found);
+  node.name = name;
   node_names_.insert(node.name);
   for (const ValueId input : node.inputs)
     if (input != kNone) values_[input].readers.push_back(id);
@@ -101,16 +110,16 @@ NodeId Graph::add_node(Node node, const std::vector<std::string>& output_names) 
   return id;
 }
 
-void Graph::add_output(ValueId value) { outputs_.push_back(value); }
+void Graph::add_output(ValueId value) { output_set_.insert(outputs_.emplace_back(value)); }
 
 ValueId Graph::find_value(const std::string& name) const {
   const auto found = value_names_.find(name);
   return found == value_names_.end() ? kNone : found->second;
 }
 
-bool Graph::is_input(ValueId id) const { return std::ranges::find(inputs_, id) != inputs_.end(); }
+bool Graph::is_input(ValueId id) const { return input_set_.contains(id); }
 
-bool Graph::is_output(ValueId id) const { return std::ranges::find(outputs_, id) != outputs_.end(); }
+bool Graph::is_output(ValueId id) const { return output_set_.contains(id); }
 
 const Node* Graph::producer(ValueId id, std::string_view op_name) const {
   if (id == kNone || values_[id].producer == kNone) return nullptr;
@@ -158,7 +167,14 @@ void Graph::set_input(NodeId node, size_t index, ValueId value) {
   if (value != kNone) values_[value].readers.push_back(node);
 }
 
-void Graph::set_output(size_t index, ValueId value) { outputs_[index] = value; }
+void Graph::set_output(size_t index, ValueId value) {
+  output_set_.erase(output_set_.find(outputs_[index]));
+  output_set_.insert(outputs_[index] = value);
+}
+
+void Graph::set_attribute(NodeId node, const std::string& name, Attribute value) {
+  nodes_[node].attributes.values[name] = std::move(value);
+}
 
 void Graph::swap_names(ValueId a, ValueId b) {
   std::swap(values_[a].name, values_[b].name);

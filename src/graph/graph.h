@@ -3,6 +3,7 @@
 // it is added. Ids are stable: a removed node leaves a hole.
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -56,6 +57,12 @@ struct Node {
   std::vector<ValueId> inputs, outputs;  // kNone for an omitted input.
   Notes notes;
   std::vector<Assumption> assumptions;
+  // The free dimensions that only running it decides, such as how many boxes NonMaxSuppression keeps. Each is
+  // the whole size of an axis of an output. A node that takes another's place takes these names too.
+  std::vector<std::string> found;
+  // An input that its shape rule needs, such as Reshape's shape, is known only at run time. It then matches
+  // no name in is(), so that rules which expect a constant there leave it alone.
+  bool late = false;
 
   bool is(std::string_view op_name) const;
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kNone; }
@@ -97,6 +104,7 @@ class Graph {
   // Rewrites leave these to a Patch.
   void set_input(NodeId node, size_t index, ValueId value);
   void set_output(size_t index, ValueId value);
+  void set_attribute(NodeId node, const std::string& name, Attribute value);  // It must change no shape.
   void swap_names(ValueId a, ValueId b);
   void add_alias(ValueId id, const std::string& name);
   void rename_node(NodeId id, const std::string& name);
@@ -109,6 +117,7 @@ class Graph {
   std::vector<Value> values_;
   std::vector<Node> nodes_;
   std::vector<ValueId> inputs_, outputs_;
+  std::unordered_multiset<ValueId> input_set_, output_set_;
   std::unordered_map<std::string, ValueId> value_names_;
   std::unordered_set<std::string> node_names_;
 };

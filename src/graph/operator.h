@@ -1,6 +1,7 @@
 // What Octavo knows about an operator. src/ops defines one of these for each.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "base/numerics.h"
@@ -23,6 +24,8 @@ struct Inference {
   std::vector<const Value*> inputs;  // Null for an omitted one.
   std::vector<Value>& outputs;
   std::vector<Assumption>& assumptions;
+  // A new free dimension for a size that the data decides; see Node::found.
+  std::function<Dim()> found_size;
 };
 
 // An element-wise operator as a function of some of its inputs, which broadcast.
@@ -40,7 +43,8 @@ struct Operator {
   int min_inputs = 1, max_inputs = 1;
   QuantRole role = QuantRole::kFloat;
   void (*infer)(Inference&) = nullptr;
-  // The plain arithmetic. `outputs` come zeroed, with the inferred types and shapes.
+  // The plain arithmetic. `outputs` come zeroed, with the inferred types and shapes. One that has a found
+  // size comes as "none" instead, and this assigns it.
   void (*reference)(const Attributes&, std::span<const Tensor> inputs, std::span<Tensor> outputs) = nullptr;
   // Optional. Adds the node as its file spells it (an older opset, another domain) in standard forms.
   // An operator with only this hook never stands in a graph.
@@ -49,6 +53,10 @@ struct Operator {
   std::optional<Elementwise> (*elementwise)(const Graph&, const Node&) = nullptr;
   // Optional. Says whether this node of a kMoves operator really only moves; if not, it requantizes.
   bool (*moves)(const Graph&, const Node&) = nullptr;
+  // Optional. The inputs whose values the shape rule reads, a bit for each, and the outputs' types and ranks
+  // when one of those is not known; see Node::late.
+  uint32_t shaping_inputs = 0;
+  void (*infer_late)(Inference&) = nullptr;
 };
 
 QuantRole role_of(const Graph& graph, const Node& node);

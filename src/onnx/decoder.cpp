@@ -122,6 +122,8 @@ Attribute Decoder::attribute(const Message& proto) {
       return proto.floats(field::kFloats);
     case type::kInts:
       return proto.integers(field::kInts);
+    case type::kStrings:
+      return texts(proto, field::kStrings);
     default:
       unsupported("the type of the attribute " + quote(proto.text(field::kName)));
   }

@@ -71,6 +71,10 @@ int write_attribute_value(pbf_writer& proto, const Attribute& attribute) {
     for (const float real : *reals) proto.add_float(field::kFloats, real);
     return type::kFloats;
   }
+  if (const auto* texts = std::get_if<std::vector<std::string>>(&attribute)) {
+    for (const std::string& text : *texts) proto.add_string(field::kStrings, text);
+    return type::kStrings;
+  }
   pbf_writer tensor(proto, field::kTensor);
   write_header(tensor, std::get<Tensor>(attribute));
   write_data(tensor, std::get<Tensor>(attribute));

@@ -41,10 +41,24 @@ void check_assumptions(const Node& node, const Bindings& bindings) {
   }
 }
 
+bool is_found(const Node& node, const Dim& size) {
+  const std::optional<std::string> name = size.symbol_name();
+  return name && std::ranges::find(node.found, *name) != node.found.end();
+}
+
 }  // namespace
 
+bool has_found_size(const Node& node, const Shape& output) {
+  return std::ranges::any_of(output, [&](const Dim& size) { return is_found(node, size); });
+}
+
+void bind_found_sizes(const Node& node, const Shape& output, const Extents& sizes, Bindings& bindings) {
+  for (size_t axis = 0; axis < output.size(); ++axis)
+    if (is_found(node, output[axis])) bindings[output[axis].text()] = sizes[axis];
+}
+
 void evaluate_node(const Node& node, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
-  if (std::ranges::all_of(outputs, [](const Tensor& output) { return output.size() == 0; })) return;
+  if (std::ranges::all_of(outputs, [](const Tensor& output) { return output && output.size() == 0; })) return;
   try {
     node.op->reference(node.attributes, inputs, outputs);
   } catch (const InputError& error) {
@@ -53,7 +67,7 @@ void evaluate_node(const Node& node, std::span<const Tensor> inputs, std::span<T
 }
 
 Batch evaluate_graph(const Graph& graph, const Batch& inputs) {
-  const Bindings bindings = bind_inputs(graph, inputs);
+  Bindings bindings = bind_inputs(graph, inputs);
   std::vector<Tensor> tensors(graph.value_count());
   std::vector<size_t> reads(graph.value_count());
   for (ValueId id = 0; id < graph.value_count(); ++id) tensors[id] = graph.constant(id);
@@ -71,10 +85,16 @@ Batch evaluate_graph(const Graph& graph, const Batch& inputs) {
       }
     }
     for (const ValueId output : node.outputs) {
-      tensors[output] = Tensor(graph.value(output).dtype, evaluate(graph.value(output).shape, bindings));
-      results.push_back(tensors[output]);
+      const Value& value = graph.value(output);
+      results.push_back(has_found_size(node, value.shape)
+                            ? Tensor()
+                            : Tensor(value.dtype, evaluate(value.shape, bindings)));
     }
     evaluate_node(node, arguments, results);
+    for (size_t i = 0; i < results.size(); ++i) {
+      tensors[node.outputs[i]] = results[i];
+      bind_found_sizes(node, graph.value(node.outputs[i]).shape, results[i].shape(), bindings);
+    }
   }
 
   Batch outputs;

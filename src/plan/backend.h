@@ -45,7 +45,7 @@ struct Call {
   const Kernel* kernel = nullptr;
   std::vector<View> inputs, outputs;
   void* workspace = nullptr;
-  Fault* fault = nullptr;  // Of a Lookup: in memory from Backend::allocate_shared().
+  Fault* fault = nullptr;  // Of a layer that reads indices: in memory from Backend::allocate_shared().
   // A call follows the earlier ones of its lane, and those of other lanes that `after` lists by their places
   // in the sequence. Running all in their order is always right. Each lane has a workspace of its own.
   int lane = 0;

@@ -211,8 +211,8 @@ class Drafter {
     return true;
   }
 
-  HostCall host_call(const Node& node, Draft& draft) const {
-    HostCall call{node};
+  NodeCall host_call(const Node& node, Draft& draft) const {
+    NodeCall call{node};
     for (const ValueId input : node.inputs) {
       call.inputs.push_back(input == kNone ? kNone : draft.read(graph_, input));
       call.input_types.push_back(input == kNone ? DType::kFloat32 : graph_.value(input).dtype);

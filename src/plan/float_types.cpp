@@ -110,7 +110,7 @@ Lineage lineage_of(const Graph& graph, const Draft& draft, size_t output,
   const bool resets =
       layer.as<Attention>() != nullptr || (row != nullptr && row->kind <= Row::Kind::kSoftmax);
   // Reductions are small, and sums of many elements outgrow them. Small probabilities would become 0.
-  Lineage result{.wild = layer.as<HostCall>() != nullptr ||
+  Lineage result{.wild = layer.as<NodeCall>() != nullptr ||
                          (row != nullptr && row->kind > Row::Kind::kRmsNorm) ||
                          has_wild_step(graph, draft, steps) || may_overflow(layer),
                  .convolutional = !resets && layer.as<MatMul>() == nullptr};
@@ -192,7 +192,7 @@ std::vector<DType> choose_float_types(const Graph& graph, std::vector<Draft>& dr
                  mask = layer.as<Attention>() != nullptr && !multiplied;
       classes[read].fp16_product |= multiplied && layer.precision == Precision::kFp16;
       classes[read].fp32 |=
-          layer.as<HostCall>() != nullptr || (multiplied && layer.precision == Precision::kFp32);
+          layer.as<NodeCall>() != nullptr || (multiplied && layer.precision == Precision::kFp32);
       classes[read].pinned_fp32 |= pinned || mask;
       classes[read].pinned_fp16 |=
           any_node([](const Notes& notes) { return notes.precision == Precision::kFp16; });

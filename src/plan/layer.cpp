@@ -79,6 +79,11 @@ int value_stored_by(const Layer& layer, size_t output) {
   return row != nullptr && !row->stored.empty() ? row->stored[output] : static_cast<int>(layer.steps.size());
 }
 
+bool runs_on_host(const Layer& layer) {
+  const auto* call = layer.as<NodeCall>();
+  return call != nullptr && !call->has_kernel;
+}
+
 std::string kind_of(const Layer& layer) {
   if (const auto* chain = layer.as<Chain>()) return kind_of(chain->links[0]);
   if (layer.as<Packing>() != nullptr) return "packing";
@@ -97,7 +102,7 @@ std::string kind_of(const Layer& layer) {
   if (layer.as<Pool>() != nullptr) return "pool";
   if (layer.as<Resample>() != nullptr) return "resample";
   if (layer.as<Alias>() != nullptr) return "view";
-  if (layer.as<HostCall>() != nullptr) return "host";
+  if (layer.as<NodeCall>() != nullptr) return "host";
   return layer.steps.empty() && !layer.as<Map>()->rearranges ? "reformat" : "map";
 }
 
@@ -120,7 +125,7 @@ int64_t multiply_adds(const Layer& layer, const Bindings& bindings) {
   if (layer.as<Attention>() != nullptr)
     return (elements(layer.inputs[0]) + elements(layer.outputs[0])) *
            layer.inputs[1].shape[2].evaluate(bindings);
-  const auto* host = layer.as<HostCall>();
+  const auto* host = layer.as<NodeCall>();
   return host != nullptr ? elements(layer.outputs[0]) * host->depth.evaluate(bindings) : 0;
 }
 

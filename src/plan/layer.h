@@ -213,12 +213,18 @@ struct Chain {
 // Moves no data: the outputs are other views of the inputs' memory. Back ends never see one.
 struct Alias {};
 
-// Runs one node's reference arithmetic on the host. Back ends never see one.
-struct HostCall {
+struct Plan;
+
+// Runs one node whole, with no steps. Its meaning is the node's reference arithmetic on the loads of its
+// inputs, which have any strides. The host runs just that, unless the back end has a kernel for the node.
+struct NodeCall {
   Node node;
   std::vector<int> inputs;  // For each of the node's inputs, which of the layer's it is, or kNone.
   std::vector<DType> input_types, output_types;  // As the node has them.
   Dim depth;  // For reports: the multiply-adds that one element of the output takes.
+  bool has_kernel = false;
+  // Of an If or a Loop: the plans of its graphs, which run on the device while the host steers them.
+  std::vector<std::shared_ptr<const Plan>> bodies;
 };
 
 // Steps work on FP32 values. Value 0 is the main operation's result, step i writes value i + 1, and the
@@ -245,7 +251,7 @@ struct Layer {
   std::vector<std::string> nodes;  // The user's.
   Precision precision = Precision::kFp32;
   std::string why;
-  std::variant<Map, Product, Pool, Resample, Row, Attention, MatMul, Lookup, Packing, Chain, Alias, HostCall>
+  std::variant<Map, Product, Pool, Resample, Row, Attention, MatMul, Lookup, Packing, Chain, Alias, NodeCall>
       main;
   std::vector<Step> steps;
   // Outputs are one or two stores of the same result: FP32, FP16, INT8, UINT8 or bool. A Product with no
@@ -260,6 +266,8 @@ struct Layer {
   // works token by token may leave out the rows that do not count.
   int starts = kNone;
   int lane = 0;  // Layers in different lanes may run at the same time; see plan/lanes.h.
+  // Its sizes are bound only once the layers of all earlier stages have run; see Node::found.
+  int stage = 0;
 
   template <class T>
   const T* as() const {
@@ -267,11 +275,15 @@ struct Layer {
   }
 };
 
-// Where a Lookup reports an index that is out of bounds. If there are several, any one of them is kept.
+// Where a Lookup or a NodeCall reports an index that is out of bounds. If there are several, any one of them
+// is kept.
 struct Fault {
   int64_t raised = 0;  // Set to 1.
   int64_t index = 0;
 };
+
+// True for a NodeCall that has no kernel.
+bool runs_on_host(const Layer& layer);
 
 // The steps of most INT8 products: an optional residual, then an optional clip.
 struct LinearSteps {

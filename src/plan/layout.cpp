@@ -207,7 +207,7 @@ class Layout {
         return {*fitting, place->owns_padding};
       return places_.allocate(shape, places_.type_of(value), image_order(layer), true);
     }
-    if (layer.as<HostCall>() != nullptr) {
+    if (layer.as<NodeCall>() != nullptr) {
       // The host writes whole spans of memory, so it cannot share one.
       const bool whole = place && graph_.is_output(value);
       return whole ? *place : places_.allocate_for(value, row_major(shape.size()));

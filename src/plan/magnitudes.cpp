@@ -242,7 +242,7 @@ class Finder {
     if (const auto* product = layer.as<Product>()) return of_product(draft, *product);
     if (const auto* row = layer.as<Row>()) return of_row(draft, *row);
     if (layer.as<Map>() != nullptr) return spread_load(draft, 0);
-    if (layer.as<HostCall>() != nullptr) return {};
+    if (layer.as<NodeCall>() != nullptr) return {};
     if (const auto* attention = layer.as<Attention>()) {
       // Rounded probabilities may add up to twice as much.
       return uniform(scaled(load(draft, 2).overall(), attention->probabilities ? 2 : 1, 1));

@@ -59,7 +59,7 @@ void Places::gather_wishes(const std::vector<Draft>& drafts) {
     const auto before = written_in_.find(stored_value(graph_, draft.reads[0]));
     const bool inherits = before != written_in_.end() &&
                           before->second.size() == layer.outputs[0].shape.size() && !only_reshapes(node) &&
-                          !node.is("Transpose") && layer.as<HostCall>() == nullptr && draft.main_inputs <= 1;
+                          !node.is("Transpose") && layer.as<NodeCall>() == nullptr && draft.main_inputs <= 1;
     for (const ValueId write : draft.writes) {
       if (layer.as<Product>() != nullptr || layer.as<Pool>() != nullptr) {
         written_in_[write] = image_order(layer);

@@ -84,9 +84,7 @@ void take_first_tactics(Plan& plan, const Backend& backend) {
   }
 }
 
-bool needs_kernel(const Layer& layer) {
-  return layer.as<Alias>() == nullptr && layer.as<HostCall>() == nullptr;
-}
+bool needs_kernel(const Layer& layer) { return layer.as<Alias>() == nullptr && !runs_on_host(layer); }
 
 std::vector<Choice> choices_of(const Plan& plan) {
   std::vector<Choice> choices;

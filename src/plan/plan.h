@@ -18,6 +18,7 @@ struct Storage {
   int port = kNone;
   Tensor constant;
   std::function<Tensor(const Bindings&)> compute;
+  int stage = 0;  // The first in which `bytes` is known; see Layer::stage.
 };
 
 // An input or output as the caller holds it: dense, with its IoFormat applied to the type and the shape.
@@ -58,7 +59,7 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options,
 
 // Refuses a layer that has none.
 void take_first_tactics(Plan& plan, const Backend& backend);
-// True for a layer that has a tactic: neither an Alias nor a HostCall.
+// True for a layer that has a tactic: it is no Alias, and does not run on the host.
 bool needs_kernel(const Layer& layer);
 // The layers that need a kernel, each with its tactic.
 std::vector<Choice> choices_of(const Plan& plan);

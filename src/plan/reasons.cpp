@@ -10,7 +10,7 @@ namespace {
 std::string why_of(const Layer& layer, const Notes& notes) {
   const Operand &input = layer.inputs[0], &output = layer.outputs[0];
   if (layer.as<Alias>() != nullptr) return "it moves no data";
-  if (layer.as<HostCall>() != nullptr) return "it runs on the host: " + layer.why;
+  if (layer.as<NodeCall>() != nullptr) return "it runs on the host: " + layer.why;
   if (!layer.why.empty()) return layer.why;
   if (layer.as<Map>() != nullptr && layer.steps.empty()) {
     const char* verb = !output.quantized ? "converts" : input.quantized ? "rescales" : "quantizes";
@@ -66,7 +66,7 @@ void list_nodes_with_main_work(Plan& plan) {
 }
 
 Precision precision_of_data(const Layer& layer) {
-  if (const auto* host = layer.as<HostCall>())
+  if (const auto* host = layer.as<NodeCall>())
     return std::ranges::any_of(host->input_types, is_float) || !is_8bit(host->input_types[0])
                ? Precision::kFp32
                : Precision::kInt8;

@@ -206,7 +206,7 @@ class Evaluator {
   void compute(const Packing& /*packing*/) { internal_error("packing has no arithmetic"); }
   void compute(const Chain& /*chain*/) { internal_error("a chain has no arithmetic of its own"); }
   void compute(const Alias& /*alias*/) { internal_error("a view has no arithmetic"); }
-  void compute(const HostCall& /*call*/) { internal_error("a host layer is the runtime's to run"); }
+  void compute(const NodeCall& /*call*/) { internal_error("a host layer is the runtime's to run"); }
 
   float load(int input) const {
     return load_element(layer_.inputs[input], inputs_[input].data, offset_of(index_, inputs_[input].strides));

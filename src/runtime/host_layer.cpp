@@ -57,7 +57,7 @@ Tensor dequantized(const Tensor& codes, const Operand& operand) {
 
 void run_host_layer(const Layer& layer, std::span<const HostOperand> inputs,
                     std::span<const HostOperand> outputs, Queue& queue) {
-  const HostCall& call = *layer.as<HostCall>();
+  const NodeCall& call = *layer.as<NodeCall>();
   queue.wait();
   std::vector<Tensor> arguments(call.inputs.size()), results;
   for (size_t i = 0; i < arguments.size(); ++i) {
