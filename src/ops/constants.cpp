@@ -28,18 +28,18 @@ void import_constant(Import& node) {
   }
 }
 
-Tensor fill_of(const Attributes& attributes) {
+Tensor constant_fill_of(const Attributes& attributes) {
   const Tensor fill = attributes.has("value") ? attributes.tensor("value") : Tensor(DType::kFloat32, {});
   if (fill.size() != 1) invalid("its value must have one element");
   return fill.reshaped({});
 }
 
 void infer_filled(Inference& node) {
-  set_output(node, fill_of(node.attributes).dtype(), required_sizes(*node.inputs[0]));
+  set_output(node, constant_fill_of(node.attributes).dtype(), required_sizes(*node.inputs[0]));
 }
 
 void reference_filled(const Attributes& attributes, Inputs /*inputs*/, Outputs outputs) {
-  const Tensor fill = fill_of(attributes);
+  const Tensor fill = constant_fill_of(attributes);
   copy(broadcast_view(fill, outputs[0].shape()), view_of(outputs[0]));
 }
 

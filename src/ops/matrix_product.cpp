@@ -36,7 +36,7 @@ bool is_per_row(size_t index, int zero_point_rank, int rank) {
   return index == 0 && zero_point_rank == 1 && rank > 1;
 }
 
-void infer_integer(Inference& node) {
+void infer_integer_matmul(Inference& node) {
   set_output(node, DType::kInt32, multiplied_shape(node));
   for (size_t index = 0; index < 2; ++index) {
     const Value& codes = *node.inputs[index];
@@ -174,7 +174,7 @@ void define_matrix_products(Catalog& catalog) {
   catalog.push_back({{"Gemm", 2, 3, QuantRole::kProduct, infer_gemm, reference_gemm, import_gemm},
                      "alpha beta transA transB"});
   catalog.push_back({{"MatMul", 2, 2, QuantRole::kProduct, infer_matmul, reference_matmul}});
-  catalog.push_back({{"MatMulInteger", 2, 4, QuantRole::kProduct, infer_integer, reference_matmul}});
+  catalog.push_back({{"MatMulInteger", 2, 4, QuantRole::kProduct, infer_integer_matmul, reference_matmul}});
   catalog.push_back(spelled_out("com.microsoft.FusedMatMul", 2, import_fused));
 }
 

@@ -9,14 +9,14 @@
 namespace octavo {
 namespace {
 
-enum class Mode { kConstant, kEdge, kReflect, kWrap };
+enum class PadMode { kConstant, kEdge, kReflect, kWrap };
 
-Mode mode_of(const Attributes& attributes) {
+PadMode mode_of(const Attributes& attributes) {
   const std::string mode = attributes.text("mode", "constant");
-  if (mode == "constant") return Mode::kConstant;
-  if (mode == "edge") return Mode::kEdge;
-  if (mode == "reflect") return Mode::kReflect;
-  if (mode == "wrap") return Mode::kWrap;
+  if (mode == "constant") return PadMode::kConstant;
+  if (mode == "edge") return PadMode::kEdge;
+  if (mode == "reflect") return PadMode::kReflect;
+  if (mode == "wrap") return PadMode::kWrap;
   invalid("there is no mode " + quote(mode));
 }
 
@@ -46,17 +46,17 @@ Pads pads_of(const Value& input, const Value& amounts, const Value* axes) {
 }
 
 // Where `position`, counted from the start of `length` elements, reads; -1 for the fill.
-int64_t source_of(Mode mode, int64_t position, int64_t length) {
+int64_t source_of(PadMode mode, int64_t position, int64_t length) {
   if (position >= 0 && position < length) return position;
-  if (mode == Mode::kConstant || length <= 0) return -1;
-  if (mode == Mode::kEdge || length == 1) return position < 0 ? 0 : length - 1;
-  const int64_t period = mode == Mode::kWrap ? length : 2 * (length - 1);
+  if (mode == PadMode::kConstant || length <= 0) return -1;
+  if (mode == PadMode::kEdge || length == 1) return position < 0 ? 0 : length - 1;
+  const int64_t period = mode == PadMode::kWrap ? length : 2 * (length - 1);
   const int64_t phase = (position % period + period) % period;
   return phase < length ? phase : period - phase;
 }
 
 // Cropping comes first, so what is cropped is not mirrored back in.
-AxisTable pad_table(Mode mode, int64_t before, int64_t from, int64_t to) {
+AxisTable pad_table(PadMode mode, int64_t before, int64_t from, int64_t to) {
   const int64_t first = std::max<int64_t>(-before, 0);
   const int64_t end = std::min(from, to - before);
   AxisTable table;
@@ -67,7 +67,7 @@ AxisTable pad_table(Mode mode, int64_t before, int64_t from, int64_t to) {
   return table;
 }
 
-std::vector<Resampling::Axis> padded_axes(Mode mode, const Pads& pads) {
+std::vector<Resampling::Axis> padded_axes(PadMode mode, const Pads& pads) {
   std::vector<Resampling::Axis> axes;
   for (int axis = 0; axis < static_cast<int>(pads.before.size()); ++axis) {
     const int64_t before = pads.before[axis].value();
@@ -116,7 +116,7 @@ void import_pad(Import& node) {
 
 // Empty if it is known only at run time.
 std::optional<float> fill_of(const Graph& graph, const Node& node) {
-  if (mode_of(node.attributes) != Mode::kConstant || node.input(2) == kNone) return 0.0F;
+  if (mode_of(node.attributes) != PadMode::kConstant || node.input(2) == kNone) return 0.0F;
   const Tensor fill = graph.constant(node.input(2));
   return fill ? std::optional(to_floats(fill)[0]) : std::nullopt;
 }

@@ -59,7 +59,7 @@ void import_matmul(Import& node) {
   finish_quantized(node, node.main_step("MatMul", arguments, node.attributes), 6);
 }
 
-void import_gemm(Import& node) {
+void import_qgemm(Import& node) {
   const int64_t columns = node.attributes.integer("transB", 0) != 0 ? 0 : 1;
   const std::vector arguments{dequantized(node, 0), dequantized(node, 3, columns), dequantized_bias(node, 6)};
   // The bias is added to the integer sums, so alpha scales it too.
@@ -106,7 +106,7 @@ void import_concat(Import& node) {
   finish_quantized(node, node.main_step("Concat", parts, node.attributes), 0, 2);
 }
 
-void import_softmax(Import& node) {
+void import_qlinear_softmax(Import& node) {
   const bool flattens = node.take_integer("opset", 13) < 13;
   node.attributes.values["axis"] = node.attributes.integer("axis", -1);
   const ValueId input = dequantized(node, 0);
@@ -150,7 +150,7 @@ void define_qlinear(Catalog& catalog) {
           spelled_out("QLinearMatMul", 8, import_matmul),
           spelled_out("com.microsoft.DynamicQuantizeMatMul", 5, import_dynamic_matmul),
           spelled_out("com.microsoft.MatMulIntegerToFloat", 7, import_integer_to_float),
-          spelled_out("com.microsoft.QGemm", 9, import_gemm),
+          spelled_out("com.microsoft.QGemm", 9, import_qgemm),
           spelled_out("com.microsoft.QLinearAdd", 8, [](Import& node) { add_binary(node, "Add"); }),
           spelled_out("com.microsoft.QLinearAveragePool", 5,
                       [](Import& node) { add_pool(node, "AveragePool"); }),
@@ -161,7 +161,7 @@ void define_qlinear(Catalog& catalog) {
                       [](Import& node) { add_unary(node, "LeakyRelu"); }),
           spelled_out("com.microsoft.QLinearMul", 8, [](Import& node) { add_binary(node, "Mul"); }),
           spelled_out("com.microsoft.QLinearSigmoid", 5, [](Import& node) { add_unary(node, "Sigmoid"); }),
-          spelled_out("com.microsoft.QLinearSoftmax", 5, import_softmax),
+          spelled_out("com.microsoft.QLinearSoftmax", 5, import_qlinear_softmax),
       });
 }
 

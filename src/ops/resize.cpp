@@ -128,10 +128,10 @@ std::optional<std::vector<Resampling::Axis>> tables_of(const Resizing& resizing,
   return axes;
 }
 
-float fill_of(const Attributes& attributes) { return attributes.real("extrapolation_value", 0); }
+float extrapolation_of(const Attributes& attributes) { return attributes.real("extrapolation_value", 0); }
 
 void infer_resize(Inference& node) {
-  fill_of(node.attributes);
+  extrapolation_of(node.attributes);
   set_output(node, node.inputs[0]->dtype, resizing_of(node).output);
 }
 
@@ -142,7 +142,7 @@ void reference_resize(const Attributes& attributes, Inputs inputs, Outputs outpu
                                         {optional_input(inputs, 1), optional_input(inputs, 2),
                                          sizes ? std::optional(to_shape(to_integers(sizes))) : std::nullopt});
   resample(tables_of(resizing, input).value_or(std::vector<Resampling::Axis>()), inputs[0],
-           cast(float_tensor({}, {fill_of(attributes)}), inputs[0].dtype()), outputs[0]);
+           cast(float_tensor({}, {extrapolation_of(attributes)}), inputs[0].dtype()), outputs[0]);
 }
 
 // Upsample, and Resize at opset 10, have only scales and a mode.
@@ -190,7 +190,7 @@ std::optional<Resampling> resize_resampling(const Graph& graph, const Node& node
   for (size_t i = 0; i < node.inputs.size(); ++i) inference.inputs.push_back(optional_input(graph, node, i));
   auto axes = tables_of(resizing_of(inference), inference.inputs[0]->shape);
   if (!axes) return {};
-  return Resampling{std::move(*axes), fill_of(node.attributes)};
+  return Resampling{std::move(*axes), extrapolation_of(node.attributes)};
 }
 
 void define_resize(Catalog& catalog) {

@@ -180,9 +180,9 @@ Channel of_filter(std::span<const Weight> weights, float zero, std::span<const C
   return box(std::isnan(bound) ? INFINITY : bound, std::isnan(power) ? INFINITY : std::sqrt(power));
 }
 
-class Finder {
+class MagnitudeFinder {
  public:
-  Finder(const Graph& graph, const Bindings& typical)
+  MagnitudeFinder(const Graph& graph, const Bindings& typical)
       : graph_(graph), typical_(typical), magnitudes_(graph.value_count()), known_(graph.value_count()) {}
 
   void add(const Draft& draft) {
@@ -357,7 +357,7 @@ bool Magnitude::likely_overflows_fp16() const {
 
 std::vector<Magnitude> find_magnitudes(const Graph& graph, const std::vector<Draft>& drafts,
                                        const Bindings& typical) {
-  Finder finder(graph, typical);
+  MagnitudeFinder finder(graph, typical);
   for (const Draft& draft : drafts) finder.add(draft);
   return finder.finish();
 }

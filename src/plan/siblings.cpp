@@ -67,9 +67,9 @@ bool overwrites(const Layer& layer, int storage) {
   return works_in_place(layer) && layer.outputs[0].storage == storage;
 }
 
-class Finder {
+class SiblingFinder {
  public:
-  Finder(const Plan& plan, const Backend& backend, bool only_projections)
+  SiblingFinder(const Plan& plan, const Backend& backend, bool only_projections)
       : plan_(plan), backend_(backend), only_projections_(only_projections), users_(plan.storages.size()) {
     for (const Layer& layer : plan.layers)
       for (const auto* operands : {&layer.inputs, &layer.outputs})
@@ -305,11 +305,11 @@ std::vector<size_t> merge(Plan& plan, std::span<const Siblings> sets, std::strin
 }  // namespace
 
 void merge_projections(Plan& plan, const Backend& backend) {
-  merge(plan, Finder(plan, backend, true).run(), "as attention's projections are");
+  merge(plan, SiblingFinder(plan, backend, true).run(), "as attention's projections are");
 }
 
 std::vector<Siblings> find_siblings(const Plan& plan, const Backend& backend) {
-  return Finder(plan, backend, false).run();
+  return SiblingFinder(plan, backend, false).run();
 }
 
 void decide_siblings(const Plan& plan, std::span<const Siblings> sets, const Backend& backend,

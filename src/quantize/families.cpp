@@ -11,10 +11,10 @@ namespace {
 using Source = Member::Source;
 
 // Walks from a calibrated tensor to all that must change with it. What cannot change pins its channels.
-class Finder {
+class FamilyFinder {
  public:
-  Finder(const Graph& graph, const std::vector<Group>& groups, const std::vector<Read>& reads,
-         const std::set<ValueId>& fixed)
+  FamilyFinder(const Graph& graph, const std::vector<Group>& groups, const std::vector<Read>& reads,
+               const std::set<ValueId>& fixed)
       : graph_(graph), fixed_(fixed) {
     for (const Read& read : reads) rounded_.emplace(read.value, read.reader);
     for (const Group& group : groups)
@@ -247,7 +247,7 @@ std::vector<float> Family::shifts_of(const Member& member) const {
 std::vector<Family> find_families(const Graph& graph, const std::vector<Group>& groups,
                                   const std::vector<Read>& reads, const Observations& observations,
                                   const std::set<ValueId>& fixed) {
-  Finder finder(graph, groups, reads, fixed);
+  FamilyFinder finder(graph, groups, reads, fixed);
   std::vector<Family> families;
   for (const auto& [id, observed] : observations) {
     if (observed.channel_axis == kNone) continue;

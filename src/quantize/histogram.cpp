@@ -9,7 +9,7 @@
 namespace octavo {
 namespace {
 
-constexpr uint32_t kSign = 0x80000000, kInfinity = 0x7f800000;
+constexpr uint32_t kSign = 0x80000000, kInfinityBits = 0x7f800000;
 
 float from_bits(uint32_t bits) { return std::bit_cast<float>(bits); }
 
@@ -42,7 +42,7 @@ void Histogram::add(std::span<const float> values) {
   above_ = above;
   below_ = below & ~kSign;
   const uint32_t largest = std::max(above_, below_);
-  if (largest >= kInfinity) return;
+  if (largest >= kInfinityBits) return;
   const int needed = static_cast<int>(largest >> shift_) - (bins_ - 1);
   if (needed > floor_) raise_floor(needed);
 

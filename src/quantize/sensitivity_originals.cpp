@@ -25,9 +25,9 @@ struct Factors {
   }
 };
 
-class Finder {
+class OriginalFinder {
  public:
-  Finder(const Graph& quantized, const Graph& model, const Rescalings& rescalings)
+  OriginalFinder(const Graph& quantized, const Graph& model, const Rescalings& rescalings)
       : quantized_(quantized), model_(model), rescalings_(rescalings) {
     for (const NodeId id : model.order())
       if (has_float_filters(model, model.node(id))) products_.push_back(id);
@@ -178,7 +178,7 @@ bool has_rounded_weights(const Graph& graph, const Node& node) {
 }
 
 Originals recover_originals(const Graph& quantized, const Graph& model, const Rescalings& rescalings) {
-  const Finder finder(quantized, model, rescalings);
+  const OriginalFinder finder(quantized, model, rescalings);
   Originals originals;
   for (const NodeId id : quantized.order()) {
     const Node& node = quantized.node(id);

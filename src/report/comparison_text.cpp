@@ -1,16 +1,15 @@
 #include "report/comparison_text.h"
 
 #include "base/text.h"
+#include "quantize/sqnr.h"
 #include "report/table.h"
 
 namespace octavo {
 namespace {
 
-constexpr double kExact = 200;
-
 std::string decibels(double db) {
-  if (db >= kExact) return "exact";
-  return db <= -kExact ? "lost" : fmt::format("{:.1f}", db);
+  if (db >= kExactDb) return "exact";
+  return db <= -kExactDb ? "lost" : fmt::format("{:.1f}", db);
 }
 
 std::string share_text(double share) {
@@ -20,10 +19,10 @@ std::string share_text(double share) {
 
 std::string outputs_text(const Comparison& comparison) {
   const bool saved = !comparison.outputs.empty() && comparison.outputs[0].reference_db;
-  std::vector<Row> rows{{"output", "engine against FP32"}};
+  std::vector<TableRow> rows{{"output", "engine against FP32"}};
   if (saved) rows[0].insert(rows[0].end(), {"engine against reference", "reference against FP32"});
   for (const OutputComparison& output : comparison.outputs) {
-    Row& row = rows.emplace_back(Row{output.name, decibels(output.sqnr_db)});
+    TableRow& row = rows.emplace_back(TableRow{output.name, decibels(output.sqnr_db)});
     for (const std::optional<double>& db : {output.against_reference_db, output.reference_db})
       if (db) row.push_back(decibels(*db));
   }
@@ -46,18 +45,18 @@ std::string blame_text(const Blame& blame) {
 
 std::string layers_text(const Comparison& comparison) {
   if (comparison.alone_samples == 0) {
-    std::vector<Row> rows{{"built up", "precision", "layer"}};
+    std::vector<TableRow> rows{{"built up", "precision", "layer"}};
     for (const LayerComparison& layer : comparison.layers)
       rows.push_back({decibels(layer.sqnr_db), std::string(name_of(layer.precision)), layer.name});
     return fmt::format("\nbuilt up: the error in the layer's result. Samples: {}\n\n{}",
                        comparison.probed_samples, format_table(rows, "rll"));
   }
-  std::vector<Row> rows{{"alone", "weights", "activations", "built up", "clipped", "at fault", "layer"}};
+  std::vector<TableRow> rows{{"alone", "weights", "activations", "built up", "clipped", "at fault", "layer"}};
   for (const LayerComparison& layer : comparison.layers) {
     const std::optional<Blame>& blame = layer.blame;
-    const auto measured = [](double db) { return db < kExact ? decibels(db) : "-"; };
-    rows.push_back({measured(layer.alone_db), measured(blame ? blame->weights_db : kExact),
-                    measured(blame ? blame->activations_db : kExact), decibels(layer.sqnr_db),
+    const auto measured = [](double db) { return db < kExactDb ? decibels(db) : "-"; };
+    rows.push_back({measured(layer.alone_db), measured(blame ? blame->weights_db : kExactDb),
+                    measured(blame ? blame->activations_db : kExactDb), decibels(layer.sqnr_db),
                     share_text(layer.clipped_share), blame ? blame_text(*blame) : "-", layer.name});
   }
   return fmt::format(

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "quantize/sqnr.h"
 #include "report/table.h"
 #include "report/words.h"
 
@@ -13,12 +14,11 @@ namespace {
 
 using Kind = Change::Kind;
 
-constexpr double kExact = 200;
 constexpr size_t kMostLayers = 20;
 
 std::string db_text(double db) {
-  if (db >= kExact) return "exact";
-  return db <= -kExact ? "not finite" : fmt::format("{:.1f} dB", db);
+  if (db >= kExactDb) return "exact";
+  return db <= -kExactDb ? "not finite" : fmt::format("{:.1f} dB", db);
 }
 
 std::string ms_text(double ms) {
@@ -87,7 +87,7 @@ std::string time_finding(const Difference& difference) {
 
 std::optional<double> worst_when_built(const Description& engine) {
   if (!engine.accuracy || engine.accuracy->sqnr_db.empty()) return {};
-  double worst = kExact;
+  double worst = kExactDb;
   for (const auto& [name, db] : engine.accuracy->sqnr_db) worst = std::min(worst, db);
   return worst;
 }
@@ -105,7 +105,7 @@ void add_value_findings(const Difference& difference, std::vector<std::string>& 
   const ValueDiff& values = *difference.values;
   const std::string samples = counted(values.samples, "sample");
   const auto worst = std::ranges::min_element(values.outputs, {}, &TensorDiff::sqnr_db);
-  const bool outputs_differ = worst != values.outputs.end() && worst->sqnr_db < kExact;
+  const bool outputs_differ = worst != values.outputs.end() && worst->sqnr_db < kExactDb;
   if (outputs_differ) {
     findings.push_back(fmt::format("On {}, output {} of B is {} against A's, and differs by up to {:.3g}.",
                                    samples, quote(worst->tensor), db_text(worst->sqnr_db), worst->max_abs));
@@ -123,7 +123,7 @@ void add_value_findings(const Difference& difference, std::vector<std::string>& 
   }
   const LayerDiff* most = nullptr;
   for (const LayerDiff& layer : difference.layers)
-    if (layer.added_db && *layer.added_db < (most != nullptr ? *most->added_db : kExact) &&
+    if (layer.added_db && *layer.added_db < (most != nullptr ? *most->added_db : kExactDb) &&
         std::ranges::any_of(layer.changes, changes_values))
       most = &layer;
   if (most != nullptr && values.first && most->name != values.first->layer)
@@ -155,7 +155,7 @@ std::string same_finding(const Difference& difference) {
 }
 
 std::string changes_text(const std::vector<Change>& changes, const std::string& owner) {
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   for (const Change& change : changes) {
     const bool named = !change.subject.empty() && change.subject != owner;
     rows.push_back({"", fmt::format("{:9}", name_of(change.kind)),
@@ -169,7 +169,7 @@ std::string layer_text(const LayerDiff& layer) {
   if (layer.time && layer.time->differs)
     text += fmt::format("  time       {} -> {} ({})\n", ms_text(layer.time->a_ms), ms_text(layer.time->b_ms),
                         added_text(added_ms(layer)));
-  if (layer.sqnr_db && *layer.sqnr_db < kExact)
+  if (layer.sqnr_db && *layer.sqnr_db < kExactDb)
     text += fmt::format("  output     {}\n", db_text(*layer.sqnr_db));
   return text + changes_text(layer.changes, layer.name);
 }
@@ -202,7 +202,7 @@ bool same_engines(const Difference& difference) {
            std::ranges::all_of(layer.changes,
                                [](const Change& change) { return change.kind == Kind::kTactic; });
   };
-  const auto is_exact = [](const TensorDiff& output) { return output.sqnr_db >= kExact; };
+  const auto is_exact = [](const TensorDiff& output) { return output.sqnr_db >= kExactDb; };
   return difference.changes.empty() && std::ranges::all_of(difference.layers, is_idle) &&
          !(difference.time && difference.time->differs) &&
          (!difference.values || std::ranges::all_of(difference.values->outputs, is_exact));
@@ -242,7 +242,7 @@ std::string diff_text(const Difference& difference, const EngineNames& names) {
   std::string notes;
   for (const std::string& note : difference.notes) notes += fmt::format("Note: {}\n", note);
 
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   for (const Description* engine : {&difference.a, &difference.b})
     rows.push_back({rows.empty() ? "A" : "B", names.at(rows.size()), engine->device,
                     std::string(name_of(engine->precision)), counted(engine->layers.size(), "layer"),

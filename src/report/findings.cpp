@@ -5,13 +5,14 @@
 #include <map>
 
 #include "base/text.h"
+#include "quantize/sqnr.h"
 #include "report/comparison_text.h"
 #include "report/words.h"
 
 namespace octavo {
 namespace {
 
-using Layers = std::vector<size_t>;
+using LayerIndices = std::vector<size_t>;
 using Found = std::optional<Finding>;
 
 std::string rough_percent(double share) {
@@ -36,33 +37,33 @@ class Costs {
   }
 
   // The costliest first.
-  Layers where(const std::function<bool(size_t)>& wanted) const {
-    Layers chosen;
+  LayerIndices where(const std::function<bool(size_t)>& wanted) const {
+    LayerIndices chosen;
     for (size_t i = 0; i < layers_.size(); ++i)
       if (layers_[i].kind != "view" && wanted(i)) chosen.push_back(i);
     std::ranges::stable_sort(chosen, std::greater(), [&](size_t i) { return costs_[i]; });
     return chosen;
   }
 
-  Layers of_kind(std::string_view kind) const {
+  LayerIndices of_kind(std::string_view kind) const {
     return where([&](size_t i) { return layers_[i].kind == kind; });
   }
 
-  double share(const Layers& chosen) const {
+  double share(const LayerIndices& chosen) const {
     double sum = 0;
     for (const size_t i : chosen) sum += costs_[i];
     if (total_ == 0) return 0;
     return sum > total_ * (1 - 1e-9) ? 1 : sum / total_;  // The two were added up in different orders.
   }
 
-  std::string headline(const Layers& chosen, std::string_view noun) const {
+  std::string headline(const LayerIndices& chosen, std::string_view noun) const {
     return fmt::format("{} of the {} in {}", rough_percent(share(chosen)),
                        timed_ ? "time is" : "multiply-adds are", counted(chosen.size(), noun));
   }
 
   // The layers of one kind and reason that cost the most together.
-  Layers main_cause(const Layers& chosen) const {
-    std::map<std::string, Layers> causes;
+  LayerIndices main_cause(const LayerIndices& chosen) const {
+    std::map<std::string, LayerIndices> causes;
     for (const size_t i : chosen) causes[layers_[i].kind + without_names(layers_[i].why)].push_back(i);
     return std::ranges::max_element(causes, {}, [&](const auto& cause) { return share(cause.second); })
         ->second;
@@ -85,7 +86,7 @@ Found float_layers(const Report& report, const Costs& costs) {
         .headline = "Nothing is quantized",
         .explanation = fmt::format("The engine was built for {}. Build it with --calib to get INT8.",
                                    name_of(report.engine.precision))};
-  Layers layers = costs.where([&](size_t i) {
+  LayerIndices layers = costs.where([&](size_t i) {
     return all[i].precision != Precision::kInt8 && all[i].kind != "reformat" && all[i].kind != "host" &&
            (report.timings || all[i].multiply_adds > 0);
   });
@@ -95,7 +96,7 @@ Found float_layers(const Report& report, const Costs& costs) {
                    .problem = false,
                    .headline = "All multiply-adds are INT8",
                    .explanation = "No product is left in float."};
-  const Layers main = costs.main_cause(layers);
+  const LayerIndices main = costs.main_cause(layers);
   std::ranges::stable_partition(layers, [&](size_t i) { return std::ranges::count(main, i) > 0; });
   const LayerInfo& first = all[main[0]];
   const std::string which =
@@ -113,7 +114,7 @@ Found float_layers(const Report& report, const Costs& costs) {
 }
 
 Found reformats(const Report& report, const Costs& costs) {
-  const Layers layers = costs.of_kind("reformat");
+  const LayerIndices layers = costs.of_kind("reformat");
   if (layers.empty() || (report.timings && costs.share(layers) < 0.01)) return std::nullopt;
   const auto at_edge = [&](const Edge& edge) {
     return (edge.from == Edge::kCaller && std::ranges::count(layers, edge.to) > 0) ||
@@ -132,7 +133,7 @@ Found reformats(const Report& report, const Costs& costs) {
 }
 
 Found host_layers(const Report& report, const Costs& costs) {
-  const Layers layers = costs.of_kind("host");
+  const LayerIndices layers = costs.of_kind("host");
   if (layers.empty()) return std::nullopt;
   return Finding{.topic = "host",
                  .weight = report.timings ? 0.05 + costs.share(layers) : 0.5,
@@ -145,7 +146,7 @@ Found host_layers(const Report& report, const Costs& costs) {
 
 Found slow_layers(const Report& report, const Costs& costs) {
   constexpr size_t kFew = 3;
-  Layers layers = costs.where([](size_t) { return true; });
+  LayerIndices layers = costs.where([](size_t) { return true; });
   if (layers.size() <= kFew || costs.share(layers) == 0) return std::nullopt;
   const double even_share = static_cast<double>(kFew) / static_cast<double>(layers.size());
   layers.resize(kFew);
@@ -171,7 +172,8 @@ Found slow_layers(const Report& report, const Costs& costs) {
 
 Found memory_bound_layers(const Report& report, const Costs& costs) {
   if (!report.timings) return std::nullopt;
-  const Layers layers = costs.where([&](size_t i) { return !report.timings->layers->at(i).compute_bound; });
+  const LayerIndices layers =
+      costs.where([&](size_t i) { return !report.timings->layers->at(i).compute_bound; });
   if (costs.share(layers) < 0.3) return std::nullopt;
   return Finding{.topic = "memory",
                  .problem = false,
@@ -182,8 +184,8 @@ Found memory_bound_layers(const Report& report, const Costs& costs) {
 }
 
 // The first of the comparison's layers, which are the most harmful, as the plan numbers them.
-Layers most_harmful(const Report& report, int count) {
-  Layers layers;
+LayerIndices most_harmful(const Report& report, int count) {
+  LayerIndices layers;
   for (int rank = 0; rank < count; ++rank) {
     const auto found = std::ranges::find(report.compared, rank);
     if (found != report.compared.end() && report.comparison->layers[rank].blame)
@@ -202,7 +204,6 @@ std::string harm_text(const LayerComparison& layer) {
 }
 
 Found output_error(const Report& report, const Costs&) {
-  constexpr double kExact = 200;
   std::map<std::string, double> outputs;
   if (report.comparison) {
     for (const OutputComparison& output : report.comparison->outputs) outputs[output.name] = output.sqnr_db;
@@ -213,17 +214,17 @@ Found output_error(const Report& report, const Costs&) {
   const auto& [name, db] =
       *std::ranges::min_element(outputs, {}, [](const auto& entry) { return entry.second; });
   Finding finding{.topic = "error", .problem = db < CompareOptions{}.target_db};
-  finding.headline = db >= kExact ? "The outputs equal those of FP32"
-                     : db <= -kExact
+  finding.headline = db >= kExactDb ? "The outputs equal those of FP32"
+                     : db <= -kExactDb
                          ? fmt::format("'{}' is not finite", shortened(name))
                          : fmt::format("'{}' has {:.1f} dB of signal to noise", shortened(name), db);
-  if (outputs.size() > 1 && db < kExact) finding.explanation = "That is the worst output. ";
+  if (outputs.size() > 1 && db < kExactDb) finding.explanation = "That is the worst output. ";
   if (report.comparison) {
     const std::vector<LayerComparison>& layers = report.comparison->layers;
     finding.layers = most_harmful(report, 3);
     finding.flags = advice_flags(report.comparison->advice);
     finding.problem = finding.problem || !finding.flags.empty();
-    if (!layers.empty() && layers[0].blame && layers[0].alone_db < kExact)
+    if (!layers.empty() && layers[0].blame && layers[0].alone_db < kExactDb)
       finding.explanation += harm_text(layers[0]);
     finding.explanation += report.comparison->advice.text;
     std::ranges::replace(finding.explanation, '\n', ' ');
@@ -256,7 +257,7 @@ Found overflow(const Report& report, const Costs& costs) {
       .layers = costs.where([&](size_t i) { return report.engine.layers[i].name == all[0].layer; })};
 }
 
-Layers readers_of(const TensorHistogram& histogram, const Report& report, const Costs& costs) {
+LayerIndices readers_of(const TensorHistogram& histogram, const Report& report, const Costs& costs) {
   return costs.where([&](size_t i) {
     return std::ranges::count(report.engine.layers[i].inputs, histogram.codes, &TensorInfo::name) > 0;
   });

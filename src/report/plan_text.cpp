@@ -207,7 +207,7 @@ std::string port_notes(const TensorInfo& port) {
 }
 
 std::string ports_text(const Description& engine) {
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   for (const auto& [role, ports] : {std::pair{"input", &engine.inputs}, std::pair{"output", &engine.outputs}})
     for (const TensorInfo& port : *ports)
       rows.push_back({role, port.name, std::string(name_of(port.dtype)), shape_text(port), port_notes(port)});
@@ -234,7 +234,7 @@ std::string layers_text(const Description& engine) {
     return fmt::format("({})", reason - reasons.begin() + 1);
   };
   constexpr int kSparseColumn = 4;
-  std::vector<Row> rows{{"#", "kind", "precision", "why", "2:4", "MACs", "result", "tactic", "layer"}};
+  std::vector<TableRow> rows{{"#", "kind", "precision", "why", "2:4", "MACs", "result", "tactic", "layer"}};
   const auto add_row = [&](const LayerInfo& layer, const std::string& number, const std::string& indent) {
     rows.push_back({number, indent + layer.kind, std::string(name_of(layer.precision)), refer_to(layer.why),
                     layer.sparsity
@@ -247,10 +247,10 @@ std::string layers_text(const Description& engine) {
     add_row(engine.layers[i], std::to_string(i), "");
     for (const LayerInfo& link : engine.layers[i].links) add_row(link, "", "> ");
   }
-  const bool sparse =
-      std::any_of(rows.begin() + 1, rows.end(), [](const Row& row) { return !row[kSparseColumn].empty(); });
+  const bool sparse = std::any_of(rows.begin() + 1, rows.end(),
+                                  [](const TableRow& row) { return !row[kSparseColumn].empty(); });
   if (!sparse)
-    for (Row& row : rows) row.erase(row.begin() + kSparseColumn);
+    for (TableRow& row : rows) row.erase(row.begin() + kSparseColumn);
   std::string text = format_table(rows, sparse ? "rllllrlll" : "rlllrlll") + "\n";
   for (size_t i = 0; i < reasons.size(); ++i) text += fmt::format("({}) {}\n", i + 1, printable(reasons[i]));
   return text;

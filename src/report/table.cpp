@@ -16,14 +16,14 @@ size_t characters(const std::string& text) {
 
 }  // namespace
 
-std::string format_table(const std::vector<Row>& rows, std::string_view alignment) {
+std::string format_table(const std::vector<TableRow>& rows, std::string_view alignment) {
   std::vector<size_t> widths(alignment.size());
-  for (const Row& row : rows)
+  for (const TableRow& row : rows)
     for (size_t column = 0; column < row.size(); ++column)
       widths[column] = std::clamp(characters(printable(row[column])), widths[column], kWidestColumn);
 
   std::string text;
-  for (const Row& row : rows) {
+  for (const TableRow& row : rows) {
     for (size_t column = 0; column < row.size(); ++column) {
       const std::string cell = printable(row[column]);
       const std::string padding(widths[column] - std::min(characters(cell), widths[column]), ' ');

@@ -6,9 +6,9 @@
 
 namespace octavo {
 
-using Row = std::vector<std::string>;
+using TableRow = std::vector<std::string>;
 
 // `alignment` has an 'l' or an 'r' for each column. Cells may hold any bytes.
-std::string format_table(const std::vector<Row>& rows, std::string_view alignment);
+std::string format_table(const std::vector<TableRow>& rows, std::string_view alignment);
 
 }  // namespace octavo

@@ -26,7 +26,7 @@ std::string layers_text(const std::vector<LayerTime>& layers, const Roofline& ro
     total += layer.ms;
     least += layer.roofline_ms;
   }
-  std::vector<Row> rows{{"ms", "share", "TOPS", "GB/s", "of roofline", "limit", "kind", "layer"}};
+  std::vector<TableRow> rows{{"ms", "share", "TOPS", "GB/s", "of roofline", "limit", "kind", "layer"}};
   for (const LayerTime& layer : layers) {
     const bool works = layer.roofline_ms > 0;
     rows.push_back({fmt::format("{:.4f}", layer.ms), percent(layer.ms, total, 1), rate(layer.tops),

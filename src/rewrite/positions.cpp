@@ -59,9 +59,9 @@ Positions sum(const Positions& a, const Positions& b) {
   return result;
 }
 
-class Reader {
+class PositionsReader {
  public:
-  explicit Reader(const Graph& graph) : graph_(graph) {}
+  explicit PositionsReader(const Graph& graph) : graph_(graph) {}
 
   std::optional<Positions> read(ValueId id) {
     const Value& value = graph_.value(id);
@@ -132,7 +132,9 @@ std::vector<int> Positions::varying_axes() const {
   return axes;
 }
 
-std::optional<Positions> positions_of(const Graph& graph, ValueId id) { return Reader(graph).read(id); }
+std::optional<Positions> positions_of(const Graph& graph, ValueId id) {
+  return PositionsReader(graph).read(id);
+}
 
 std::optional<Positions> positions_of(const Graph& graph, ValueId id, int64_t place) {
   const Value& value = graph.value(id);

@@ -44,9 +44,9 @@ std::optional<Halves> halves_of_comparison(const Positions& margin) {
   return {};
 }
 
-class Reader {
+class TriangleReader {
  public:
-  explicit Reader(const Graph& graph) : graph_(graph) {}
+  explicit TriangleReader(const Graph& graph) : graph_(graph) {}
 
   std::optional<Halves> read(ValueId id, const Shape& stretched_to) {
     const Value& value = graph_.value(id);
@@ -96,7 +96,7 @@ class Reader {
 }  // namespace
 
 std::optional<Triangle> triangle_of(const Graph& graph, ValueId id, const Shape& scores) {
-  const std::optional<Halves> halves = Reader(graph).read(id, scores);
+  const std::optional<Halves> halves = TriangleReader(graph).read(id, scores);
   if (!halves || !halves->ahead) return {};
   const std::vector<float> values = to_floats(halves->values);
   return Triangle{*halves->ahead, values[0], values[1]};

@@ -7,8 +7,8 @@ namespace octavo {
 namespace {
 
 // A host copy of all the memory from a view's lowest element to its highest.
-struct Mirror {
-  explicit Mirror(const View& of) : view(of) {
+struct ViewMirror {
+  explicit ViewMirror(const View& of) : view(of) {
     int64_t lowest = 0, highest = 0;
     for (size_t axis = 0; axis < of.shape.size(); ++axis) {
       const int64_t reach = (of.shape[axis] - 1) * of.strides[axis];
@@ -33,7 +33,7 @@ Tensor gather(const HostOperand& operand, Queue& queue) {
                : to_tensor(view);
   };
   if (!operand.on_device) return dense(operand.view, {});
-  const auto mirror = std::make_shared<Mirror>(operand.view);
+  const auto mirror = std::make_shared<ViewMirror>(operand.view);
   queue.download(mirror->memory.data(), mirror->device, mirror->memory.bytes());
   return dense(mirror->view, mirror);
 }
@@ -41,7 +41,7 @@ Tensor gather(const HostOperand& operand, Queue& queue) {
 void scatter(const Tensor& tensor, const HostOperand& operand, Queue& queue) {
   if (tensor.size() == 0) return;
   if (!operand.on_device) return copy(view_of(tensor), operand.view);
-  const Mirror mirror(operand.view);
+  const ViewMirror mirror(operand.view);
   copy(view_of(tensor), mirror.view);
   queue.upload(mirror.device, mirror.memory.data(), mirror.memory.bytes());
 }

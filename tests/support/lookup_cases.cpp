@@ -1,11 +1,10 @@
 #include <random>
 
+#include "support/formats.h"
 #include "support/transformer_layers.h"
 
 namespace octavo::testing {
 namespace {
-
-constexpr Format kFloat{DType::kFloat32};
 
 // Indices that vary along `axes` of the output, and are dense there.
 int add_indices(Layer& layer, DType dtype, const std::vector<int>& axes) {

@@ -1,9 +1,8 @@
+#include "support/formats.h"
 #include "support/transformer_layers.h"
 
 namespace octavo::testing {
 namespace {
-
-constexpr Format kFloat{DType::kFloat32}, kSigned{DType::kInt8}, kUnsigned{DType::kUInt8};
 
 struct Factor {
   Format format;

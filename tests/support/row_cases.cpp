@@ -1,6 +1,7 @@
 #include <random>
 
 #include "base/text.h"
+#include "support/formats.h"
 #include "support/transformer_layers.h"
 
 namespace octavo::testing {
@@ -8,7 +9,7 @@ namespace {
 
 using Kind = Row::Kind;
 
-constexpr Format kFloat{DType::kFloat32}, kSigned{DType::kInt8}, kShifted{DType::kUInt8, 121};
+constexpr Format kShifted{DType::kUInt8, 121};
 
 Shape shape_after(const Row& row, Shape shape) {
   for (const int axis : row.axes) shape[axis] = row.reduces() ? 1 : shape[axis];

@@ -16,7 +16,7 @@ namespace {
 
 // In multiply-adds. A core does about 3e10 of them a second in FP32.
 constexpr double kTrialBudget = 1e12, kProbeBudget = 1e11;
-constexpr int64_t kLeastRuns = 2, kMostRuns = 128;
+constexpr int64_t kLeastSampleRuns = 2, kMostSampleRuns = 128;
 constexpr size_t kMostKeptBytes = 256 << 20;
 constexpr size_t kLeastBlamed = 6;
 
@@ -93,7 +93,7 @@ class Comparer {
     const int64_t all = divide_up(feed_.samples(), run.samples);
     const auto affordable = [&](double runs) {
       if (options_.layer_samples > 0) return divide_up(options_.layer_samples, run.samples);
-      return std::max(static_cast<int64_t>(std::min<double>(runs, kMostRuns)), kLeastRuns);
+      return std::max(static_cast<int64_t>(std::min<double>(runs, kMostSampleRuns)), kLeastSampleRuns);
     };
     const auto trials = static_cast<double>(quantized_count() + 2 * kLeastBlamed + kAdviceTrials);
     const size_t fitting = kMostKeptBytes / (bytes_of(run.inputs) + bytes_of(run.fp32) + 1);

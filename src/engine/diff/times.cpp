@@ -16,7 +16,7 @@ namespace {
 using Kind = Change::Kind;
 
 constexpr int kLeastRounds = 7, kMostRounds = 60;
-constexpr double kLapMs = 10, kMostRuns = 50;
+constexpr double kRoundMs = 10, kMostRoundRuns = 50;
 constexpr double kWholeShare = 0.02, kLayerShare = 0.1, kLayerShareOfWhole = 0.002, kClockMs = 0.0005;
 
 // Those of `tuned`, with the channels where `taker` has them. Empty if `taker` cannot run at them.
@@ -56,7 +56,7 @@ class Racer {
   Racer(const MatchedSide& own, const Shapes& shapes) : own_(own), context_(own.side->engine) {
     context_.stage(shapes);
     const double rough_ms = std::ranges::min(context_.time(2));
-    runs_ = static_cast<int>(std::clamp(kLapMs / std::max(rough_ms, kClockMs), 1.0, kMostRuns));
+    runs_ = static_cast<int>(std::clamp(kRoundMs / std::max(rough_ms, kClockMs), 1.0, kMostRoundRuns));
   }
 
   void run(std::vector<double> Rounds::*own, Rounds& whole, std::vector<Rounds>& groups) {

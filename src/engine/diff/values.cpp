@@ -14,7 +14,7 @@ namespace octavo {
 namespace {
 
 constexpr size_t kMostHeldBytes = 64 << 20;
-constexpr double kProbeBudget = 1e11;  // As Feed::work() counts.
+constexpr double kMostProbedWork = 1e11;  // As Feed::work() counts.
 // Floats that were summed in another order agree better than this.
 constexpr double kRoundOffDb = 100;
 
@@ -189,7 +189,7 @@ class ValueComparer {
       if (b.engine.contains(name)) outputs_[name].add(output, b.engine.at(name));
     // A rare input may be the only one that shows a difference.
     const bool first_to_differ = noise_before == 0 && output_noise() != 0;
-    if (probed_work_ < kProbeBudget || first_to_differ) {
+    if (probed_work_ < kMostProbedWork || first_to_differ) {
       probed_work_ += a_feed.work(a.inputs);
       result_.probed_samples += a.samples;
       probe(a.inputs, b.inputs);

@@ -1,12 +1,12 @@
 // The steps and stores that follow a dense product.
 #include "backends/cpu/levels.h"
+#include "support/formats.h"
 
 namespace octavo::testing {
 namespace {
 
 using CpuEpilogue = AtEveryLevel;
 
-constexpr Format kFloat{DType::kFloat32};
 constexpr Format kStores[] = {
     {}, {DType::kUInt8, 77, 3}, {DType::kInt8, -9}, {DType::kFloat32, 0, 1}, {DType::kFloat16}};
 

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "backends/cpu/levels.h"
+#include "support/formats.h"
 
 namespace octavo::testing {
 namespace {
@@ -15,7 +16,7 @@ using ::testing::Not;
 
 using CpuProduct = AtEveryLevel;
 
-constexpr Format kFloat{DType::kFloat32}, kSigned{DType::kInt8}, kSums{DType::kInt32};
+constexpr Format kSums{DType::kInt32};
 constexpr Format kInputs[] = {{}, {DType::kUInt8, 131}, kSigned, {DType::kInt8, -117}, kFloat};
 
 // Exact sums where there are any: rounding to bytes would hide a small error.

@@ -6,9 +6,8 @@
 #include "base/text.h"
 
 namespace octavo::cpu {
+namespace dense {
 namespace {
-
-using namespace dense;  // NOLINT(google-build-using-namespace): this file is that namespace's front.
 
 // All that `isa` runs, for FP32 or for INT8. Where two do one job, the wider comes first.
 std::vector<Tactic> all_tactics(Isa isa, bool floats) {
@@ -124,11 +123,12 @@ double estimated_cost(const Tactic& tactic, const Layer& layer, const Image& out
 }
 
 }  // namespace
+}  // namespace dense
 
 // A picture has too few channels for a separate layer to transpose well.
 bool dense_packs_input(const Layer& layer) {
   const auto* product = layer.as<Product>();
-  return product != nullptr && !product->matrix && product->channels() <= kMaxPlanes;
+  return product != nullptr && !product->matrix && product->channels() <= dense::kMaxPlanes;
 }
 
 Candidates dense_candidates(const Layer& layer, const Bindings& typical, Isa isa, double margin) {
@@ -137,8 +137,9 @@ Candidates dense_candidates(const Layer& layer, const Bindings& typical, Isa isa
   if (product.weights.size() == 0) return {.why_none = "it has no weights"};
   const Image output = image_of(layer, view_of(layer.outputs[0], typical));
   std::multimap<double, std::string> ranked;
-  for (const Tactic& tactic : all_tactics(isa, product.weights.dtype() != DType::kInt8))
-    if (is_valid(tactic, product)) ranked.emplace(estimated_cost(tactic, layer, output), tactic.name);
+  for (const dense::Tactic& tactic : dense::all_tactics(isa, product.weights.dtype() != DType::kInt8))
+    if (dense::is_valid(tactic, product))
+      ranked.emplace(dense::estimated_cost(tactic, layer, output), tactic.name);
   Candidates candidates;
   for (const auto& [cost, name] : ranked)
     if (cost / margin <= ranked.begin()->first) candidates.tactics.push_back(name);
@@ -147,10 +148,11 @@ Candidates dense_candidates(const Layer& layer, const Bindings& typical, Isa isa
 
 std::unique_ptr<CpuKernel> prepare_dense(const Layer& layer, const std::string& tactic, Isa isa) {
   const Product& product = *layer.as<Product>();
-  for (const Tactic& known : all_tactics(isa, product.weights.dtype() != DType::kInt8)) {
-    if (known.name != tactic || !is_valid(known, product)) continue;
-    if (known.tiles != nullptr) return make_tiling_kernel(layer, known);
-    return known.winograd != 0 ? make_winograd_kernel(layer, known) : make_gathering_kernel(layer, known);
+  for (const dense::Tactic& known : dense::all_tactics(isa, product.weights.dtype() != DType::kInt8)) {
+    if (known.name != tactic || !dense::is_valid(known, product)) continue;
+    if (known.tiles != nullptr) return dense::make_tiling_kernel(layer, known);
+    return known.winograd != 0 ? dense::make_winograd_kernel(layer, known)
+                               : dense::make_gathering_kernel(layer, known);
   }
   internal_error(fmt::format("layer {} has no tactic {}", quote(layer.name), quote(tactic)));
 }

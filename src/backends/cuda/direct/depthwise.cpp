@@ -7,10 +7,10 @@
 namespace octavo::cuda {
 namespace {
 
-constexpr int kThreads = 128;
+constexpr int kDepthwiseThreads = 128;
 
 // The outputs of one thread.
-struct Tile {
+struct DepthwiseTile {
   int rows, columns;
 
   std::string name() const { return fmt::format("{}x{}", rows, columns); }
@@ -28,21 +28,21 @@ int band_of(const Product& product) {
   return height * row_words(product) <= 14 ? height : 1;
 }
 
-std::array<int, 2> patch_of(const Product& product, const Tile& tile) {
+std::array<int, 2> patch_of(const Product& product, const DepthwiseTile& tile) {
   const Window2D& window = product.window;
   return {(tile.rows - 1) * window.stride[0] + band_of(product),
           (tile.columns - 1) * window.stride[1] + window.size[1]};
 }
 
-std::vector<Tile> tiles_for(const Layer& layer) {
+std::vector<DepthwiseTile> depthwise_tiles(const Layer& layer) {
   constexpr int kWidestWindow = 64, kMostPatchRegisters = 80;
   const Product* product = layer.as<Product>();
   if (product == nullptr || !product->depthwise() || product->transposed || product->matrix ||
       product->packed || product->window.size[1] > kWidestWindow || !why_no_epilogue(layer).empty())
     return {};
-  std::vector<Tile> tiles = {{1, 1}};
+  std::vector<DepthwiseTile> tiles = {{1, 1}};
   // Tall tiles beat wide ones: they need fewer addresses, and give a warp neighbouring pixels.
-  for (const Tile tile : {Tile{1, 2}, {2, 2}, {4, 2}, {7, 2}, {1, 4}}) {
+  for (const DepthwiseTile tile : {DepthwiseTile{1, 2}, {2, 2}, {4, 2}, {7, 2}, {1, 4}}) {
     const auto [rows, columns] = patch_of(*product, tile);
     if (rows * columns * size_of(layer.inputs[0].dtype) <= kMostPatchRegisters) tiles.push_back(tile);
   }
@@ -50,7 +50,7 @@ std::vector<Tile> tiles_for(const Layer& layer) {
 }
 
 // How many tiles cover an image: rows, then columns.
-std::array<int64_t, 2> tile_counts(const Window2D& window, const Tile& tile, const Image& output) {
+std::array<int64_t, 2> tile_counts(const Window2D& window, const DepthwiseTile& tile, const Image& output) {
   return {divide_up(output.height, tile.rows * window.dilation[0]) * window.dilation[0],
           divide_up(output.width, tile.columns * window.dilation[1]) * window.dilation[1]};
 }
@@ -84,7 +84,7 @@ std::vector<uint32_t> pack_weights(const Layer& layer) {
 
 class DepthwiseKernel : public CudaKernel {
  public:
-  DepthwiseKernel(const Layer& layer, Tile tile, Function function, const Device& device)
+  DepthwiseKernel(const Layer& layer, DepthwiseTile tile, Function function, const Device& device)
       : layer_(layer),
         tile_(tile),
         function_(std::move(function)),
@@ -106,13 +106,14 @@ class DepthwiseKernel : public CudaKernel {
                                  .quads = quads,
                                  .threads = checked_count(layer_, output.batch * rows * columns * quads),
                                  .reverse = stream.take_reverse_turn()};
-    stream.launch(function_, {.grid = {divide_up(params.threads, kThreads), 1, 1}, .threads = kThreads},
-                  params);
+    stream.launch(
+        function_,
+        {.grid = {divide_up(params.threads, kDepthwiseThreads), 1, 1}, .threads = kDepthwiseThreads}, params);
   }
 
  private:
   const Layer& layer_;
-  Tile tile_;
+  DepthwiseTile tile_;
   Function function_;
   StepCode steps_;
   DeviceFilters filters_;
@@ -123,13 +124,13 @@ class DepthwiseFamily : public StreamingFamily {
 
   Candidates list(const Layer& layer, const Bindings& typical, const Chip& chip) const override {
     constexpr size_t kListed = 3;
-    std::vector<Tile> tiles = tiles_for(layer);
+    std::vector<DepthwiseTile> tiles = depthwise_tiles(layer);
     if (tiles.empty()) return {};
     const Product& product = *layer.as<Product>();
     const Image output = image_of(layer, view_of(layer.outputs[0], typical));
     // Roughly a thread's instructions, times the threads that a multiprocessor runs. Below a few hundred of
     // those, latency rules, and only the length of a thread counts.
-    const auto cost = [&](const Tile& tile) {
+    const auto cost = [&](const DepthwiseTile& tile) {
       const auto [rows, columns] = tile_counts(product.window, tile, output);
       const auto [patch_rows, patch_columns] = patch_of(product, tile);
       const int height = product.window.size[0];
@@ -144,7 +145,7 @@ class DepthwiseFamily : public StreamingFamily {
   }
 
   Source source(const Layer& layer, const std::string& tactic) const override {
-    const Tile tile = find_tactic(layer, tactic, tiles_for(layer));
+    const DepthwiseTile tile = find_tactic(layer, tactic, depthwise_tiles(layer));
     const Product& product = *layer.as<Product>();
     const Window2D& window = product.window;
     const StepCode steps = generate_steps(layer);
@@ -154,12 +155,12 @@ class DepthwiseFamily : public StreamingFamily {
         constant("kHeight", window.size[0]) + constant("kWidth", window.size[1]) +
         constant("kStrideY", window.stride[0]) + constant("kStrideX", window.stride[1]) +
         constant("kDilationY", window.dilation[0]) + constant("kDilationX", window.dilation[1]);
-    return instantiate({"depthwise", "depthwise", "DepthwiseParams", kThreads, config, steps.text});
+    return instantiate({"depthwise", "depthwise", "DepthwiseParams", kDepthwiseThreads, config, steps.text});
   }
 
   std::unique_ptr<CudaKernel> make(const Layer& layer, const std::string& tactic, Function function,
                                    const Device& device) const override {
-    return std::make_unique<DepthwiseKernel>(layer, find_tactic(layer, tactic, tiles_for(layer)),
+    return std::make_unique<DepthwiseKernel>(layer, find_tactic(layer, tactic, depthwise_tiles(layer)),
                                              std::move(function), device);
   }
 };

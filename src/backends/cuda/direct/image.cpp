@@ -20,7 +20,7 @@ Extent2D size_of_image(const Layer& layer, const View& view) {
   return {static_cast<int>(image.height), static_cast<int>(image.width)};
 }
 
-Extent2D extent_of(const std::array<int, 2>& pair) { return {pair[0], pair[1]}; }
+Extent2D as_extent(const std::array<int, 2>& pair) { return {pair[0], pair[1]}; }
 
 }  // namespace
 
@@ -54,8 +54,8 @@ Epilogue make_epilogue(const Layer& layer, const StepCode& steps, const Call& ca
 
 Windowing make_windowing(const Layer& layer, const Window2D& window, const View& input, const View& output) {
   return {pixels_of(layer, input),      size_of_image(layer, input), size_of_image(layer, output),
-          extent_of(window.size),       extent_of(window.stride),    extent_of(window.dilation),
-          extent_of(window.pad_before), extent_of(window.pad_after)};
+          as_extent(window.size),       as_extent(window.stride),    as_extent(window.dilation),
+          as_extent(window.pad_before), as_extent(window.pad_after)};
 }
 
 std::string filters_config(const Layer& layer) {

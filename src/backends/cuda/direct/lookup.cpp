@@ -31,7 +31,7 @@ std::vector<int> index_inputs(const Lookup& lookup) {
   return inputs;
 }
 
-std::vector<Walk> walks_for(const Layer& layer) {
+std::vector<Walk> lookup_walks(const Layer& layer) {
   if (layer.as<Lookup>() == nullptr) return {};
   std::vector<int> loads = generate_steps(layer).loads;
   const std::vector<int> indices = index_inputs(*layer.as<Lookup>());
@@ -89,13 +89,13 @@ class LookupFamily : public StreamingFamily {
   std::string_view name() const override { return "lookup"; }
 
   Candidates list(const Layer& layer, const Bindings& /*typical*/, const Chip& /*chip*/) const override {
-    Candidates listed = names_of(walks_for(layer));
+    Candidates listed = names_of(lookup_walks(layer));
     if (listed.tactics.empty() && layer.as<Lookup>() != nullptr) listed.why_none = why_too_wide();
     return listed;
   }
 
   Source source(const Layer& layer, const std::string& tactic) const override {
-    const Walk walk = find_tactic(layer, tactic, walks_for(layer));
+    const Walk walk = find_tactic(layer, tactic, lookup_walks(layer));
     const StepCode steps = generate_steps(layer);
     std::vector<std::string> index_types;
     bool shares_indices = true;
@@ -113,7 +113,7 @@ class LookupFamily : public StreamingFamily {
 
   std::unique_ptr<CudaKernel> make(const Layer& layer, const std::string& tactic, Function function,
                                    const Device& /*device*/) const override {
-    return std::make_unique<LookupKernel>(layer, find_tactic(layer, tactic, walks_for(layer)),
+    return std::make_unique<LookupKernel>(layer, find_tactic(layer, tactic, lookup_walks(layer)),
                                           std::move(function));
   }
 };

@@ -9,14 +9,14 @@
 namespace octavo::cuda {
 namespace {
 
-struct Tile {
+struct MatMulTile {
   int rows, columns;
 
   int threads() const { return rows * columns / 32; }
   std::string name() const { return fmt::format("{}x{}", rows, columns); }
 };
 
-std::vector<Tile> all_tiles() { return {{64, 64}, {128, 64}, {32, 32}}; }
+std::vector<MatMulTile> all_tiles() { return {{64, 64}, {128, 64}, {32, 32}}; }
 
 // A MatMul layer as its kernel sees it.
 struct Problem {
@@ -60,7 +60,7 @@ struct Problem {
 
 class MatMulKernel : public CudaKernel {
  public:
-  MatMulKernel(const Layer& layer, Tile tile, Function function)
+  MatMulKernel(const Layer& layer, MatMulTile tile, Function function)
       : layer_(layer), problem_(layer), tile_(tile), function_(std::move(function)) {}
 
   void enqueue(const Call& call, Stream& stream) const override {
@@ -88,7 +88,7 @@ class MatMulKernel : public CudaKernel {
  private:
   const Layer& layer_;
   Problem problem_;
-  Tile tile_;
+  MatMulTile tile_;
   Function function_;
 };
 
@@ -100,16 +100,17 @@ class MatMulFamily : public Family {
     if (!Problem(layer).fits()) return {.why_none = why_too_wide()};
     const Extents shape = evaluate(layer.outputs[0].shape, typical);
     const int64_t rows = shape[shape.size() - 2], columns = shape.back();
-    std::vector<Tile> tiles = all_tiles();
+    std::vector<MatMulTile> tiles = all_tiles();
     if (std::min(rows, columns) <= 32) std::swap(tiles.front(), tiles.back());
-    std::erase_if(tiles, [&](const Tile& tile) { return tile.rows > std::max<int64_t>(2 * rows - 1, 64); });
+    std::erase_if(tiles,
+                  [&](const MatMulTile& tile) { return tile.rows > std::max<int64_t>(2 * rows - 1, 64); });
     return names_of(tiles);
   }
 
   std::vector<Source> sources(const Layer& layer, const std::string& tactic,
                               const Chip& /*chip*/) const override {
     if (layer.as<MatMul>() == nullptr || !Problem(layer).fits()) refuse_tactic(layer, tactic);
-    const Tile tile = find_tactic(layer, tactic, all_tiles());
+    const MatMulTile tile = find_tactic(layer, tactic, all_tiles());
     const Problem problem(layer);
     const auto has_zero = [&](int i) {
       return layer.precision == Precision::kInt8 && layer.inputs[i].zero_point != 0;

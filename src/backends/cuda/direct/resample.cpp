@@ -7,7 +7,7 @@
 namespace octavo::cuda {
 namespace {
 
-std::vector<Walk> walks_for(const Layer& layer) {
+std::vector<Walk> resample_walks(const Layer& layer) {
   return layer.as<Resample>() != nullptr ? plan_walks(layer, {0}) : std::vector<Walk>{};
 }
 
@@ -62,14 +62,14 @@ class ResampleFamily : public StreamingFamily {
   std::string_view name() const override { return "resample"; }
 
   Candidates list(const Layer& layer, const Bindings& /*typical*/, const Chip& /*chip*/) const override {
-    Candidates listed = names_of(walks_for(layer));
+    Candidates listed = names_of(resample_walks(layer));
     if (listed.tactics.empty() && layer.as<Resample>() != nullptr)
       listed.why_none = fmt::format("it has more than {} axes that do not merge", Loops::kMost - 1);
     return listed;
   }
 
   Source source(const Layer& layer, const std::string& tactic) const override {
-    const Walk walk = find_tactic(layer, tactic, walks_for(layer));
+    const Walk walk = find_tactic(layer, tactic, resample_walks(layer));
     std::vector<int> loops, taps;
     for (const Resample::Axis& axis : layer.as<Resample>()->axes) {
       loops.push_back(loop_of(walk, axis.axis));
@@ -85,7 +85,7 @@ class ResampleFamily : public StreamingFamily {
 
   std::unique_ptr<CudaKernel> make(const Layer& layer, const std::string& tactic, Function function,
                                    const Device& /*device*/) const override {
-    return std::make_unique<ResampleKernel>(layer, find_tactic(layer, tactic, walks_for(layer)),
+    return std::make_unique<ResampleKernel>(layer, find_tactic(layer, tactic, resample_walks(layer)),
                                             std::move(function));
   }
 };

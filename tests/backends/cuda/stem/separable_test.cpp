@@ -16,7 +16,7 @@ using ::testing::StartsWith;
 
 std::vector<Layer> block(const SeparableSpec& spec) { return links_of(spec); }
 
-std::vector<ChainCase> make_cases() {
+std::vector<ChainCase> make_separable_cases() {
   const Window2D halving = square_window(3, 2),
                  same_halving{.size = {3, 3}, .stride = {2, 2}, .pad_after = {1, 1}};
   const Format shifted{DType::kUInt8, 121, 16}, lowest{DType::kInt8, -128};
@@ -74,13 +74,13 @@ std::vector<ChainCase> make_cases() {
   return cases;
 }
 
-const std::vector<ChainCase>& cases() {
-  static const std::vector<ChainCase> all = make_cases();
+const std::vector<ChainCase>& separable_cases() {
+  static const std::vector<ChainCase> all = make_separable_cases();
   return all;
 }
 
 TEST(Separable, HasAFewTacticsOnEveryChipFromAmpere) {
-  for (const ChainCase& given : cases()) {
+  for (const ChainCase& given : separable_cases()) {
     const Layer chain = chain_of(given.links);
     for (const auto& [architecture, batch] :
          {std::pair<int, int64_t>{80, 0}, {86, 128}, {90, given.typical_batch}}) {
@@ -103,15 +103,15 @@ TEST_P(SeparableCase, MatchesTheReference) {
                            {.batches = {1, 3}, .typical = at_batch(given.typical_batch), .fill = given.fill});
 }
 
-INSTANTIATE_TEST_SUITE_P(, SeparableCase, ::testing::ValuesIn(cases()),
+INSTANTIATE_TEST_SUITE_P(, SeparableCase, ::testing::ValuesIn(separable_cases()),
                          [](const auto& info) { return info.param.name; });
 
 TEST(Separable, CompilesWithoutAGpu) {
   if (!cuda::why_no_nvrtc().empty()) GTEST_SKIP() << cuda::why_no_nvrtc();
-  expect_to_compile(chip_of(90), cases(), {"Residual"});
-  expect_to_compile(chip_of(80), cases(), {"Stem"});
-  expect_to_compile(chip_of(86), cases(), {"NoExpansionHalving"});
-  expect_to_compile(chip_of(120), cases(), {"NoProjection"});
+  expect_to_compile(chip_of(90), separable_cases(), {"Residual"});
+  expect_to_compile(chip_of(80), separable_cases(), {"Stem"});
+  expect_to_compile(chip_of(86), separable_cases(), {"NoExpansionHalving"});
+  expect_to_compile(chip_of(120), separable_cases(), {"NoProjection"});
 }
 
 TEST(Separable, DeclinesWhatItCannotComputeExactly) {
