@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "graph/found.h"
 #include "plan/sparsity.h"
 #include "plan/traffic.h"
 
@@ -99,7 +100,8 @@ int64_t int8_multiply_adds(const LayerInfo& layer) {
 std::vector<Dimension> dimensions_of(const Shape& shape) {
   std::vector<Dimension> dimensions;
   for (const Dim& dim : shape)
-    dimensions.push_back(dim.is_constant() ? Dimension{dim.value()} : Dimension{-1, dim.text()});
+    dimensions.push_back(dim.is_constant() ? Dimension{dim.value()}
+                                           : Dimension{-1, dim.text(), is_from_data(dim)});
   return dimensions;
 }
 

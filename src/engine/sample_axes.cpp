@@ -9,7 +9,7 @@ namespace octavo {
 namespace {
 
 bool is_any(const Node& node, std::initializer_list<std::string_view> names) {
-  return std::ranges::count(names, node.op->name) > 0;
+  return !node.late && std::ranges::count(names, node.op->name) > 0;
 }
 
 int axis_attribute(const Node& node, int64_t otherwise, int rank) {
@@ -161,6 +161,7 @@ bool SampleAxes::follow(const Node& node) {
 // kNone if the node joins, reduces or reorders the positions along that axis of its input.
 int SampleAxes::result_axis(const Node& node, size_t input, int axis) const {
   const Value &source = graph_.value(node.input(input)), &result = graph_.value(node.output());
+  if (node.late || !node.found.empty()) return kNone;
   if (broadcasts(node, input)) return axis + result.rank() - source.rank();
   if (is_any(node, {"Gemm", "MatMul", "MatMulInteger"})) return multiplied_axis(graph_, node, input, axis);
   if (node.is("Gather")) return gathered_axis(graph_, node, input, axis);

@@ -5,13 +5,14 @@
 
 #include "base/check.h"
 #include "base/text.h"
+#include "graph/found.h"
 
 namespace octavo {
 namespace {
 
 // What a polynomial cannot look into. Equal atoms have equal keys.
 struct Atom {
-  enum class Kind { kSymbol, kFloorDiv, kMin, kMax };
+  enum class Kind { kSymbol, kFloorDiv, kMin, kMax, kStretch };
   Kind kind;
   std::string name;
   Dim a, b;
@@ -106,6 +107,19 @@ struct Polynomial {
     return terms;
   }
 
+  // The sizes that stretched_size() has joined, by their keys.
+  static void collect_stretched(const Dim& dim, std::map<std::string, Dim>& sizes) {
+    const bool lone = dim.terms_ && dim.constant_ == 0 && dim.terms_->size() == 1 &&
+                      dim.terms_->front().coefficient == 1 && dim.terms_->front().factors.size() == 1;
+    const Atom* atom = lone ? dim.terms_->front().factors[0].get() : nullptr;
+    if (atom == nullptr || atom->kind != Atom::Kind::kStretch) {
+      sizes.emplace(key(dim), dim);
+      return;
+    }
+    collect_stretched(atom->a, sizes);
+    collect_stretched(atom->b, sizes);
+  }
+
   // True if a <= b at all bindings.
   static bool at_most(const Dim& a, const Dim& b) {
     if (a.is_constant() && b.is_constant()) return a.constant_ <= b.constant_;
@@ -156,6 +170,7 @@ int64_t Dim::evaluate(const Bindings& bindings) const {
     }
     const int64_t a = atom.a.evaluate(bindings), b = atom.b.evaluate(bindings);
     if (atom.kind == Atom::Kind::kFloorDiv) return divide_down(a, b);
+    if (atom.kind == Atom::Kind::kStretch) return a == 1 ? b : a;
     return atom.kind == Atom::Kind::kMin ? std::min(a, b) : std::max(a, b);
   };
   int64_t sum = constant_;
@@ -170,6 +185,8 @@ int64_t Dim::evaluate(const Bindings& bindings) const {
 std::string Dim::text() const {
   const auto atom_text = [](const Atom& atom) {
     if (atom.kind == Atom::Kind::kSymbol) return atom.name;
+    if (atom.kind == Atom::Kind::kStretch)
+      return fmt::format("broadcast({}, {})", atom.a.text(), atom.b.text());
     if (atom.kind != Atom::Kind::kFloorDiv)
       return fmt::format("{}({}, {})", atom.kind == Atom::Kind::kMin ? "min" : "max", atom.a.text(),
                          atom.b.text());
@@ -303,6 +320,16 @@ Dim max_of(const Dim& a, const Dim& b) {
   if (Polynomial::at_most(b, a)) return a;
   if (Polynomial::key(b) < Polynomial::key(a)) return max_of(b, a);
   return Polynomial::from_atom({Atom::Kind::kMax, "", a, b, "", a.never_negative() || b.never_negative()});
+}
+
+Dim stretched_size(const Dim& a, const Dim& b) {
+  std::map<std::string, Dim> sizes;
+  Polynomial::collect_stretched(a, sizes);
+  Polynomial::collect_stretched(b, sizes);
+  Dim joined = 1;
+  for (const auto& [key, size] : sizes)
+    joined = joined == 1 ? size : Polynomial::from_atom({Atom::Kind::kStretch, "", joined, size, "", true});
+  return joined;
 }
 
 Shape to_shape(const Extents& extents) { return {extents.begin(), extents.end()}; }

@@ -5,7 +5,7 @@
 
 #include "base/check.h"
 #include "base/text.h"
-#include "graph/operator.h"
+#include "graph/inference.h"
 
 namespace octavo {
 namespace {
@@ -47,6 +47,7 @@ std::string Node::label() const {
 }
 
 QuantRole role_of(const Graph& graph, const Node& node) {
+  if (node.late) return QuantRole::kFloat;
   const bool only_seems_to =
       node.op->role == QuantRole::kMoves && node.op->moves && !node.op->moves(graph, node);
   return only_seems_to ? QuantRole::kRequantizes : node.op->role;
@@ -75,26 +76,15 @@ NodeId Graph::add_node(Node node, const std::vector<std::string>& output_names) 
   check(node.op != nullptr && node.op->infer != nullptr, "a node has no shape rule");
   while (!node.inputs.empty() && node.inputs.back() == kNone) node.inputs.pop_back();
   node.outputs.clear();
-  node.assumptions.clear();
-  std::vector<Value> outputs(output_names.size());
-  const std::string name = free_name(node.name.empty() ? std::string(node.op->name) : node.name, node_names_);
-  size_t found = 0;
-  const auto found_size = [&] {
-    if (found == node.found.size()) node.found.push_back(fmt::format("{}.size{}", name, found));
-    return Dim::symbol(node.found[found++]);
-  };
+  node.name = free_name(node.name.empty() ? std::string(node.op->name) : node.name, node_names_);
+  std::vector<Value> outputs;
   try {
     check_inputs(node);
-    Inference inference{node.attributes, {}, outputs, node.assumptions, found_size};
-    for (const ValueId input : node.inputs)
-      inference.inputs.push_back(input == kNone ? nullptr : &values_[input]);
-    node.op->infer(inference);
+    outputs = infer_outputs(*this, node, output_names.size());
   } catch (const InputError& error) {
     refuse(node.label() + ": " + error.cause(), error.remedy());
   }
   const NodeId id = node_count();
-  node.found.resize(found);
-  node.name = name;
   node_names_.insert(node.name);
   for (const ValueId input : node.inputs)
     if (input != kNone) values_[input].readers.push_back(id);

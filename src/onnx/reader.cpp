@@ -1,5 +1,6 @@
 #include "onnx/reader.h"
 
+#include "graph/found.h"
 #include "onnx/node_reader.h"
 #include "onnx/schema.h"
 #include "ops/element_type.h"
@@ -14,7 +15,7 @@ Message tensor_type_of(const Message& value_info) {
 
 // Exporters also spell "any size" in these ways, which do not make two dimensions equal.
 bool is_placeholder(const std::string& name) {
-  return name.empty() || name == "?" || name == "*" || name == "-1" || name == "None";
+  return name.empty() || name == "?" || name == "*" || name == "-1" || name == "None" || is_found_name(name);
 }
 
 Shape declared_shape(const std::string& input, const Message& type) {
@@ -119,7 +120,7 @@ Synonyms find_synonyms(const Graph& graph) {
     for (const Assumption& assumption : graph.node(id).assumptions) {
       std::set<std::string> names;
       assumption.size.collect_symbols(names);
-      if (names.size() != 2) continue;
+      if (names.size() != 2 || std::ranges::any_of(names, is_found_name)) continue;
       const Dim difference = Dim::symbol(*names.begin()) - Dim::symbol(*names.rbegin());
       if (assumption.size != difference && assumption.size != Dim(0) - difference) continue;
       std::string a = earliest(*names.begin()), b = earliest(*names.rbegin());

@@ -1,8 +1,10 @@
 // Operators that make a tensor from no data: Constant, ConstantOfShape, Range, Shape and Size.
 #include <cmath>
 
+#include "graph/inference.h"
 #include "ops/arithmetic.h"
 #include "ops/import.h"
+#include "ops/late.h"
 #include "ops/rules.h"
 
 namespace octavo {
@@ -38,6 +40,13 @@ void infer_filled(Inference& node) {
   set_output(node, constant_fill_of(node.attributes).dtype(), required_sizes(*node.inputs[0]));
 }
 
+void infer_late_filled(Inference& node) {
+  Shape shape;
+  for (const std::optional<Dim>& size : partly_known_integers(node, 0))
+    shape.push_back(size && size->never_negative() ? *size : node.found_size());
+  set_output(node, constant_fill_of(node.attributes).dtype(), shape);
+}
+
 void reference_filled(const Attributes& attributes, Inputs /*inputs*/, Outputs outputs) {
   const Tensor fill = constant_fill_of(attributes);
   copy(broadcast_view(fill, outputs[0].shape()), view_of(outputs[0]));
@@ -45,7 +54,7 @@ void reference_filled(const Attributes& attributes, Inputs /*inputs*/, Outputs o
 
 Dim range_length(const Inference& node) {
   const Tensor delta = known_tensor(*node.inputs[2]);
-  if (!delta) unsupported("a Range whose step is known only at run time");
+  if (!delta) throw KnownTooLate("its step is free");
   const double step = to_doubles(delta)[0];
   if (step == 0) invalid("it has a step of 0");
   if (node.inputs[0]->constant && node.inputs[1]->constant) {
@@ -59,20 +68,29 @@ Dim range_length(const Inference& node) {
   const std::optional<Shape> start = known_elements(*node.inputs[0]);
   const std::optional<Shape> limit = known_elements(*node.inputs[1]);
   if (!start || !limit || step != std::floor(step) || std::abs(step) > kMaxExtent) {
-    unsupported("a Range whose length is known only at run time");
+    throw KnownTooLate("its length is known only at run time");
   }
   const Dim distance = step > 0 ? limit->front() - start->front() : start->front() - limit->front();
   const auto stride = static_cast<int64_t>(std::abs(step));
   return floor_div(max_of(distance, Dim(0)) + (stride - 1), Dim(stride));
 }
 
-void infer_range(Inference& node) {
+void check_range_types(const Inference& node) {
   for (const Value* input : node.inputs) {
     require_number(*input);
     require_type(*input, node.inputs[0]->dtype);
     require_scalar(*input);
   }
+}
+
+void infer_range(Inference& node) {
+  check_range_types(node);
   set_output(node, node.inputs[0]->dtype, {range_length(node)});
+}
+
+void infer_late_range(Inference& node) {
+  check_range_types(node);
+  set_output(node, node.inputs[0]->dtype, {node.found_size()});
 }
 
 void reference_range(const Attributes& /*attributes*/, Inputs inputs, Outputs outputs) {
@@ -110,14 +128,18 @@ void import_size(Import& node) {
 }  // namespace
 
 void define_constants(Catalog& catalog) {
-  catalog.insert(catalog.end(),
-                 {
-                     spelled_out("Constant", 0, import_constant),
-                     {{"ConstantOfShape", 1, 1, QuantRole::kFloat, infer_filled, reference_filled}, "value"},
-                     {{"Range", 3, 3, QuantRole::kFloat, infer_range, reference_range}},
-                     {{"Shape", 1, 1, QuantRole::kFloat, infer_shape, reference_shape}, "end start"},
-                     spelled_out("Size", 1, import_size),
-                 });
+  catalog.insert(
+      catalog.end(),
+      {
+          spelled_out("Constant", 0, import_constant),
+          with_late_form(
+              {{"ConstantOfShape", 1, 1, QuantRole::kFloat, infer_filled, reference_filled}, "value"}, {0},
+              infer_late_filled),
+          with_late_form({{"Range", 3, 3, QuantRole::kFloat, infer_range, reference_range}}, {0, 1, 2},
+                         infer_late_range),
+          {{"Shape", 1, 1, QuantRole::kFloat, infer_shape, reference_shape}, "end start"},
+          spelled_out("Size", 1, import_size),
+      });
 }
 
 }  // namespace octavo

@@ -1,9 +1,14 @@
 #include "ops/evaluate.h"
 
+#include "graph/inference.h"
 #include "ops/rules.h"
 
 namespace octavo {
 namespace {
+
+// A damaged file must not make anyone allocate terabytes.
+constexpr double kMaxElements = 0x1p36;
+constexpr double kMaxConstantElements = 0x1p30;
 
 const Tensor& find_input(const Batch& inputs, const Value& input) {
   const auto found = inputs.find(input.name);
@@ -41,6 +46,12 @@ void check_assumptions(const Node& node, const Bindings& bindings) {
   }
 }
 
+constexpr const char* kKeepPlannedSizes = "give values that change only the sizes that the data decides";
+
+std::string unplanned(const Extents& sizes, const std::string& planned) {
+  return fmt::format("its result would have the shape {}, where {} was planned", shape_text(sizes), planned);
+}
+
 bool is_found(const Node& node, const Dim& size) {
   const std::optional<std::string> name = size.symbol_name();
   return name && std::ranges::find(node.found, *name) != node.found.end();
@@ -48,19 +59,67 @@ bool is_found(const Node& node, const Dim& size) {
 
 }  // namespace
 
+void check_result_size(const Value& result, bool from_constants) {
+  double count = 1;
+  bool possible = true;
+  for (const Dim& size : result.shape) {
+    if (!size.is_constant()) continue;
+    possible = possible && size.value() >= 0 && size.value() <= kMaxExtent;
+    count *= static_cast<double>(std::max<int64_t>(size.value(), 1));
+  }
+  if (!possible || count > (from_constants ? kMaxConstantElements : kMaxElements)) {
+    invalid(fmt::format("its result would have the shape {}", printable(shape_text(result.shape))));
+  }
+}
+
 bool has_found_size(const Node& node, const Shape& output) {
   return std::ranges::any_of(output, [&](const Dim& size) { return is_found(node, size); });
 }
 
 void bind_found_sizes(const Node& node, const Shape& output, const Extents& sizes, Bindings& bindings) {
-  for (size_t axis = 0; axis < output.size(); ++axis)
-    if (is_found(node, output[axis])) bindings[output[axis].text()] = sizes[axis];
+  bool fits = sizes.size() == output.size();
+  for (size_t axis = 0; fits && axis < output.size(); ++axis)
+    if (is_found(node, output[axis])) bindings[*output[axis].symbol_name()] = sizes[axis];
+  for (size_t axis = 0; fits && axis < output.size(); ++axis)
+    fits = output[axis].evaluate(bindings) == sizes[axis];
+  if (!fits) refuse(node.label() + ": " + unplanned(sizes, shape_text(output)), kKeepPlannedSizes);
+}
+
+std::vector<Value> late_outputs(const Node& node, std::span<const Tensor> inputs, size_t count) {
+  std::vector<Value> given(inputs.size()), outputs(count);
+  std::vector<Assumption> assumptions;
+  Inference inference{node.attributes, {}, outputs, assumptions, [] { return Dim::symbol("?"); }};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    given[i] = {fmt::format("input {}", i), inputs[i].dtype(), to_shape(inputs[i].shape())};
+    if (is_shaping_input(*node.op, i)) given[i].constant = inputs[i];
+    inference.inputs.push_back(inputs[i] ? &given[i] : nullptr);
+  }
+  try {
+    node.op->infer(inference);
+  } catch (const InputError& error) {
+    refuse(error.cause(), "check the values of the model's inputs");
+  }
+  for (const Value& output : outputs) check_result_size(output, /*from_constants=*/false);
+  return outputs;
+}
+
+void evaluate_unnamed(const Node& node, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+  const std::vector<Value> late =
+      node.late ? late_outputs(node, inputs, outputs.size()) : std::vector<Value>();
+  for (size_t i = 0; i < late.size(); ++i) {
+    if (!is_constant(late[i].shape)) continue;
+    const Extents sizes = evaluate(late[i].shape);
+    if (!outputs[i]) outputs[i] = Tensor(late[i].dtype, sizes);
+    if (outputs[i].shape() != sizes)
+      refuse(unplanned(sizes, shape_text(outputs[i].shape())), kKeepPlannedSizes);
+  }
+  if (std::ranges::all_of(outputs, [](const Tensor& output) { return output && output.size() == 0; })) return;
+  node.op->reference(node.attributes, inputs, outputs);
 }
 
 void evaluate_node(const Node& node, std::span<const Tensor> inputs, std::span<Tensor> outputs) {
-  if (std::ranges::all_of(outputs, [](const Tensor& output) { return output && output.size() == 0; })) return;
   try {
-    node.op->reference(node.attributes, inputs, outputs);
+    evaluate_unnamed(node, inputs, outputs);
   } catch (const InputError& error) {
     refuse(node.label() + ": " + error.cause(), error.remedy());
   }
@@ -93,6 +152,7 @@ Batch evaluate_graph(const Graph& graph, const Batch& inputs) {
     evaluate_node(node, arguments, results);
     for (size_t i = 0; i < results.size(); ++i) {
       tensors[node.outputs[i]] = results[i];
+      if (node.found.empty()) continue;
       bind_found_sizes(node, graph.value(node.outputs[i]).shape, results[i].shape(), bindings);
     }
   }

@@ -1,6 +1,7 @@
 // Expand, and Tile, which is an Expand between two Reshapes.
 #include "ops/arithmetic.h"
 #include "ops/import.h"
+#include "ops/late.h"
 #include "ops/rules.h"
 
 namespace octavo {
@@ -16,11 +17,29 @@ void infer_expand(Inference& node) {
   move_symbolic(node, reference_expand);
 }
 
+void infer_late_expand(Inference& node) {
+  Shape shape = node.inputs[0]->shape;
+  const PartlyKnown sizes = partly_known_integers(node, 1);
+  const size_t rank = std::max(shape.size(), sizes.size());
+  shape.insert(shape.begin(), rank - shape.size(), 1);
+  const size_t skipped = rank - sizes.size();
+  for (size_t axis = skipped; axis < rank; ++axis) {
+    const std::optional<Dim>& size = sizes[axis - skipped];
+    Dim& own = shape[axis];
+    if (size == Dim(1) || size == own || (own.is_constant() && own != Dim(1))) continue;
+    own =
+        size && size->never_negative() && (own == Dim(1) || size->is_constant()) ? *size : node.found_size();
+  }
+  set_output(node, node.inputs[0]->dtype, shape);
+}
+
 void import_tile(Import& node) {
   const ValueId input = node.input(0);
   const Value repeats = node.value(node.input(1));
-  const Shape counts = required_sizes(repeats);
-  if (counts.size() != node.value(input).shape.size())
+  const bool known = known_elements(repeats).has_value();
+  const Shape counts = known ? required_sizes(repeats) : Shape(node.value(input).rank(), -1);
+  require_type(repeats, DType::kInt64);
+  if (repeats.shape != Shape{node.value(input).rank()})
     invalid(describe(repeats) + " must have a count for each axis");
 
   // Each repeated axis gets a new one before it, along which the data is stretched.
@@ -41,14 +60,19 @@ void import_tile(Import& node) {
   const ValueId apart = node.step("Unsqueeze", {input, node.integers("axes", added)});
   const ValueId sizes = node.step("Concat", stretch, {{{"axis", int64_t{0}}}});
   const ValueId stretched = node.main_step("Expand", {apart, sizes}, node.attributes);
-  const ValueId joined = node.step("Mul", {node.step("Shape", {input}), node.input(1)});
+  // Once the Expand has found the counts, they are sizes like any other.
+  const ValueId times =
+      known ? node.input(1)
+            : node.step("Gather", {node.step("Shape", {stretched}), node.integers("axes", added)});
+  const ValueId joined = node.step("Mul", {node.step("Shape", {input}), times});
   node.finish("Reshape", {stretched, joined}, {{{"allowzero", int64_t{1}}}});
 }
 
 }  // namespace
 
 void define_expansions(Catalog& catalog) {
-  catalog.push_back({{"Expand", 2, 2, QuantRole::kMoves, infer_expand, reference_expand}});
+  catalog.push_back(with_late_form({{"Expand", 2, 2, QuantRole::kMoves, infer_expand, reference_expand}}, {1},
+                                   infer_late_expand));
   catalog.push_back(spelled_out("Tile", 2, import_tile));
 }
 

@@ -94,9 +94,25 @@ void reference_attention(const Attributes& attributes, Inputs inputs, Outputs ou
   store(std::move(y), outputs[0]);
 }
 
+void infer_trim(Inference& node) {
+  require_type(*node.inputs[1], DType::kInt64);
+  require_scalar(*node.inputs[1]);
+  Shape shape = node.inputs[0]->shape;
+  shape[resolve_axis(node.attributes.integer("axis"), node.inputs[0]->rank())] = node.found_size();
+  set_output(node, node.inputs[0]->dtype, shape);
+}
+
+void reference_trim(const Attributes& attributes, Inputs inputs, Outputs outputs) {
+  View kept = view_of(inputs[0]);
+  int64_t& size = kept.shape[resolve_axis(attributes.integer("axis"), inputs[0].rank())];
+  size = std::clamp<int64_t>(to_integers(inputs[1])[0], 0, size);
+  outputs[0] = to_tensor(kept);
+}
+
 constexpr Operator kOperators[] = {
     {kRmsNorm, 1, 1, QuantRole::kFloat, infer_along_axis, reference_rms_norm},
     {kAttention, 3, 6, QuantRole::kFloat, infer_attention, reference_attention},
+    {kTrim, 2, 2, QuantRole::kFloat, infer_trim, reference_trim},
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "ops/import.h"
 
+#include "graph/inference.h"
+#include "ops/evaluate.h"
 #include "ops/registry.h"
 #include "ops/rules.h"
 
@@ -8,9 +10,6 @@ namespace {
 
 // Larger constants are weights, which no shape depends on; folding them is left to the rewrites.
 constexpr int64_t kMaxFolded = 1 << 14;
-// A damaged file must not make anyone allocate terabytes.
-constexpr double kMaxElements = 0x1p36;
-constexpr double kMaxConstantElements = 0x1p30;
 
 void check_form(const Node& node) {
   for (int index = 0; index < node.op->min_inputs; ++index) {
@@ -25,40 +24,30 @@ void check_form(const Node& node) {
   }
 }
 
-void check_size(const Value& result, bool from_constants) {
-  double count = 1;
-  bool possible = true;
-  for (const Dim& size : result.shape) {
-    if (!size.is_constant()) continue;
-    possible = possible && size.value() >= 0 && size.value() <= kMaxExtent;
-    count *= static_cast<double>(std::max<int64_t>(size.value(), 1));
-  }
-  if (!possible || count > (from_constants ? kMaxConstantElements : kMaxElements)) {
-    invalid(fmt::format("its result would have the shape {}", printable(shape_text(result.shape))));
-  }
-}
-
 bool is_small(const Value& value) {
   return is_constant(value.shape) && product(value.shape).value() <= kMaxFolded;
 }
 
-// The node's results, if they are small and already known.
-std::vector<Tensor> fold(const Node& node, const Inference& inference, bool from_constants) {
+// The node's results, if they are already known, and small or of a size that would otherwise stay open.
+std::vector<Tensor> fold(const Graph& graph, const Node& node, const std::vector<Value>& results,
+                         bool from_constants) {
   // Q and DQ say where values are rounded, so they stay even on constants.
   if (node.op->role == QuantRole::kQuantizer) return {};
-  if (const Tensor known = known_tensor(inference.outputs[0])) return {known};
+  if (const Tensor known = known_tensor(results[0]); known && results.size() == 1) return {known};
   if (!from_constants) return {};
+  const bool finds = !node.found.empty();
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
-  for (const Value* input : inference.inputs) {
-    if (input && !is_small(*input)) return {};
-    inputs.push_back(input ? input->constant : Tensor());
+  for (const ValueId input : node.inputs) {
+    if (input != kNone && !finds && !is_small(graph.value(input))) return {};
+    inputs.push_back(graph.constant(input));
   }
-  for (const Value& output : inference.outputs) {
-    if (!is_small(output)) return {};
-    outputs.emplace_back(output.dtype, evaluate(output.shape));
+  for (const Value& output : results) {
+    const bool found = has_found_size(node, output.shape);
+    if (!found && !(finds ? is_constant(output.shape) : is_small(output))) return {};
+    outputs.push_back(found ? Tensor() : Tensor(output.dtype, evaluate(output.shape)));
   }
-  if (outputs.size() > 1 || outputs[0].size() > 0) node.op->reference(node.attributes, inputs, outputs);
+  evaluate_unnamed(node, inputs, outputs);
   return outputs;
 }
 
@@ -216,19 +205,13 @@ std::vector<ValueId> Import::add(Node node, const std::vector<std::string>& outp
   while (!node.inputs.empty() && node.inputs.back() == kNone) node.inputs.pop_back();
   check_form(node);
 
-  std::vector<Value> results(outputs.size());
-  std::vector<Assumption> assumptions;
-  Inference inference{node.attributes, {}, results, assumptions};
-  bool from_constants = true;
-  for (const ValueId id : node.inputs) {
-    inference.inputs.push_back(id == kNone ? nullptr : &graph.value(id));
-    from_constants = from_constants && (id == kNone || graph.constant(id));
-  }
-  node.op->infer(inference);
-  for (const Value& result : results) check_size(result, from_constants);
+  const bool from_constants =
+      std::ranges::all_of(node.inputs, [&](ValueId id) { return id == kNone || graph.constant(id); });
+  const std::vector<Value> results = infer_outputs(graph, node, outputs.size());
+  for (const Value& result : results) check_result_size(result, from_constants);
 
   const std::vector<Tensor> folded =
-      scope_.canonical ? std::vector<Tensor>() : fold(node, inference, from_constants);
+      scope_.canonical ? std::vector<Tensor>() : fold(graph, node, results, from_constants);
   if (folded.empty()) {
     node.notes.origins = {name_};
     return graph.node(graph.add_node(std::move(node), outputs)).outputs;

@@ -3,6 +3,7 @@
 
 #include "ops/arithmetic.h"
 #include "ops/import.h"
+#include "ops/late.h"
 #include "ops/resampling.h"
 #include "ops/rules.h"
 
@@ -78,13 +79,30 @@ std::vector<Resampling::Axis> padded_axes(PadMode mode, const Pads& pads) {
   return axes;
 }
 
-void infer_pad(Inference& node) {
-  const Value& input = *node.inputs[0];
+void check_fill(const Inference& node) {
   mode_of(node.attributes);
   if (const Value* fill = optional_input(node, 2)) {
-    require_type(*fill, input.dtype);
+    require_type(*fill, node.inputs[0]->dtype);
     require_scalar(*fill);
   }
+}
+
+void infer_late_pad(Inference& node) {
+  check_fill(node);
+  const int rank = node.inputs[0]->rank();
+  const PartlyKnown amounts = partly_known_integers(node, 1);
+  const std::optional<std::vector<int>> axes = known_axes(node, 3, rank);
+  if (axes && amounts.size() != 2 * axes->size())
+    invalid(fmt::format("it has {} pads for {} axes", amounts.size(), axes->size()));
+  std::vector<bool> changes(rank, !axes);
+  for (size_t i = 0; axes && i < axes->size(); ++i)
+    changes[(*axes)[i]] = amounts[i] != Dim(0) || amounts[axes->size() + i] != Dim(0);
+  find_sizes_along(node, changes);
+}
+
+void infer_pad(Inference& node) {
+  const Value& input = *node.inputs[0];
+  check_fill(node);
   const Pads pads = pads_of(input, *node.inputs[1], optional_input(node, 3));
   Shape shape = input.shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -127,6 +145,7 @@ bool pad_moves(const Graph& graph, const Node& node) { return fill_of(graph, nod
 }  // namespace
 
 std::optional<Resampling> pad_resampling(const Graph& graph, const Node& node) {
+  if (node.late) return {};
   const Pads pads =
       pads_of(graph.value(node.input(0)), graph.value(node.input(1)), optional_input(graph, node, 3));
   const std::optional<float> fill = fill_of(graph, node);
@@ -136,8 +155,9 @@ std::optional<Resampling> pad_resampling(const Graph& graph, const Node& node) {
 }
 
 void define_pad(Catalog& catalog) {
-  catalog.push_back(
-      {{"Pad", 2, 4, QuantRole::kMoves, infer_pad, reference_pad, import_pad, nullptr, pad_moves}, "mode"});
+  catalog.push_back(with_late_form(
+      {{"Pad", 2, 4, QuantRole::kMoves, infer_pad, reference_pad, import_pad, nullptr, pad_moves}, "mode"},
+      {1, 3}, infer_late_pad));
 }
 
 }  // namespace octavo

@@ -3,6 +3,7 @@
 
 #include "ops/arithmetic.h"
 #include "ops/import.h"
+#include "ops/late.h"
 #include "ops/rules.h"
 
 namespace octavo {
@@ -36,6 +37,14 @@ void infer_reduce(Inference& node, Reduction reduction) {
   if (reduction == Reduction::kProduct && input.symbolic && input.rank() == 1 && reduced[0]) {
     node.outputs[0].symbolic = Shape{product(*input.symbolic)};
   }
+}
+
+void infer_late_reduce(Inference& node) {
+  const Value& input = *node.inputs[0];
+  const int64_t listed = std::ssize(partly_known_integers(node, 1));
+  const int64_t rank = input.rank() - (keeps_axes(node.attributes) ? 0 : listed);
+  if (rank < 0) invalid(fmt::format("it lists more axes than {} has", describe(input)));
+  set_output(node, input.dtype, found_shape(node, rank));
 }
 
 double extreme(std::span<const double> row, double sign) {
@@ -99,12 +108,13 @@ void import_reduce(Import& node) {
 
 template <Reduction kReduction>
 Definition reduce(std::string_view name, QuantRole role = QuantRole::kFloat) {
-  return {{name, 1, 2, role, [](Inference& node) { infer_reduce(node, kReduction); },
-           [](const Attributes& attributes, Inputs inputs, Outputs outputs) {
-             reference_reduce(kReduction, attributes, inputs, outputs[0]);
-           },
-           import_reduce},
-          "keepdims noop_with_empty_axes"};
+  return with_late_form({{name, 1, 2, role, [](Inference& node) { infer_reduce(node, kReduction); },
+                          [](const Attributes& attributes, Inputs inputs, Outputs outputs) {
+                            reference_reduce(kReduction, attributes, inputs, outputs[0]);
+                          },
+                          import_reduce},
+                         "keepdims noop_with_empty_axes"},
+                        {1}, infer_late_reduce);
 }
 
 std::vector<bool> searched_axis(const Attributes& attributes, int rank) {

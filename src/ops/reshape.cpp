@@ -1,6 +1,7 @@
 // Operators that keep the elements and their order: Reshape, Flatten, Squeeze, Unsqueeze, Identity, Dropout.
 #include "ops/arithmetic.h"
 #include "ops/import.h"
+#include "ops/late.h"
 #include "ops/rules.h"
 
 namespace octavo {
@@ -50,6 +51,29 @@ void infer_reshape(Inference& node) {
   }
   agree(count, product(shape), node.assumptions, what);
   set_shape(node, shape);
+}
+
+void infer_late_reshape(Inference& node) {
+  const Value& input = *node.inputs[0];
+  Shape shape;
+  for (const std::optional<Dim>& size : partly_known_integers(node, 1)) {
+    const bool copies = size == Dim(0) && node.attributes.integer("allowzero", 0) == 0;
+    if (copies && shape.size() < input.shape.size()) {
+      shape.push_back(input.shape[shape.size()]);
+    } else {
+      shape.push_back(size && size->never_negative() ? *size : node.found_size());
+    }
+  }
+  set_output(node, input.dtype, shape);
+}
+
+// For Squeeze and Unsqueeze.
+template <int kSign>
+void infer_late_axes(Inference& node) {
+  const Value& input = *node.inputs[0];
+  const int64_t rank = input.rank() + kSign * std::ssize(partly_known_integers(node, 1));
+  if (rank < 0) invalid(fmt::format("it lists more axes than {} has", describe(input)));
+  set_output(node, input.dtype, found_shape(node, rank));
 }
 
 void infer_flatten(Inference& node) {
@@ -118,15 +142,19 @@ void import_dropout(Import& node) {
 
 void define_reshapes(Catalog& catalog) {
   using enum QuantRole;
-  catalog.insert(catalog.end(),
-                 {
-                     {{"Identity", 1, 1, kMoves, infer_identity, reference_copy}},
-                     {{"Reshape", 2, 2, kMoves, infer_reshape, reference_copy}, "allowzero"},
-                     {{"Flatten", 1, 1, kMoves, infer_flatten, reference_copy}, "axis"},
-                     {{"Squeeze", 1, 2, kMoves, infer_squeeze, reference_copy, import_squeeze}},
-                     {{"Unsqueeze", 2, 2, kMoves, infer_unsqueeze, reference_copy, import_axes}},
-                     spelled_out("Dropout", 3, import_dropout),
-                 });
+  catalog.insert(
+      catalog.end(),
+      {
+          {{"Identity", 1, 1, kMoves, infer_identity, reference_copy}},
+          with_late_form({{"Reshape", 2, 2, kMoves, infer_reshape, reference_copy}, "allowzero"}, {1},
+                         infer_late_reshape),
+          {{"Flatten", 1, 1, kMoves, infer_flatten, reference_copy}, "axis"},
+          with_late_form({{"Squeeze", 1, 2, kMoves, infer_squeeze, reference_copy, import_squeeze}}, {1},
+                         infer_late_axes<-1>),
+          with_late_form({{"Unsqueeze", 2, 2, kMoves, infer_unsqueeze, reference_copy, import_axes}}, {1},
+                         infer_late_axes<1>),
+          spelled_out("Dropout", 3, import_dropout),
+      });
 }
 
 }  // namespace octavo

@@ -2,9 +2,11 @@
 #include <cmath>
 #include <numeric>
 
+#include "graph/inference.h"
 #include "ops/arithmetic.h"
 #include "ops/import.h"
 #include "ops/interpolation.h"
+#include "ops/late.h"
 #include "ops/resampling.h"
 #include "ops/rules.h"
 
@@ -41,7 +43,7 @@ std::optional<float> common_scale(const Attributes& attributes, const Shape& fro
   const std::string policy = attributes.text("keep_aspect_ratio_policy", "stretch");
   if (policy == "stretch") return {};
   if (policy != "not_larger" && policy != "not_smaller") invalid("there is no policy " + quote(policy));
-  if (!is_constant(from) || !is_constant(to)) unsupported("keep_aspect_ratio_policy on free sizes");
+  if (!is_constant(from) || !is_constant(to)) throw KnownTooLate("its aspect ratio is free");
   std::optional<float> chosen;
   for (size_t i = 0; i < from.size(); ++i) {
     if (from[i] == Dim(0)) invalid("an empty input has no aspect ratio");
@@ -100,10 +102,7 @@ Tensor required_floats(const Value* value) {
   if (!value) return {};
   require_float(*value);
   Tensor known = known_tensor(*value);
-  if (!known) {
-    refuse(describe(*value) + " is known only at run time",
-           "make it a constant, or fix the sizes that it comes from with --shape");
-  }
+  if (!known) throw KnownTooLate(describe(*value) + " is known only at run time");
   return known;
 }
 
@@ -135,6 +134,36 @@ void infer_resize(Inference& node) {
   set_output(node, node.inputs[0]->dtype, resizing_of(node).output);
 }
 
+// With nothing to go by, an image is taken to keep its batch and its channels, which convolutions need fixed.
+bool is_batch_or_channels(const Shape& image, int axis) {
+  constexpr int64_t kMostColours = 4;
+  if (image.size() < 4 || axis > 1) return false;
+  const auto is_few = [](const Dim& size) { return size.is_constant() && size.value() <= kMostColours; };
+  return axis == 0 || (image[1].is_constant() && (is_few(image[1]) || !is_few(image.back())));
+}
+
+void infer_late_resize(Inference& node) {
+  extrapolation_of(node.attributes);
+  interpolation_of(node.attributes);
+  const bool sized = optional_input(node, 3) != nullptr;
+  if (sized == (optional_input(node, 2) != nullptr)) invalid("it must have either scales or sizes");
+  const PartlyKnown given = sized ? partly_known_integers(node, 3) : partly_known(node, 2);
+  Shape shape = node.inputs[0]->shape;
+  const std::vector<int> axes = listed_axes(node.attributes, node.inputs[0]->rank());
+  if (given.size() != axes.size())
+    invalid(fmt::format("it needs a scale or a size for each of {} axes", axes.size()));
+  const bool stretches = node.attributes.text("keep_aspect_ratio_policy", "stretch") == "stretch";
+  const bool guesses = !node.attributes.has("axes") && (stretches || !sized) &&
+                       std::ranges::count(given, std::optional<Dim>()) == std::ssize(given);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if ((!sized && given[i] == Dim(1)) || (guesses && is_batch_or_channels(node.inputs[0]->shape, axes[i])))
+      continue;
+    shape[axes[i]] =
+        sized && stretches && given[i] && given[i]->never_negative() ? *given[i] : node.found_size();
+  }
+  set_output(node, node.inputs[0]->dtype, shape);
+}
+
 void reference_resize(const Attributes& attributes, Inputs inputs, Outputs outputs) {
   const Tensor sizes = optional_input(inputs, 3);
   const Shape input = to_shape(inputs[0].shape());
@@ -146,7 +175,7 @@ void reference_resize(const Attributes& attributes, Inputs inputs, Outputs outpu
 }
 
 // Upsample, and Resize at opset 10, have only scales and a mode.
-void import_first_form(Import& node) {
+void import_first_form(Import& node, bool only_grows) {
   if (node.attributes.has("scales")) {
     const std::vector<float> scales = node.attributes.reals("scales");
     node.set_input(1, node.constant("scales", float_tensor({static_cast<int64_t>(scales.size())}, scales)));
@@ -155,7 +184,9 @@ void import_first_form(Import& node) {
   if (node.attributes.text("mode", "") == "bilinear") node.attributes.values["mode"] = std::string("linear");
   // The standard leaves the rounding open. ONNX Runtime rounds up when it shrinks.
   const std::vector<float> scales = to_floats(node.value(node.input(1)).constant);
-  const bool grows = std::ranges::any_of(scales, [](float scale) { return scale > 1; });
+  if (!only_grows && scales.empty() && node.attributes.text("mode", "nearest") == "nearest")
+    unsupported("computed scales in a nearest Resize before opset 11");
+  const bool grows = scales.empty() || std::ranges::any_of(scales, [](float scale) { return scale > 1; });
   node.attributes.values["nearest_mode"] = std::string(grows ? "floor" : "ceil");
   node.attributes.values["coordinate_transformation_mode"] = std::string("asymmetric");
   node.finish("Resize", {node.input(0), kNone, node.input(1)}, node.attributes);
@@ -163,7 +194,7 @@ void import_first_form(Import& node) {
 
 void import_resize(Import& node) {
   if (node.opset() < 11) {
-    import_first_form(node);
+    import_first_form(node, /*only_grows=*/false);
     return;
   }
   // Opset 11 spells an omitted input as an empty tensor.
@@ -184,6 +215,7 @@ bool resize_moves(const Graph& /*graph*/, const Node& node) {
 }  // namespace
 
 std::optional<Resampling> resize_resampling(const Graph& graph, const Node& node) {
+  if (node.late) return {};
   std::vector<Value> outputs;
   std::vector<Assumption> assumptions;
   Inference inference{node.attributes, {}, outputs, assumptions};
@@ -194,11 +226,14 @@ std::optional<Resampling> resize_resampling(const Graph& graph, const Node& node
 }
 
 void define_resize(Catalog& catalog) {
-  catalog.push_back({{"Resize", 1, 4, QuantRole::kMoves, infer_resize, reference_resize, import_resize,
-                      nullptr, resize_moves},
-                     "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
-                     "extrapolation_value keep_aspect_ratio_policy mode nearest_mode"});
-  catalog.push_back(spelled_out("Upsample", 2, import_first_form));
+  catalog.push_back(
+      with_late_form({{"Resize", 1, 4, QuantRole::kMoves, infer_resize, reference_resize, import_resize,
+                       nullptr, resize_moves},
+                      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
+                      "extrapolation_value keep_aspect_ratio_policy mode nearest_mode"},
+                     {1, 2, 3}, infer_late_resize));
+  catalog.push_back(
+      spelled_out("Upsample", 2, [](Import& node) { import_first_form(node, /*only_grows=*/true); }));
 }
 
 }  // namespace octavo

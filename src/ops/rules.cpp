@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "graph/inference.h"
+
 namespace octavo {
 namespace {
 
@@ -131,6 +133,7 @@ bool fits_symbolic(const Shape& shape) {
 }
 
 std::optional<Shape> known_elements(const Value& value) {
+  if (std::ranges::count(value.shape, Dim(0)) > 0 && is_constant(value.shape)) return Shape();
   if (!value.constant) return value.symbolic;
   if (value.constant.size() > kMaxSymbolic) return {};
   if (is_float(value.dtype)) {
@@ -148,8 +151,7 @@ Shape required_elements(const Value& value) {
   std::optional<Shape> elements = known_elements(value);
   if (elements) return *elements;
   if (value.constant) invalid(describe(value) + " has too many elements");
-  refuse(describe(value) + " decides a shape, but is known only at run time",
-         "make it a constant, or fix the sizes that it comes from with --shape");
+  throw KnownTooLate(describe(value) + " decides a shape, but is known only at run time");
 }
 
 Shape required_sizes(const Value& value) {
@@ -164,7 +166,7 @@ Shape required_sizes(const Value& value) {
 
 Extents required_integers(const Value& value) {
   const Shape elements = required_elements(value);
-  if (!is_constant(elements)) unsupported("a free size in " + describe(value));
+  if (!is_constant(elements)) throw KnownTooLate(describe(value) + " holds a free size");
   return evaluate(elements);
 }
 

@@ -3,20 +3,25 @@
 
 #include "ops/arithmetic.h"
 #include "ops/catalog.h"
+#include "ops/late.h"
 #include "ops/rules.h"
 
 namespace octavo {
 namespace {
 
-void infer_running_sum(Inference& node) {
+void infer_along_any_axis(Inference& node) {
   const Value& input = *node.inputs[0];
   require_number(input);
   require_scalar(*node.inputs[1]);
-  resolve_axis(required_integers(*node.inputs[1])[0], input.rank());
   // Refuse other types now, and not when it runs.
   node.attributes.integer("exclusive", 0);
   node.attributes.integer("reverse", 0);
   set_output(node, input.dtype, input.shape);
+}
+
+void infer_running_sum(Inference& node) {
+  infer_along_any_axis(node);
+  resolve_axis(required_integers(*node.inputs[1])[0], node.inputs[0]->rank());
 }
 
 void reference_running_sum(const Attributes& attributes, Inputs inputs, Outputs outputs) {
@@ -39,8 +44,9 @@ void reference_running_sum(const Attributes& attributes, Inputs inputs, Outputs 
 }  // namespace
 
 void define_running_sum(Catalog& catalog) {
-  catalog.push_back(
-      {{"CumSum", 2, 2, QuantRole::kFloat, infer_running_sum, reference_running_sum}, "exclusive reverse"});
+  catalog.push_back(with_late_form(
+      {{"CumSum", 2, 2, QuantRole::kFloat, infer_running_sum, reference_running_sum}, "exclusive reverse"},
+      {1}, infer_along_any_axis));
 }
 
 }  // namespace octavo

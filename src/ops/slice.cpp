@@ -3,6 +3,7 @@
 
 #include "ops/arithmetic.h"
 #include "ops/geometry.h"
+#include "ops/late.h"
 #include "ops/rules.h"
 #include "ops/sizes.h"
 
@@ -108,6 +109,14 @@ void infer_slice(Inference& node) {
   move_symbolic(node, reference_slice);
 }
 
+void infer_late_slice(Inference& node) {
+  const size_t count = partly_known_integers(node, 1).size();
+  const std::optional<std::vector<int>> axes = known_axes(node, 3, count);
+  std::vector<bool> changes(node.inputs[0]->rank(), !axes);
+  for (const int axis : axes.value_or(std::vector<int>())) changes[axis] = true;
+  find_sizes_along(node, changes);
+}
+
 void import_slice(Import& node) {
   node.move_to_input("starts", 1);
   node.move_to_input("ends", 2);
@@ -193,9 +202,7 @@ void import_split_to_sequence(Import& node) {
 }  // namespace
 
 std::optional<Slicing> slicing_of(const Graph& graph, const Node& node) {
-  for (const ValueId bound : std::span(node.inputs).subspan(1)) {
-    if (bound != kNone && !known_elements(graph.value(bound))) return {};
-  }
+  if (node.late) return {};
   const Bounds bounds = bounds_of(graph.value(node.input(1)), graph.value(node.input(2)),
                                   optional_input(graph, node, 3), optional_input(graph, node, 4));
   std::vector<Assumption> already_on_the_node;
@@ -203,7 +210,9 @@ std::optional<Slicing> slicing_of(const Graph& graph, const Node& node) {
 }
 
 void define_slices(Catalog& catalog) {
-  catalog.push_back({{"Slice", 3, 5, QuantRole::kMoves, infer_slice, reference_slice, import_slice}});
+  catalog.push_back(
+      with_late_form({{"Slice", 3, 5, QuantRole::kMoves, infer_slice, reference_slice, import_slice}},
+                     {1, 2, 3, 4}, infer_late_slice));
   catalog.push_back(spelled_out("Split", 2, import_split));
   catalog.push_back(spelled_out("SplitToSequence", 2, import_split_to_sequence));
 }

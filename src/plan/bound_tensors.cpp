@@ -29,6 +29,7 @@ bool spreads(const Graph& graph, const Node& node, Group::Kind kind) {
 
 State state_of(const Graph& graph, const Node& node, const std::vector<State>& states) {
   if (node.op->role == QuantRole::kProduct || node.op->role == QuantRole::kQuantizer) return State::kComputed;
+  if (node.late || !node.found.empty()) return State::kComputed;
   State least = State::kKnown;
   for (const ValueId input : node.inputs) {
     const NodeId producer = is_known(graph, input) ? kNone : graph.value(input).producer;

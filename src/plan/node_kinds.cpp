@@ -169,7 +169,7 @@ std::optional<Row> row_of(const Graph& graph, const Node& node) {
                                                                {"ReduceMax", kMax},
                                                                {"ReduceMin", kMin}};
   const auto found = kKinds.find(node.op->name);
-  if (found == kKinds.end()) return {};
+  if (found == kKinds.end() || node.late) return {};
   const Attributes& attributes = node.attributes;
   const int rank = graph.value(node.input(0)).rank();
   Row row{.kind = found->second};
@@ -191,6 +191,7 @@ std::optional<NodeKind> kind_of(const Graph& graph, const Node& node) {
   if (rounding_of(graph, &node) || is_weight(graph, node.output()) ||
       (node.outputs.size() == 1 && result.symbolic))
     return {};
+  if (node.late || node.is(kTrim)) return NodeKind{Kind::kHost, "the values of its inputs decide its shape"};
   if (node.outputs.size() > 1) return NodeKind{Kind::kHost, "no kernel gives all of its outputs"};
   if (is_matrix_product(node) || node.is("Conv") || node.is("ConvTranspose") || node.is("ConvInteger"))
     return kind_of_product(graph, node);

@@ -65,6 +65,8 @@ std::optional<Patch> fold_constants(const Site& site) {
   }
   // Whether weights stay quantized is for their readers to say.
   if (node.is("DequantizeLinear") && !graph.is_output(node.output())) return {};
+  // Other shapes hold the names of its sizes by now.
+  if (!node.found.empty()) return {};
   std::vector<Tensor> inputs, outputs;
   size_t budget = kMostGrowth;
   for (const ValueId input : node.inputs) {

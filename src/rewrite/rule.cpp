@@ -151,7 +151,7 @@ ValueId add_cast(Patch& patch, const Graph& graph, ValueId value, DType dtype) {
 }
 
 bool is_any(const Node& node, std::initializer_list<std::string_view> op_names) {
-  return std::ranges::count(op_names, node.op->name) > 0;
+  return !node.late && std::ranges::count(op_names, node.op->name) > 0;
 }
 
 std::optional<float> scalar_of(const Graph& graph, ValueId value) {
