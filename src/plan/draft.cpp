@@ -68,6 +68,7 @@ class Drafter {
       draft_steps(graph_, std::span(draft.nodes).subspan(first == main.output() ? 1 : 2), first, draft);
     } else if (group.kind == Kind::kHost) {
       draft.layer.main = host_call(main, draft);
+      ask_for_kernel(draft.layer);
     } else {
       draft_mover(group.kind, main, inputs, draft);
     }
@@ -226,6 +227,16 @@ class Drafter {
       call.depth = product({weights.begin() + 1, weights.end()});
     }
     return call;
+  }
+
+  // Strides and float types are not chosen yet, so a back end answers by the node, its types and its shapes.
+  // No kernel finds a size.
+  void ask_for_kernel(Layer& layer) const {
+    auto& call = std::get<NodeCall>(layer.main);
+    if (!call.node.found.empty() || call.node.late) return;
+    const Candidates listed = drafting_.backend.candidates(layer, drafting_.plan.typical);
+    call.has_kernel = !listed.tactics.empty();
+    if (call.has_kernel || !listed.why_none.empty()) layer.why = listed.why_none;
   }
 
   // Views, pools and resampling, which may work on bare codes. Those are then shown with their scale.

@@ -16,7 +16,7 @@ constexpr size_t kMostLinks = 4;
 // A lookup reports its faults under its own name.
 bool can_be_a_link(const Layer& layer) {
   return needs_kernel(layer) && !layer.keep_apart && layer.as<Lookup>() == nullptr &&
-         layer.as<Packing>() == nullptr;
+         layer.as<Packing>() == nullptr && layer.as<NodeCall>() == nullptr;
 }
 
 bool stays_on_chip(const Layer& chain, int storage) {

@@ -1,5 +1,9 @@
 #include "plan/layer.h"
 
+#include <cctype>
+
+#include "graph/operator.h"
+
 namespace octavo {
 namespace {
 
@@ -8,6 +12,13 @@ bool same_codes(const Operand& from, const Operand& to) {
   if (!is_8bit(from.dtype)) return true;
   // Rounding absorbs the error of the reciprocal: codes are at most 255 from the zero point.
   return from.zero_point == to.zero_point && fabsf(from.scale * to.inverse_scale - 1) < 1e-6f;
+}
+
+// Its operator's name in lower case, without a domain.
+std::string kind_of_node(const Node& node) {
+  std::string kind(node.op->name.substr(node.op->name.rfind('.') + 1));
+  for (char& letter : kind) letter = static_cast<char>(std::tolower(letter));
+  return kind;
 }
 
 }  // namespace
@@ -102,7 +113,7 @@ std::string kind_of(const Layer& layer) {
   if (layer.as<Pool>() != nullptr) return "pool";
   if (layer.as<Resample>() != nullptr) return "resample";
   if (layer.as<Alias>() != nullptr) return "view";
-  if (layer.as<NodeCall>() != nullptr) return "host";
+  if (const auto* call = layer.as<NodeCall>()) return call->has_kernel ? kind_of_node(call->node) : "host";
   return layer.steps.empty() && !layer.as<Map>()->rearranges ? "reformat" : "map";
 }
 

@@ -209,8 +209,8 @@ class Layout {
     }
     if (layer.as<NodeCall>() != nullptr) {
       // The host writes whole spans of memory, so it cannot share one.
-      const bool whole = place && graph_.is_output(value);
-      return whole ? *place : places_.allocate_for(value, row_major(shape.size()));
+      const bool usable = place && (graph_.is_output(value) || !runs_on_host(layer));
+      return usable ? *place : places_.allocate_for(value, row_major(shape.size()));
     }
     return place ? *place : places_.allocate_for(value, natural_order(draft));
   }

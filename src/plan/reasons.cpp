@@ -10,12 +10,14 @@ namespace {
 std::string why_of(const Layer& layer, const Notes& notes) {
   const Operand &input = layer.inputs[0], &output = layer.outputs[0];
   if (layer.as<Alias>() != nullptr) return "it moves no data";
-  if (layer.as<NodeCall>() != nullptr) return "it runs on the host: " + layer.why;
+  if (runs_on_host(layer)) return "it runs on the host: " + layer.why;
   if (!layer.why.empty()) return layer.why;
   if (layer.as<Map>() != nullptr && layer.steps.empty()) {
     const char* verb = !output.quantized ? "converts" : input.quantized ? "rescales" : "quantizes";
     return fmt::format("{} {}, which no earlier layer stores that way", verb, quote(input.name));
   }
+  if (layer.as<NodeCall>() != nullptr && input.quantized)
+    return "it dequantizes as it reads, and computes in fp32";
   if (layer.precision == Precision::kInt8) return "it reads 8-bit tensors";
   if (notes.precision == layer.precision)
     return fmt::format("--layer-precision asks for {}", name_of(layer.precision));

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "plan/packed_call.h"
+#include "plan/reference_node.h"
 #include "plan/reference_rows.h"
 
 namespace octavo {
@@ -206,7 +207,7 @@ class Evaluator {
   void compute(const Packing& /*packing*/) { internal_error("packing has no arithmetic"); }
   void compute(const Chain& /*chain*/) { internal_error("a chain has no arithmetic of its own"); }
   void compute(const Alias& /*alias*/) { internal_error("a view has no arithmetic"); }
-  void compute(const NodeCall& /*call*/) { internal_error("a host layer is the runtime's to run"); }
+  void compute(const NodeCall& /*call*/) { internal_error("a node has no steps"); }
 
   float load(int input) const {
     return load_element(layer_.inputs[input], inputs_[input].data, offset_of(index_, inputs_[input].strides));
@@ -302,6 +303,7 @@ void run_reference(const Layer& layer, std::span<const View> inputs, std::span<c
     check(bindings != nullptr, "a chain's inner tensors have no sizes");
     return run_chain(*chain, inputs, outputs, *bindings);
   }
+  if (layer.as<NodeCall>() != nullptr) return run_node_reference(layer, inputs, outputs);
   if (layer.starts != kNone) {
     return for_each_packed_part(layer, inputs, outputs,
                                 [&](std::span<const View> from, std::span<const View> to) {

@@ -22,6 +22,10 @@ std::vector<IndexedAxis> indexed_axes(const Layer& layer, const Bindings& bindin
   return axes;
 }
 
+bool reports_faults(const Layer& layer) {
+  return layer.as<Lookup>() != nullptr || (layer.as<NodeCall>() != nullptr && !runs_on_host(layer));
+}
+
 // The inputs whose values reach `storage` before that layer runs.
 std::vector<std::string> inputs_behind(const Plan& plan, size_t layer, int storage) {
   std::set<int> reached{storage};
@@ -50,6 +54,12 @@ std::vector<std::string> inputs_behind(const Plan& plan, size_t layer, int stora
            fmt::format("keep it from {} to {}; for text, use the model's own tokenizer and length limit",
                        -size, size - 1));
   }
+  const auto* call = layer.as<NodeCall>();
+  if (call != nullptr && (call->node.is("Div") || call->node.is("Mod")))
+    refuse(call->node.label() + ": it divides an integer by zero", "check the model and its inputs");
+  if (call != nullptr)
+    refuse(fmt::format("{}: the index {} is outside its axis", call->node.label(), index),
+           "check the inputs' values");
   // The report is from an earlier launch, at other sizes.
   refuse(fmt::format("the index {} was outside the table that {} reads", index, quote(layer.name)),
          "check the inputs' values");
@@ -59,7 +69,7 @@ std::vector<std::string> inputs_behind(const Plan& plan, size_t layer, int stora
 
 Faults::Faults(const Plan& plan, Backend& backend) : plan_(plan) {
   for (size_t i = 0; i < plan.layers.size(); ++i)
-    if (plan.layers[i].as<Lookup>() != nullptr) layers_.push_back(i);
+    if (reports_faults(plan.layers[i])) layers_.push_back(i);
   if (layers_.empty()) return;
   slots_ = std::static_pointer_cast<Fault>(backend.allocate_shared(layers_.size() * sizeof(Fault)));
   forget();

@@ -10,7 +10,7 @@ class Faults {
  public:
   Faults(const Plan& plan, Backend& backend);
 
-  // Null for a layer that is no Lookup.
+  // Null for a layer that is neither a Lookup nor a node with a kernel.
   Fault* slot(size_t layer) const;
   // These two need an idle queue. raise() refuses the first report, if there is one, and forgets them all.
   void raise(const Bindings& bindings) const;

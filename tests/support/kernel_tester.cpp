@@ -8,6 +8,7 @@
 #include <random>
 
 #include "base/text.h"
+#include "graph/operator.h"
 #include "plan/reference.h"
 
 namespace octavo::testing {
@@ -75,6 +76,11 @@ void fill(Region& region, const Operand& operand, Fill fill, std::mt19937& rando
   });
 }
 
+bool only_selects(const Node& node) {
+  return node.op->name == "TopK" ||
+         (node.op->name.starts_with("Scatter") && !node.attributes.has("reduction"));
+}
+
 // The error allowed in a result of about 1. Sums of FP32 products differ by their order: depth^0.5 * 2^-24
 // and a margin. Tensor cores cut their FP32 sums short of that, and fast sigmoids are good to 2^-11.
 float tolerance_of(const Layer& layer) {
@@ -83,6 +89,7 @@ float tolerance_of(const Layer& layer) {
     for (const Layer& link : chain->links) sum += tolerance_of(link);
     return sum;
   }
+  if (const auto* call = layer.as<NodeCall>()) return only_selects(call->node) ? 0 : 5e-5f;
   const bool inexact_step = std::ranges::any_of(
       layer.steps, [](const Step& step) { return step.kind == Step::Kind::kApply && step.fn > Fn::kWhere; });
   // On tensor cores the probabilities are FP16.
@@ -199,7 +206,12 @@ Problem make_problem(const Layer& layer, const Trial& trial, const Bindings& bin
   std::vector<View> inputs, outputs;
   for (Region& region : problem.inputs) inputs.push_back(region.at(region.bytes.data()));
   for (Region& region : problem.expected) outputs.push_back(region.at(region.bytes.data()));
-  run_reference(layer, inputs, outputs, &problem.fault, &bindings);
+  try {
+    run_reference(layer, inputs, outputs, &problem.fault, &bindings);
+  } catch (const InputError&) {
+    if (!trial.bad_index) throw;
+    problem.fault = {1, *trial.bad_index};
+  }
   return problem;
 }
 
@@ -222,7 +234,7 @@ std::string run_problem(Backend& backend, Queue& queue, const Layer& layer, cons
   queue.upload(workspace.get(), noise.data(), noise.size());
   call.workspace = workspace.get();
   const std::shared_ptr<void> report = backend.allocate_shared(sizeof(Fault));
-  if (layer.as<Lookup>() != nullptr) call.fault = new (report.get()) Fault;
+  if (layer.as<Lookup>() != nullptr || layer.as<NodeCall>() != nullptr) call.fault = new (report.get()) Fault;
   const auto sequence = queue.record({&call, 1});
   sequence->launch();
   queue.wait();

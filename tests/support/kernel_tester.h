@@ -16,6 +16,7 @@ struct Trial {
   std::map<int, Tensor> given;  // Inputs that are not to be random, such as a Resample's tables.
   uint32_t seed = 1;
   std::vector<std::string> tactics;  // To run in place of the candidates, if there are any.
+  std::optional<int64_t> bad_index;  // What a node's kernel must report where its reference refuses.
 };
 
 // Returns the tactics that it ran. It is a failure if there are none.

@@ -182,7 +182,7 @@ struct ReferenceBackend : Backend {
   const BackendTraits& traits() const override { return like_a_gpu; }
   bool packs_input(const Layer& layer) const override { return layer.as<Product>()->channels() <= 4; }
   Candidates candidates(const Layer& layer, const Bindings& /*typical*/) const override {
-    if (layer.as<Chain>() != nullptr && !fuses) return {};
+    if ((layer.as<Chain>() != nullptr && !fuses) || layer.as<NodeCall>() != nullptr) return {};
     return {{"reference"}};
   }
   std::unique_ptr<Kernel> prepare(const Layer& layer, const std::string& /*tactic*/) override {

@@ -3,6 +3,7 @@
 #include "backends/cpu/dense/dense.h"
 #include "backends/cpu/direct/direct.h"
 #include "backends/cpu/memory.h"
+#include "backends/cpu/nodes/nodes.h"
 #include "backends/cpu/packing.h"
 #include "backends/cpu/queue.h"
 #include "base/parallel.h"
@@ -28,12 +29,14 @@ class CpuBackend : public Backend {
 
   Candidates candidates(const Layer& layer, const Bindings& typical) const override {
     if (layer.as<Chain>() != nullptr) return {};
+    if (layer.as<NodeCall>() != nullptr) return cpu::node_candidates(layer);
     if (cpu::involves_packing(layer)) return cpu::packing_candidates(layer, typical, *this);
     return cpu::is_direct(layer) ? cpu::direct_candidates(layer, typical, isa_)
                                  : cpu::dense_candidates(layer, typical, isa_);
   }
 
   std::unique_ptr<Kernel> prepare(const Layer& layer, const std::string& tactic) override {
+    if (layer.as<NodeCall>() != nullptr) return cpu::prepare_node(layer, isa_);
     if (cpu::involves_packing(layer)) return cpu::prepare_packing(layer, tactic, *this);
     return cpu::is_direct(layer) ? cpu::prepare_direct(layer, tactic, isa_)
                                  : cpu::prepare_dense(layer, tactic, isa_);

@@ -65,7 +65,9 @@ class CudaBackend : public Backend {
       if (!own.why_none.empty()) reasons.push_back(own.why_none);
       if (!own.why_dense.empty()) all.why_dense = own.why_dense;
     }
-    if (all.tactics.empty()) all.why_none = reasons.empty() ? "no GPU kernel covers it" : join(reasons, "; ");
+    // The planner has its own reason for a node that no family knows.
+    if (reasons.empty() && layer.as<NodeCall>() == nullptr) reasons.emplace_back("no GPU kernel covers it");
+    if (all.tactics.empty()) all.why_none = join(reasons, "; ");
     return all;
   }
 
