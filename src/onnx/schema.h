@@ -5,6 +5,9 @@
 
 namespace octavo::schema {
 
+// Every version of every operator up to this one has been checked.
+constexpr int64_t kNewestOpset = 29;
+
 // clang-format off
 namespace model { enum : uint8_t { kIrVersion = 1, kProducerName = 2, kProducerVersion = 3, kGraph = 7, kOpsetImport = 8, kFunctions = 25 }; }
 namespace function { enum : uint8_t { kName = 1, kInput = 4, kOutput = 5, kNode = 7, kOpsetImport = 9, kDomain = 10, kDefaults = 11, kOverload = 13 }; }

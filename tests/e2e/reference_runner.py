@@ -1,33 +1,14 @@
 """Drives build/bin/reference_runner, which reads, writes, reads back and evaluates models."""
 
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
+from scripts.harness.engine_runner import Outcome, decode_arrays, encode_arrays
 from scripts.harness.program import Array, Arrays, default_program
-
-
-@dataclass
-class Outcome:
-    refusal: str | None
-    outputs: Arrays
-    written: onnx.ModelProto | None
-
-
-def call_runner(*folders: Path) -> str:
-    runner = default_program().with_name("reference_runner")
-    done = subprocess.run([runner, *folders], capture_output=True, text=True, timeout=120, check=False)
-    assert done.returncode == 0, f"{folders}: status {done.returncode}: {done.stderr}"
-    return done.stdout
-
-
-def listed_operators() -> dict[str, bool]:
-    """Each operator, and whether it stands in a graph as itself."""
-    return {name: fate == "kept" for name, fate in map(str.split, call_runner().splitlines())}
 
 
 def describe(name: str, array: Array, free_axes: tuple[int, ...] = ()) -> onnx.ValueInfoProto:
@@ -38,19 +19,15 @@ def describe(name: str, array: Array, free_axes: tuple[int, ...] = ()) -> onnx.V
 def run_reference(model: onnx.ModelProto, inputs: Arrays, folder: Path) -> Outcome:
     folder.mkdir()
     onnx.save(model, folder / "model.onnx")
-    # A graph needs an output even when there is nothing to feed.
-    fed = inputs or {"nothing": np.zeros(1, np.float32)}
-    constants = [numpy_helper.from_array(array, name) for name, array in fed.items()]
-    outputs = [onnx.ValueInfoProto(name=name) for name in fed]
-    onnx.save(
-        helper.make_model(helper.make_graph([], "inputs", [], outputs, constants)), folder / "inputs.onnx"
-    )
-    call_runner(folder)
+    (folder / "inputs.onnx").write_bytes(encode_arrays(inputs))
+    runner = default_program().with_name("reference_runner")
+    done = subprocess.run([runner, folder], capture_output=True, text=True, timeout=120, check=False)
+    assert done.returncode == 0, f"{folder}: status {done.returncode}: {done.stderr}"
     if (folder / "refused.txt").exists():
-        return Outcome((folder / "refused.txt").read_text(), {}, None)
-    results = onnx.load(folder / "outputs.onnx").graph.initializer
-    arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in results}
-    return Outcome(None, arrays, onnx.load(folder / "written.onnx"))
+        return Outcome((folder / "refused.txt").read_text())
+    return Outcome(
+        None, decode_arrays((folder / "outputs.onnx").read_bytes()), onnx.load(folder / "written.onnx")
+    )
 
 
 def assert_same(

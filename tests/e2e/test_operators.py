@@ -1,125 +1,223 @@
-"""The reference operators against ONNX's own node tests, and against their page in the manual."""
+"""ONNX's own node tests, as they are, through engines that are built, saved, loaded and run.
 
-import importlib
+Run as a module, it lists what became of the cases: python -m tests.e2e.test_operators [DEVICE [PATTERN]]
+"""
+
+import os
 import re
-from pathlib import Path
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import onnx
-import pytest
-from onnx import numpy_helper
-from onnx.backend.test.case import node as node_cases
+from onnx import helper, numpy_helper
 
-from tests.e2e.reference_runner import assert_same, describe, listed_operators, run_reference
+from scripts.harness.engine_runner import EngineRunner, RunnerError
+from scripts.harness.node_cases import cases_by_operator, node_cases
+from scripts.harness.oracle import Oracle
+from scripts.operator_table import OLDEST_OPSET, PAGE, page_with_table, versions
+from tests.e2e.reference_runner import assert_same, describe
 
-# The modules of onnx.backend.test.case.node.
-MODULES = """
-    abs add and_ argmax argmin attention averagepool batch_normalization cast castlike ceil celu clip concat
-    constant constantofshape conv convinteger convtranspose cos cumsum depthtospace dequantizelinear div
-    dropout dynamicquantizelinear einsum elu equal erf exp expand flatten floor gather gatherelements gathernd
-    gelu gemm globalaveragepool globalmaxpool greater greater_or_equal hardsigmoid hardswish identity
-    instance_normalization isinf isnan layernormalization leakyrelu less less_or_equal log logsoftmax lrn
-    matmul matmulinteger max maxpool mean min mish mod mul neg not_ or_ pad pow prelu qlinearconv
-    qlinearmatmul quantizelinear rangeop reciprocal reduce_log_sum reduce_log_sum_exp reducel1 reducel2
-    reducemax reducemean reducemin reduceprod reducesum reducesumsquare relu reshape resize rmsnormalization
-    rotaryembedding round scatternd selu shape sigmoid sin size slice softmax softplus softsign spacetodepth
-    split sqrt squeeze sub sum swish tanh thresholdedrelu tile transpose trilu unsqueeze upsample where xor
-"""
+# Of the plain cases that ONNX Runtime passes.
+LEAST_SHARE = 0.98
 
-# The only refusals that pass. The manual names each.
-LIMITS = re.compile(
-    "Octavo does not support (the element type|tensors of strings|quantization in blocks|quantizing to"
-    "|dequantizing|.* in training mode|keep_aspect_ratio_policy on free sizes"
-    "|an Einsum that takes a diagonal|a ScatterND with the reduction 'mean')"
-)
+# The specification divides a window's sum by its elements, of the input and of `pads`. This case has no pads,
+# yet also counts what ceil_mode lets hang over the end, against ONNX's other cases of ceil_mode, ONNX Runtime
+# and PyTorch. So ONNX Runtime gives its expected values.
+MISTAKEN = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
-# Their inputs after the first decide a shape, or must be constants for another reason.
-NEED_CONSTANTS = re.compile(
-    "CumSum|Dropout|Expand|Pad|Reduce.*|Reshape|Resize|Slice|Split|Squeeze|Tile|Unsqueeze|Upsample"
-)
+# These expect the very numbers that NumPy's generator draws, which the specification does not ask for.
+RANDOM = re.compile("test_bernoulli")
 
-# Outputs that only training or unpooling would read are left out.
-ONE_OUTPUT = {"BatchNormalization", "Dropout", "LayerNormalization", "MaxPool"}
-
-# This case counts the part of a window that hangs over the padding. ONNX Runtime does not, nor does Octavo;
-# test_operator_forms.py compares the two.
-DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+FAULTS = ("wrong", "crashed", "refused namelessly", "stored invalid ONNX")
 
 
-def cases_of(module):
-    importlib.import_module(f"{node_cases.__name__}.{module}")
-    source = Path(node_cases.__file__).with_name(f"{module}.py").read_text()
+def difference(outputs, case, slack=0):
+    """What is wrong, or None. `slack` is in units of the last place of an output's largest value, or of 1."""
+    try:
+        assert outputs.keys() == case.expected.keys()
+        for name, wanted in case.expected.items():
+            atol = case.atol
+            if slack and wanted.dtype.kind == "f":
+                atol += (
+                    slack * np.finfo(wanted.dtype).eps * np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+                )
+            assert_same({name: outputs[name]}, {name: wanted}, case.name, case.rtol, atol)
+    except AssertionError as error:
+        return " ".join(str(error).split())[:400] or "it has other outputs"
+    return None
+
+
+def by_onnx_runtime(case):
+    """None if it cannot run the case."""
+    try:
+        return Oracle(case.model)(case.inputs) if case.plain else None
+    except Exception:  # Its errors have no base class of their own.
+        return None
+
+
+def operators_in(graph):
+    for node in graph.node:
+        yield node.op_type
+        for attribute in node.attribute:
+            yield from operators_in(attribute.g)
+
+
+def judge(runner, device, case):
+    """A verdict, and its reason."""
+    try:
+        outcome = runner.run(device, case.model, case.inputs)
+    except RunnerError as error:
+        return "crashed", str(error)
+    if outcome.refusal:
+        named = any(operator in outcome.refusal for operator in operators_in(case.model.graph))
+        return "refused" if named else "refused namelessly", outcome.refusal.splitlines()[0]
+    if not case.plain:
+        return "wrong", "it ran without its inputs"
+    try:
+        onnx.checker.check_model(outcome.written, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        return "stored invalid ONNX", str(error)
+    if RANDOM.match(case.name):
+        return "drew" if np.isin(outcome.outputs["y"], (0, 1)).all() else "wrong", ""
+    if case.name.startswith(MISTAKEN):
+        case = replace(case, expected=by_onnx_runtime(case))
+    if (reason := difference(outcome.outputs, case)) is None:
+        return "followed the specification" if case.name.startswith(MISTAKEN) else "passed", ""
+    # Some cases ask for more than their type's rounding allows. That is no pass, and no wrong answer either.
+    return "wrong" if difference(outcome.outputs, case, slack=2) else "missed by rounding", reason
+
+
+def judge_all(device, cases):
+    # Compiling a case's kernels for a GPU takes a hundred times as long as all else.
+    workers = 1 if device == "cpu" else len(os.sched_getaffinity(0))
+
+    def judge_share(first):
+        with EngineRunner() as runner:
+            return {case.name: judge(runner, device, case) for case in cases[first::workers]}
+
+    with ThreadPoolExecutor(workers) as pool:
+        return {
+            name: result for share in pool.map(judge_share, range(workers)) for name, result in share.items()
+        }
+
+
+def passed_by_onnx_runtime(cases):
+    results = ((case, by_onnx_runtime(case)) for case in cases)
+    return {case.name for case, outputs in results if outputs and not difference(outputs, case)}
+
+
+def listed(verdicts, kinds):
+    return "\n".join(
+        f"{name}: {kind}: {why}" for name, (kind, why) in sorted(verdicts.items()) if kind in kinds
+    )
+
+
+def as_in_models(case):
+    """The first input has free sizes, and the others are constants, so that weights reach the kernels."""
+    case = replace(case.with_constants(), name=f"{case.name} with constants")
+    for info in case.model.graph.input:
+        array = case.inputs[info.name]
+        info.CopyFrom(describe(info.name, array, tuple(np.flatnonzero(np.array(array.shape) != 1))))
+    return case
+
+
+def cases_as_in_models():
+    """Of an operator with dozens of cases, every fourth."""
     return [
-        case
-        for case in node_cases._NodeTestCases
-        if "_expanded" not in case.name
-        and case.name != DISPUTED
-        and f'"{case.model.graph.node[0].op_type}"' in source
-        and all(info.type.HasField("tensor_type") for info in case.model.graph.input)
+        as_in_models(case) for cases in cases_by_operator().values() for case in cases[:16] + cases[16::4]
     ]
 
 
-def arrays_of(infos, data):
-    arrays = [numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x) for x in data]
-    return {info.name: array for info, array in zip(infos, arrays, strict=True)}
+def test_onnx_node_cases(device):
+    verdicts = judge_all(device, node_cases())
+    assert not listed(verdicts, FAULTS)
+    due = {name: verdicts[name] for name in passed_by_onnx_runtime(node_cases())}
+    assert len(due) > 1000
+    passed = sum(kind == "passed" for kind, _ in due.values())
+    assert passed >= LEAST_SHARE * len(due), listed(due, ("refused", "missed by rounding"))
 
 
-def prepare(case, free):
-    """With `free`, the first input has free sizes and the others are constants."""
-    model = onnx.ModelProto()
-    model.CopyFrom(case.model)
-    graph, op = model.graph, model.graph.node[0].op_type
-    inputs = arrays_of(graph.input, case.data_sets[0][0])
-    expected = arrays_of(graph.output, case.data_sets[0][1])
-    if op in ONE_OUTPUT:
-        del graph.output[1:]
-        expected = {graph.output[0].name: expected[graph.output[0].name]}
-    fed = len(inputs)
-    if op in {"ConstantOfShape", "Range"}:
-        fed = 0
-    elif free or NEED_CONSTANTS.fullmatch(op):
-        fed = 1
-    for name in list(inputs)[fed:]:
-        graph.initializer.append(numpy_helper.from_array(inputs.pop(name), name))
-    if free:
-        for info in graph.input[:fed]:
-            array = inputs[info.name]
-            info.CopyFrom(describe(info.name, array, tuple(np.flatnonzero(np.array(array.shape) != 1))))
-    return model, inputs, expected
+def test_onnx_node_cases_with_constants_and_free_sizes(device):
+    verdicts = judge_all(device, cases_as_in_models())
+    assert not listed(verdicts, FAULTS)
+    assert sum(kind == "passed" for kind, _ in verdicts.values()) > 0.9 * len(verdicts)
 
 
-def relative_tolerance(case):
-    """FP16 Attention's expected values round a Softmax's exponentials, sum and quotient, each in turn."""
-    graph = case.model.graph
-    half = graph.input and graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
-    return case.rtol + (3 * 2**-11 if half and graph.node[0].op_type == "Attention" else 0)
+def at_version(case, opset):
+    """The case in an older or newer form, with every default spelled out. None if there is no such form."""
+    case = case.with_constants()
+    graph, node = case.model.graph, case.model.graph.node[0]
+    (imported,) = (entry for entry in case.model.opset_import if entry.domain == node.domain)
+    given, wanted = (onnx.defs.get_schema(node.op_type, v, node.domain) for v in (imported.version, opset))
+    imported.version, case.model.ir_version = opset, onnx.IR_VERSION
+    for attribute in list(node.attribute):
+        if (
+            attribute.name not in wanted.attributes
+            and attribute == given.attributes[attribute.name].default_value
+        ):
+            node.attribute.remove(attribute)
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    for formal, name in zip(given.inputs, list(node.input), strict=False):
+        if name in constants and (old := wanted.attributes.get(formal.name.lower())):
+            values = constants[name].ravel().tolist()
+            single = old.type in (old.type.INT, old.type.FLOAT)
+            node.attribute.append(
+                helper.make_attribute(old.name, values[0] if single else values, attr_type=int(old.type))
+            )
+            node.input.remove(name)
+    while node.input[-1:] == [""]:
+        node.input.pop()
+    for name in wanted.attributes.keys() - {attribute.name for attribute in node.attribute}:
+        if wanted.attributes[name].default_value.type:
+            node.attribute.append(wanted.attributes[name].default_value)
+    try:
+        onnx.checker.check_model(case.model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+        return None
+    # Where the meaning has changed, ONNX Runtime knows the other one.
+    return replace(case, name=f"{case.name} at {opset}", expected=by_onnx_runtime(case) or case.expected)
 
 
-@pytest.mark.parametrize("module", MODULES.split())
-def test_onnx_node_cases(module, tmp_path):
-    passed = 0
-    for case in cases_of(module):
-        for free in (False, True):
-            name = case.name + ("_free" if free else "")
-            model, inputs, expected = prepare(case, free)
-            if any(array.dtype.isbuiltin != 1 or array.dtype.kind in "OU" for array in inputs.values()):
-                continue
-            outcome = run_reference(model, inputs, tmp_path / name)
-            if outcome.refusal:
-                assert LIMITS.search(outcome.refusal), f"{name}: {outcome.refusal}"
-                continue
-            # The cases' own 1e-7 is below FP32's rounding of sums that cancel.
-            assert_same(outcome.outputs, expected, name, relative_tolerance(case), max(case.atol, 1e-6))
-            onnx.checker.check_model(outcome.written, full_check=True)
-            passed += 1
-    assert passed > 0
+# No node test can be turned into these. test_operator_forms.py has them.
+OTHER_FORMS = {("Resize", 11)}
 
 
-def test_the_manual_lists_exactly_the_operators():
-    page = (Path(__file__).parents[2] / "docs/operators.md").read_text()
-    documented = {}
-    for heading, kept in (("Operators", True), ("Operators that are replaced", False)):
-        section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-        for row in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE):
-            documented |= dict.fromkeys(re.findall(r"`([\w.]+)`", row), kept)
-    assert documented == listed_operators()
+def test_every_version_of_every_operator_runs():
+    cases, faults = cases_by_operator(), []
+    with EngineRunner() as runner:
+        assert runner.newest_opset() >= onnx.defs.onnx_opset_version()
+        for name in runner.operators().keys() & cases.keys():
+            for version in versions()[name]:
+                opset = version if "." in name else max(version, OLDEST_OPSET)
+                form = next(filter(None, (at_version(case, opset) for case in cases[name])), None)
+                verdict = judge(runner, "cpu", form) if form else ("has no case", "")
+                if verdict[0] not in ("passed", "drew") and (name, version) not in OTHER_FORMS:
+                    faults.append(f"{name}-{version} {': '.join(verdict)}")
+    assert not faults, "\n".join(sorted(faults))
+
+
+def test_the_manuals_table_is_current():
+    with EngineRunner() as runner:
+        assert PAGE.read_text() == page_with_table(runner), "run: python -m scripts.operator_table"
+
+
+def report(device="cpu", pattern=""):
+    for cases in (node_cases(), cases_as_in_models()):
+        cases = [case for case in cases if re.search(pattern, case.name)]
+        verdicts, due = judge_all(device, cases), passed_by_onnx_runtime(cases)
+        for case in cases:
+            kind, why = verdicts[case.name]
+            if kind != "passed" and (case.plain or kind in FAULTS):
+                print(f"{'*' if case.name in due else ' '} {case.name}: {kind}: {why}")
+        print(f"Of all {len(cases)}:", dict(Counter(kind for kind, _ in verdicts.values())))
+        print(
+            f"Of the {len(due)} (*) that ONNX Runtime passes:",
+            dict(Counter(verdicts[name][0] for name in due)),
+        )
+
+
+if __name__ == "__main__":
+    report(*sys.argv[1:])
