@@ -13,7 +13,7 @@ WEIGHTS = "s16x16 f s"
 # In models, their inputs are constants or follow from shapes.
 FROM_SIZES = {"BlackmanWindow", "ConstantOfShape", "HammingWindow", "HannWindow", "MelWeightMatrix", "Range"}
 
-# Operators of which ONNX has no node test, or no ordinary one. An input is a type and sizes, or "-" if it is left
+# Operators of which ONNX has no ordinary node test. An input is a type and sizes, or "-" if it is left
 # out. Those with a capital are fed, or else the first that has sizes. The others are constants, full of ones.
 SKETCHES: dict[str, tuple[str, dict[str, object]]] = {
     "Attention": ("F1x2x8x32 F1x2x8x32 F1x2x8x32", {}),

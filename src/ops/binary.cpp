@@ -105,19 +105,23 @@ double combine(Fn fn, double a, double b) {
   if (fn == Fn::kDiv) return a / b;
   if (fn == Fn::kPow) return std::pow(a, b);
   if (fn == Fn::kPRelu) return a < 0 ? a * b : a;
-  return order(fn, a, b);
+  return std::isnan(b) && !compares(fn) ? b : order(fn, a, b);
 }
 
 // Integers wrap around.
-int64_t combine(Fn fn, int64_t a, int64_t b) {
-  const auto left = static_cast<uint64_t>(a);
-  const auto right = static_cast<uint64_t>(b);
-  if (fn == Fn::kAdd) return static_cast<int64_t>(left + right);
-  if (fn == Fn::kSub) return static_cast<int64_t>(left - right);
-  if (fn == Fn::kMul) return static_cast<int64_t>(left * right);
+uint64_t combine(Fn fn, uint64_t a, uint64_t b) {
+  if (fn == Fn::kAdd) return a + b;
+  if (fn == Fn::kSub) return a - b;
+  if (fn == Fn::kMul) return a * b;
   if (fn != Fn::kDiv) return order(fn, a, b);
   if (b == 0) refuse("it divides an integer by zero", "check the model and its inputs");
-  return b == -1 ? static_cast<int64_t>(-left) : a / b;
+  return a / b;
+}
+
+int64_t combine(Fn fn, int64_t a, int64_t b) {
+  if (compares(fn) || fn == Fn::kMin || fn == Fn::kMax) return order(fn, a, b);
+  if (fn == Fn::kDiv && b != 0) return b == -1 ? combine(Fn::kMul, a, b) : a / b;
+  return static_cast<int64_t>(combine(fn, static_cast<uint64_t>(a), static_cast<uint64_t>(b)));
 }
 
 template <class T>
@@ -139,6 +143,8 @@ void reference_binary(Binary op, Inputs inputs, const Tensor& output) {
     combine_all<float>(op.fn, DType::kFloat32, a, b, output);
   } else if (a.dtype() == DType::kFloat64 || op.fn == Fn::kPow) {
     combine_all<double>(op.fn, DType::kFloat64, a, b, output);
+  } else if (a.dtype() == DType::kUInt64) {
+    combine_all<uint64_t>(op.fn, DType::kUInt64, a, b, output);
   } else {
     combine_all<int64_t>(op.fn, DType::kInt64, a, b, output);
   }

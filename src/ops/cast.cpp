@@ -9,6 +9,8 @@
 namespace octavo {
 namespace {
 
+constexpr int64_t kBFloat16Number = 16;
+
 bool holds_sizes(DType dtype) {
   return dtype == DType::kInt64 || dtype == DType::kInt32 || dtype == DType::kFloat32 ||
          dtype == DType::kFloat64;
@@ -37,6 +39,9 @@ void import_cast(Import& node) {
   // These concern only 8-bit floats.
   node.take_integer("saturate", 1);
   node.take_text("round_mode", "up");
+  // Inside a model, bfloat16 is held as FP32.
+  if (node.attributes.integer("to") == kBFloat16Number)
+    node.attributes.values["to"] = static_cast<int64_t>(DType::kFloat32);
   node.finish("Cast", {node.input(0)}, node.attributes);
 }
 
@@ -53,14 +58,23 @@ DType dtype_from_onnx(int64_t number) {
     return static_cast<DType>(number);
   }
   constexpr int64_t kFirstNamed = 14;
-  constexpr std::array kNames{"complex64",      "complex128", "bfloat16",       "float8e4m3fn",
-                              "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",
-                              "int4",           "float4e2m1", "float8e8m0"};
+  constexpr std::array kNames{"complex64",  "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz",
+                              "float8e5m2", "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",
+                              "float8e8m0", "uint2",          "int2"};
   if (number == kString) unsupported("tensors of strings");
   if (number >= kFirstNamed && number - kFirstNamed < kNames.size()) {
     unsupported(fmt::format("the element type {}", kNames[number - kFirstNamed]));
   }
   unsupported(fmt::format("the element type number {}", number));
+}
+
+StoredType stored_type_from_onnx(int64_t number) {
+  constexpr int64_t kUInt4 = 21, kInt4 = 22, kUInt2 = 25, kInt2 = 26;
+  if (number == kBFloat16Number) return {DType::kFloat32, 16};
+  if (number == kUInt4 || number == kUInt2) return {DType::kUInt8, number == kUInt4 ? 4 : 2};
+  if (number == kInt4 || number == kInt2) return {DType::kInt8, number == kInt4 ? 4 : 2};
+  const DType dtype = dtype_from_onnx(number);
+  return {dtype, static_cast<int>(size_of(dtype)) * 8};
 }
 
 void define_cast(Catalog& catalog) {

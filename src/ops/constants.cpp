@@ -101,6 +101,16 @@ void reference_range(const Attributes& /*attributes*/, Inputs inputs, Outputs ou
   store(std::move(y), outputs[0]);
 }
 
+// FP16 came after kOpset.
+void import_range(Import& node) {
+  node.take_integer("stash_type", 1);
+  if (node.value(node.input(0)).dtype != DType::kFloat16) return node.keep();
+  for (size_t index = 0; index < 3; ++index)
+    node.set_input(index, node.cast_to(node.input(index), DType::kFloat32));
+  node.finish("Cast", {node.main_step("Range", node.inputs, node.attributes)},
+              {{{"to", static_cast<int64_t>(DType::kFloat16)}}});
+}
+
 Shape selected_sizes(const Attributes& attributes, const Shape& shape) {
   const auto rank = static_cast<int64_t>(shape.size());
   const auto position = [&](int64_t axis) {
@@ -135,8 +145,8 @@ void define_constants(Catalog& catalog) {
           with_late_form(
               {{"ConstantOfShape", 1, 1, QuantRole::kFloat, infer_filled, reference_filled}, "value"}, {0},
               infer_late_filled),
-          with_late_form({{"Range", 3, 3, QuantRole::kFloat, infer_range, reference_range}}, {0, 1, 2},
-                         infer_late_range),
+          with_late_form({{"Range", 3, 3, QuantRole::kFloat, infer_range, reference_range, import_range}},
+                         {0, 1, 2}, infer_late_range),
           {{"Shape", 1, 1, QuantRole::kFloat, infer_shape, reference_shape}, "end start"},
           spelled_out("Size", 1, import_size),
       });

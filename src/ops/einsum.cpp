@@ -1,6 +1,7 @@
 // Einsum, which becomes a MatMul for each operand after the first, between Transposes and Reshapes.
 #include <cctype>
 
+#include "ops/expression.h"
 #include "ops/rules.h"
 #include "ops/sizes.h"
 
@@ -37,10 +38,24 @@ Labels parse(std::string text, int ellipsis_length) {
     invalid("its equation has the term " + quote(text));
   if (dots != std::string::npos)
     text.insert(dots, ellipsis(std::clamp(ellipsis_length, 0, kLongestEllipsis)));
-  for (const char label : text) {
-    if (std::ranges::count(text, label) > 1) unsupported("an Einsum that takes a diagonal");
-  }
   return text;
+}
+
+// An axis whose label comes again, and that other one, give way to a last axis along their diagonal.
+Term on_diagonals(Import& node, Term term) {
+  for (size_t first = 0; first < term.labels.size(); ++first) {
+    const char label = term.labels[first];
+    const size_t second = term.labels.find(label, first + 1);
+    if (second == Labels::npos) continue;
+    const int last = static_cast<int>(term.labels.size()) - 1;
+    const Expr squares =
+        Expr(node, term.tensor).moved(static_cast<int>(second), last).moved(static_cast<int>(first), last);
+    const Expr side = squares.size(-1);
+    const Expr diagonal =
+        squares.reshaped_from(last - 1, {side * side}).gathered(squares.positions(-1) * (side + 1), -1);
+    return on_diagonals(node, {diagonal.id(), term.labels.erase(second, 1).erase(first, 1) + label});
+  }
+  return term;
 }
 
 std::vector<Term> parse_operands(Import& node, const std::string& text) {
@@ -64,6 +79,8 @@ Labels parse_result(const std::optional<std::string>& text, Labels all) {
   while (longest < kLongestEllipsis && has(all, static_cast<char>(longest + 1))) ++longest;
   if (text) {
     const Labels labels = parse(*text, longest);
+    for (const char label : labels)
+      if (std::ranges::count(labels, label) > 1) invalid("its result has a letter twice");
     if (!filtered(labels, all, false).empty()) invalid("its result has a letter that no input has");
     return labels;
   }
@@ -127,7 +144,7 @@ void import_einsum(Import& node) {
   std::string equation = node.take_text("equation", "");
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");
-  const std::vector<Term> terms = parse_operands(node, equation.substr(0, arrow));
+  std::vector<Term> terms = parse_operands(node, equation.substr(0, arrow));
   const auto labels_from = [&](size_t first) {
     Labels labels;
     for (size_t i = first; i < terms.size(); ++i) labels += terms[i].labels;
@@ -136,6 +153,7 @@ void import_einsum(Import& node) {
   const Labels result = parse_result(
       arrow == std::string::npos ? std::nullopt : std::optional(equation.substr(arrow + 2)), labels_from(0));
 
+  for (Term& term : terms) term = on_diagonals(node, term);
   Term sum = keeping(node, terms[0], result + labels_from(1));
   for (size_t i = 1; i < terms.size(); ++i) {
     const Labels needed = result + labels_from(i + 1);

@@ -2,6 +2,7 @@
 
 #include "graph/inference.h"
 #include "ops/evaluate.h"
+#include "ops/random.h"
 #include "ops/registry.h"
 #include "ops/rules.h"
 
@@ -34,7 +35,7 @@ std::vector<Tensor> fold(const Graph& graph, const Node& node, const std::vector
   // Q and DQ say where values are rounded, so they stay even on constants.
   if (node.op->role == QuantRole::kQuantizer) return {};
   if (const Tensor known = known_tensor(results[0]); known && results.size() == 1) return {known};
-  if (!from_constants) return {};
+  if (!from_constants || draws_numbers(node)) return {};
   const bool finds = !node.found.empty();
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;

@@ -31,6 +31,7 @@ class Import {
   Import(ImportScope& scope, int64_t opset, Node node, std::vector<std::string> output_names);
   void run();
 
+  const Graph& graph() const { return scope_.graph; }
   int64_t opset() const { return opset_; }
   size_t output_count() const { return output_names_.size(); }
   // Whether some node, or the caller, reads that output of the file's node.

@@ -5,6 +5,7 @@
 #include "ops/element_type.h"
 #include "ops/import.h"
 #include "ops/rules.h"
+#include "ops/wide_quantizer.h"
 
 namespace octavo {
 namespace {
@@ -91,14 +92,11 @@ void reference_dequantize(const Attributes& attributes, Inputs inputs, Outputs o
   store(result, outputs[0]);
 }
 
-void refuse_blocks(Import& node) {
-  if (node.take_integer("block_size", 0) != 0) unsupported("quantization in blocks");
-}
-
 void import_quantize(Import& node) {
-  refuse_blocks(node);
   node.take_integer("saturate", 1);   // It concerns only 8-bit floats.
   node.take_integer("precision", 0);  // The division is always in FP32.
+  if (spell_wide_quantize(node)) return;
+  node.take_integer("block_size", 0);
   const Value scale = node.value(node.input(1));
   if (const int64_t type = node.take_integer("output_dtype", 0); type != 0) {
     const DType dtype = dtype_from_onnx(type);
@@ -117,10 +115,11 @@ void import_quantize(Import& node) {
 }
 
 void import_dequantize(Import& node) {
-  refuse_blocks(node);
   if (const int64_t type = node.take_integer("output_dtype", 0); type != 0) {
-    node.set_input(1, node.cast_to(node.input(1), dtype_from_onnx(type)));
+    node.set_input(1, node.cast_to(node.input(1), stored_type_from_onnx(type).held_as));
   }
+  if (spell_wide_dequantize(node)) return;
+  node.take_integer("block_size", 0);
   node.finish("DequantizeLinear", node.inputs, node.attributes);
 }
 

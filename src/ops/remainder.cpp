@@ -1,8 +1,10 @@
 // Mod. The remainder has the sign of the divisor, or with `fmod` that of the dividend.
 #include <cmath>
+#include <functional>
+#include <utility>
 
 #include "ops/arithmetic.h"
-#include "ops/catalog.h"
+#include "ops/expression.h"
 #include "ops/rules.h"
 
 namespace octavo {
@@ -51,15 +53,29 @@ void reference_remainder(const Attributes& attributes, Inputs inputs, Outputs ou
   const bool cuts = follows_dividend(attributes);
   if (is_float(a.dtype())) {
     store(remainders(to_doubles(a), to_doubles(b), cuts), outputs[0]);
+  } else if (a.dtype() == DType::kUInt64 && std::ranges::count(b.values<uint64_t>(), 0) == 0) {
+    std::ranges::transform(a.values<uint64_t>(), b.values<uint64_t>(), outputs[0].values<uint64_t>().begin(),
+                           std::modulus());
   } else {
     store(integer_tensor(shape, remainders(to_integers(a), to_integers(b), cuts)), outputs[0]);
   }
 }
 
+// At kOpset, floats have only the remainder that follows the dividend.
+void import_remainder(Import& node) {
+  const Expr a = Expr::input(node, 0), b = Expr::input(node, 1);
+  if (!is_float(a.dtype()) || follows_dividend(node.attributes)) return node.keep();
+  node.attributes.values["fmod"] = int64_t{1};
+  const Expr cut(node, node.main_step("Mod", node.inputs, std::exchange(node.attributes, {})));
+  const Expr size = cut.op("Abs"), down = b < 0;
+  ((down & (cut > 0)) | ((b > 0) & (cut < 0))).choose(cut + b, down.choose(-size, size)).finish();
+}
+
 }  // namespace
 
 void define_remainder(Catalog& catalog) {
-  catalog.push_back({{"Mod", 2, 2, QuantRole::kFloat, infer_remainder, reference_remainder}, "fmod"});
+  catalog.push_back(
+      {{"Mod", 2, 2, QuantRole::kFloat, infer_remainder, reference_remainder, import_remainder}, "fmod"});
 }
 
 }  // namespace octavo

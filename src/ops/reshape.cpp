@@ -1,4 +1,4 @@
-// Operators that keep the elements and their order: Reshape, Flatten, Squeeze, Unsqueeze, Identity, Dropout.
+// Operators that keep the elements and their order: Reshape, Flatten, Squeeze, Unsqueeze and Identity.
 #include "ops/arithmetic.h"
 #include "ops/import.h"
 #include "ops/late.h"
@@ -130,14 +130,6 @@ void import_squeeze(Import& node) {
   import_axes(node);
 }
 
-void import_dropout(Import& node) {
-  if (node.has_input(2)) {
-    const Tensor training = node.value(node.input(2)).constant;
-    if (!training || to_integers(training) != Extents{0}) unsupported("Dropout in training mode");
-  }
-  node.finish("Identity", {node.input(0)});
-}
-
 }  // namespace
 
 void define_reshapes(Catalog& catalog) {
@@ -153,7 +145,6 @@ void define_reshapes(Catalog& catalog) {
                          infer_late_axes<-1>),
           with_late_form({{"Unsqueeze", 2, 2, kMoves, infer_unsqueeze, reference_copy, import_axes}}, {1},
                          infer_late_axes<1>),
-          spelled_out("Dropout", 3, import_dropout),
       });
 }
 

@@ -20,11 +20,13 @@ void reference_softmax(const Attributes& attributes, Inputs inputs, Outputs outp
       return y[lanes.at(lane / lanes.inner, i, lane % lanes.inner)];
     };
     double largest = -INFINITY;
-    double total = 0;
     for (int64_t i = 0; i < lanes.length; ++i) largest = std::max(largest, at(i));
-    for (int64_t i = 0; i < lanes.length; ++i) total += std::exp(at(i) - largest);
+    // The largest's own 1 is kept out of the sum, where it would drown the others.
+    double ties = 0, rest = 0;
+    for (int64_t i = 0; i < lanes.length; ++i) (at(i) == largest ? ties : rest) += std::exp(at(i) - largest);
+    const double logarithm = std::log1p(ties - 1 + rest);
     for (int64_t i = 0; i < lanes.length; ++i) {
-      at(i) = kLogarithm ? at(i) - largest - std::log(total) : std::exp(at(i) - largest) / total;
+      at(i) = kLogarithm ? at(i) - largest - logarithm : std::exp(at(i) - largest) / (ties + rest);
     }
   }
   store(std::move(y), outputs[0]);

@@ -1,4 +1,7 @@
-// Element-wise functions of one tensor. On floats they are those of base/numerics.h, in FP32.
+// Element-wise functions of one tensor. On FP16 and FP32 they are those of base/numerics.h.
+#include <cmath>
+#include <numbers>
+
 #include "ops/arithmetic.h"
 #include "ops/import.h"
 #include "ops/rules.h"
@@ -59,7 +62,40 @@ void infer_unary(Inference& node, Form form) {
   }
 }
 
+double apply_in_fp64(const Elementwise& form, double x) {
+  // clang-format off
+  switch (form.fn) {
+    case Fn::kNeg: return -x;
+    case Fn::kAbs: return std::abs(x);
+    case Fn::kFloor: return std::floor(x);
+    case Fn::kCeil: return std::ceil(x);
+    case Fn::kRound: return std::rint(x);
+    case Fn::kSqrt: return std::sqrt(x);
+    case Fn::kReciprocal: return 1 / x;
+    case Fn::kClip: return std::clamp<double>(x, form.alpha, form.beta);
+    case Fn::kLeakyRelu: return x < 0 ? form.alpha * x : x;
+    case Fn::kHardSigmoid: return std::clamp(form.alpha * x + form.beta, 0.0, 1.0);
+    case Fn::kHardSwish: return x * std::clamp(x / 6 + 0.5, 0.0, 1.0);
+    case Fn::kExp: return std::exp(x);
+    case Fn::kLog: return std::log(x);
+    case Fn::kErf: return std::erf(x);
+    case Fn::kTanh: return std::tanh(x);
+    case Fn::kSigmoid: return 1 / (1 + std::exp(-x));
+    case Fn::kGelu: return x / 2 * std::erfc(-x / std::numbers::sqrt2);
+    case Fn::kGeluTanh: return x / (1 + std::exp(-std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case Fn::kSin: return std::sin(x);
+    case Fn::kCos: return std::cos(x);
+    default: internal_error("it is no function of one tensor");
+  }
+  // clang-format on
+}
+
 void map_floats(const Elementwise& form, const Tensor& input, const Tensor& output) {
+  if (input.dtype() == DType::kFloat64) {
+    std::ranges::transform(input.values<double>(), output.values<double>().begin(),
+                           [&](double x) { return apply_in_fp64(form, x); });
+    return;
+  }
   const Tensor y = cast(input, DType::kFloat32).clone();
   for (float& x : y.values<float>()) x = apply(form.fn, x, 0, 0, form.alpha, form.beta);
   store(y, output);
@@ -70,6 +106,7 @@ void reference_unary(const Elementwise& form, const Tensor& input, const Tensor&
     map_floats(form, input, output);
     return;
   }
+  if (input.dtype() == DType::kUInt64 && form.fn != Fn::kNeg) return store(input, output);
   Extents y = to_integers(input);
   for (int64_t& x : y) {
     const auto negated = static_cast<int64_t>(-static_cast<uint64_t>(x));
@@ -113,18 +150,23 @@ Elementwise clip_between(const Tensor& low, const Tensor& high) {
   return {Fn::kClip, {}, std::min(low ? to_floats(low)[0] : -INFINITY, upper), upper};
 }
 
-void reference_clip(const Attributes& /*attributes*/, Inputs inputs, Outputs outputs) {
-  const Tensor low = optional_input(inputs, 1);
-  const Tensor high = optional_input(inputs, 2);
-  if (is_float(inputs[0].dtype())) {
-    map_floats(clip_between(low, high), inputs[0], outputs[0]);
-    return;
+template <class T>
+void clip_as(DType dtype, Inputs inputs, const Tensor& output) {
+  const Tensor y = cast(inputs[0], dtype).clone();
+  for (const size_t side : {1, 2}) {
+    if (!optional_input(inputs, side)) continue;
+    const T bound = cast(inputs[side], dtype).values<T>()[0];
+    for (T& x : y.values<T>()) x = side == 1 ? std::max(x, bound) : std::min(x, bound);
   }
-  const int64_t lower = low ? to_integers(low)[0] : std::numeric_limits<int64_t>::min();
-  const int64_t upper = high ? to_integers(high)[0] : std::numeric_limits<int64_t>::max();
-  Extents y = to_integers(inputs[0]);
-  for (int64_t& x : y) x = std::min(std::max(x, lower), upper);
-  store(integer_tensor(inputs[0].shape(), y), outputs[0]);
+  store(y, output);
+}
+
+void reference_clip(const Attributes& /*attributes*/, Inputs inputs, Outputs outputs) {
+  const DType dtype = inputs[0].dtype();
+  if (dtype == DType::kFloat64) return clip_as<double>(dtype, inputs, outputs[0]);
+  if (dtype == DType::kUInt64) return clip_as<uint64_t>(dtype, inputs, outputs[0]);
+  if (!is_float(dtype)) return clip_as<int64_t>(DType::kInt64, inputs, outputs[0]);
+  map_floats(clip_between(optional_input(inputs, 1), optional_input(inputs, 2)), inputs[0], outputs[0]);
 }
 
 void import_clip(Import& node) {

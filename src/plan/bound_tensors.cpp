@@ -2,6 +2,7 @@
 
 #include "base/arrays.h"
 #include "ops/evaluate.h"
+#include "ops/random.h"
 #include "plan/node_kinds.h"
 #include "rewrite/rounding.h"
 
@@ -30,6 +31,7 @@ bool spreads(const Graph& graph, const Node& node, Group::Kind kind) {
 State state_of(const Graph& graph, const Node& node, const std::vector<State>& states) {
   if (node.op->role == QuantRole::kProduct || node.op->role == QuantRole::kQuantizer) return State::kComputed;
   if (node.late || !node.found.empty()) return State::kComputed;
+  if (draws_numbers(node)) return State::kComputed;
   State least = State::kKnown;
   for (const ValueId input : node.inputs) {
     const NodeId producer = is_known(graph, input) ? kNone : graph.value(input).producer;

@@ -1,5 +1,6 @@
 // Computes at build time what does not depend on the inputs.
 #include "ops/evaluate.h"
+#include "ops/random.h"
 #include "rewrite/rounding.h"
 #include "rewrite/rules.h"
 
@@ -67,6 +68,7 @@ std::optional<Patch> fold_constants(const Site& site) {
   if (node.is("DequantizeLinear") && !graph.is_output(node.output())) return {};
   // Other shapes hold the names of its sizes by now.
   if (!node.found.empty()) return {};
+  if (draws_numbers(node)) return {};
   std::vector<Tensor> inputs, outputs;
   size_t budget = kMostGrowth;
   for (const ValueId input : node.inputs) {
