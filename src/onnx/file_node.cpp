@@ -38,7 +38,7 @@ NamedMessages attributes_of(const Message& node, const Body& body) {
 
 // The values that the graph in an attribute reads, and does not give itself.
 std::set<std::string> captured_by(const Message& attribute, int depth) {
-  if (depth > kDeepestBody) unsupported("branches that nest so deeply");
+  if (depth > kDeepestBody) unsupported("branches or loops that nest so deeply");
   const Message graph = attribute.message(schema::attribute::kGraph);
   const std::vector<std::string_view> nodes = graph.list(schema::graph::kNode);
   std::set<std::string> names;
@@ -52,6 +52,8 @@ std::set<std::string> captured_by(const Message& attribute, int depth) {
     names.insert(Message(bytes).text(schema::value_info::kName));
   for (const std::string& name : defined_values(nodes, graph.list(schema::graph::kInitializer)))
     names.erase(name);
+  for (const std::string_view bytes : graph.list(schema::graph::kInput))
+    names.erase(Message(bytes).text(schema::value_info::kName));
   return names;
 }
 
@@ -88,9 +90,7 @@ void name_nodes(std::vector<FileNode>& nodes) {
 void refuse_unsupported(const std::vector<FileNode>& nodes) {
   std::map<std::string, std::vector<std::string>> missing;
   for (const FileNode& node : nodes) {
-    const std::string name = operator_name(node);
-    if (!node.op && !node.function && name != "If" && name != "SequenceAt")
-      missing[name].push_back(node.name);
+    if (!node.op && !node.function) missing[operator_name(node)].push_back(node.name);
   }
   if (missing.empty()) return;
   std::vector<std::string> entries;
@@ -105,6 +105,13 @@ void refuse_unsupported(const std::vector<FileNode>& nodes) {
 }  // namespace
 
 std::string FileNode::label() const { return fmt::format("{} {}", printable(op_type), quote(name)); }
+
+Message FileNode::graph(const std::string& attribute) const {
+  const auto found = std::ranges::find(attributes, attribute, &NamedMessages::value_type::first);
+  if (found == attributes.end() || !found->second.has(schema::attribute::kGraph))
+    invalid("it has no " + attribute);
+  return found->second.message(schema::attribute::kGraph);
+}
 
 std::string Body::value_name(const std::string& own) const {
   if (const auto found = values.find(own); found != values.end()) return found->second;

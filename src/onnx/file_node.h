@@ -16,7 +16,7 @@ using NamedMessages = std::vector<std::pair<std::string, Message>>;
 // The model's own functions, by domain, name and overload.
 using Functions = std::map<std::array<std::string, 3>, Message>;
 
-// What a list of nodes stands in: the model's graph, one call of a function, or the branch of an If.
+// What a list of nodes stands in: the model's graph, one call of a function, or a graph in an attribute.
 struct Body {
   Opsets opsets;
   std::string prefix;  // Of its nodes' names.
@@ -36,12 +36,13 @@ struct FileNode {
   std::string op_type;
   NamedMessages attributes;
   std::vector<std::string> inputs, outputs;
-  std::vector<std::string> captured;  // What its branches read from outside.
-  // If and SequenceAt, which only choose among what the file has, have neither.
+  std::vector<std::string> captured;  // What its graphs read from outside.
   const Operator* op = nullptr;
   const Message* function = nullptr;
 
   std::string label() const;
+  bool has_input(size_t index) const { return index < inputs.size() && !inputs[index].empty(); }
+  Message graph(const std::string& attribute) const;
 };
 
 std::vector<std::string> texts(const Message& proto, uint32_t tag);

@@ -1,5 +1,7 @@
 #include "onnx/node_reader.h"
 
+#include "octavo/interruption.h"
+#include "onnx/resolved_operators.h"
 #include "onnx/schema.h"
 #include "ops/registry.h"
 #include "ops/rules.h"
@@ -17,6 +19,27 @@ std::vector<std::string> output_names(const Message& graph) {
   for (const std::string_view bytes : graph.list(schema::graph::kOutput))
     names.push_back(Message(bytes).text(schema::value_info::kName));
   return names;
+}
+
+std::vector<Message> parameters_of(const Message& graph) {
+  const std::vector<std::string> listed = defined_values({}, graph.list(schema::graph::kInitializer));
+  const std::unordered_set<std::string> constants(listed.begin(), listed.end());
+  std::vector<Message> parameters;
+  for (const std::string_view bytes : graph.list(schema::graph::kInput))
+    if (const Message info(bytes); !constants.contains(info.text(schema::value_info::kName)))
+      parameters.push_back(info);
+  return parameters;
+}
+
+NodeReader::NodeReader(const Blob& file, const ReadOptions& options, const Functions& functions, Model& model)
+    : file_(std::make_shared<File>(File{functions, Decoder(file, options.external)})),
+      model_(model),
+      scope_{model.graph, options.canonical} {}
+
+NodeReader::NodeReader(NodeReader& outer, const FileNode& holder, Model& body)
+    : file_(outer.file_), model_(body), scope_{body.graph, outer.is_canonical()}, outer_(&outer) {
+  captures_.emplace(outer.graph(), body.graph, is_canonical());
+  scope_.value_names.insert(holder.captured.begin(), holder.captured.end());
 }
 
 void NodeReader::add_initializers(const Message& graph, const Body& body) {
@@ -39,21 +62,130 @@ void NodeReader::add_nodes(std::vector<FileNode> nodes, const Body& body,
   reserve_names(nodes);
   for (const FileNode* node : sorted_nodes(nodes)) {
     within(node->label(), [&] {
-      if (node->op) return add_operator(*node, body);
       if (node->function) return add_call(*node, body);
-      node->op_type == "If" ? add_branch(*node, body) : add_element(*node);
+      if (!add_resolved_operator(*this, *node, body)) add_operator(*node, body);
     });
   }
 }
 
-ValueId NodeReader::resolve(const std::string& name) {
+Item NodeReader::find(const std::string& name) {
   if (const auto found = scope_.values.find(name); found != scope_.values.end()) return found->second;
-  if (scope_.sequences.contains(name))
-    unsupported("reading the sequence " + quote(name) + " but by SequenceAt");
-  if (!is_initializer(name)) invalid("nothing in the model gives " + quote(name));
-  Tensor tensor =
-      within("initializer " + quote(name), [&] { return decoder_.tensor(Message(initializers_.at(name))); });
-  return scope_.values[name] = model_.graph.add_constant(name, std::move(tensor));
+  if (const auto found = others_.find(name); found != others_.end()) return found->second;
+  Item item;
+  if (is_initializer(name)) {
+    const std::string_view bytes = initializers_.at(name);
+    Tensor& tensor = file_->decoded[bytes.data()];
+    if (!tensor)
+      tensor = within("initializer " + quote(name), [&] { return file_->decoder.tensor(Message(bytes)); });
+    item = model_.graph.add_constant(name, tensor);
+  } else {
+    if (outer_ == nullptr) invalid("nothing in the model gives " + quote(name));
+    item = outer_->find(name);
+    if (auto* tensor = std::get_if<ValueId>(&item)) *tensor = captures_->bring(*tensor);
+    if (auto* list = std::get_if<TensorList>(&item))
+      for (TensorList::Run& run : list->runs)
+        for (ValueId* id : {&run.value, &run.count, &run.size}) *id = reach(*outer_, *id);
+  }
+  define(name, item);
+  return item;
+}
+
+ValueId NodeReader::resolve(const std::string& name) {
+  const Item item = find(name);
+  if (std::holds_alternative<TensorList>(item))
+    unsupported("reading the sequence " + quote(name) + " as a tensor, or giving it as an output");
+  if (std::holds_alternative<EmptyOptional>(item))
+    unsupported("reading the empty optional " + quote(name) + " as a tensor, or giving it as an output");
+  return std::get<ValueId>(item);
+}
+
+bool NodeReader::wants(const FileNode& node, size_t output) const {
+  return output < node.outputs.size() && scope_.wanted.contains(node.outputs[output]);
+}
+
+std::vector<bool> NodeReader::wanted_outputs(const FileNode& node) const {
+  std::vector<bool> wanted(node.outputs.size());
+  for (size_t i = 0; i < wanted.size(); ++i) wanted[i] = wants(node, i);
+  return wanted;
+}
+
+Import NodeReader::builder(const FileNode& node) {
+  return {scope_, kOpset, make_node("Identity", node.name, {}), {}};
+}
+
+Attributes NodeReader::attributes_of(const FileNode& node) {
+  NamedMessages plain = node.attributes;
+  std::erase_if(plain, [](const auto& entry) { return entry.second.has(schema::attribute::kGraph); });
+  return file_->decoder.attributes(plain);
+}
+
+std::vector<Item> NodeReader::add_graph(const Message& graph, const Body& outer, const std::string& prefix,
+                                        const std::vector<Item>& inputs, const Wanted& wanted) {
+  Body body{.opsets = outer.opsets,
+            .prefix = is_canonical() ? "" : prefix,
+            .outer = &outer,
+            .arguments = outer.arguments,
+            .depth = outer.depth + 1};
+  const std::vector<Message> parameters = parameters_of(graph);
+  if (parameters.size() != inputs.size())
+    invalid(fmt::format("its graph takes {} inputs, but is given {}", parameters.size(), inputs.size()));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::string name = parameters[i].text(schema::value_info::kName);
+    if (name.empty() || body.values.contains(name))
+      invalid("an input of its graph has an empty or repeated name");
+    name_values({name}, body);
+    define(body.value_name(name), inputs[i]);
+  }
+  const std::vector<std::string_view> nodes = graph.list(schema::graph::kNode);
+  name_values(defined_values(nodes, graph.list(schema::graph::kInitializer)), body);
+  add_initializers(graph, body);
+  return add_body(nodes, body, output_names(graph), wanted);
+}
+
+std::vector<ValueId> NodeReader::add_holder(const FileNode& holder, Node node,
+                                            std::vector<std::string> names) {
+  for (std::string& name : names)
+    if (name.empty()) name = fresh_name(holder.name + "/output", scope_.value_names);
+  node.notes.origins = {holder.name};
+  return graph().node(graph().add_node(std::move(node), names)).outputs;
+}
+
+void NodeReader::give(const FileNode& node, size_t output, const Item& item) {
+  if (!wants(node, output)) return;
+  const std::string& name = node.outputs[output];
+  const auto* tensor = std::get_if<ValueId>(&item);
+  if (tensor == nullptr || graph().value(*tensor).name == name) return define(name, item);
+  Import(scope_, kOpset, make_node("Identity", node.name, {*tensor}), {name}).run();
+}
+
+ValueId NodeReader::reach(const NodeReader& owner, ValueId value) {
+  return &owner == this || value == kNone ? value : captures_->bring(outer_->reach(owner, value));
+}
+
+Subgraph NodeReader::close(const std::vector<ValueId>& results) {
+  Graph& body = graph();
+  for (ValueId id : results) {
+    // ONNX wants each result to be the body's own.
+    if (const Value value = body.value(id); body.is_input(id) || body.is_output(id)) {
+      id = value.constant
+               ? body.add_constant(value.name, value.constant)
+               : body.node(body.add_node(make_node("Identity", value.name + "/copy", {id}), {""})).output();
+    }
+    body.add_output(id);
+  }
+  for (ValueId id = body.value_count(); id-- > 0;) body.prune(id);
+  std::ranges::move(node_names(), std::back_inserter(outer_->node_names()));
+  return std::make_shared<const Graph>(std::move(body));
+}
+
+void NodeReader::define(const std::string& name, const Item& item) {
+  if (const auto* tensor = std::get_if<ValueId>(&item)) {
+    scope_.values[name] = *tensor;
+    return;
+  }
+  if (const auto* list = std::get_if<TensorList>(&item); list && std::ssize(list->runs) > kMostListed)
+    unsupported(fmt::format("a sequence that is built from more than {} tensors", kMostListed));
+  others_[name] = item;
 }
 
 void NodeReader::reserve_names(std::vector<FileNode>& nodes) {
@@ -76,7 +208,7 @@ void NodeReader::add_operator(const FileNode& node, const Body& body) {
   const auto opset = body.opsets.find(node.domain);
   if (opset == body.opsets.end() || opset->second < 1)
     invalid("the model names no opset for the domain " + quote(node.domain));
-  Node added{.name = node.name, .op = node.op, .attributes = decoder_.attributes(node.attributes)};
+  Node added{.name = node.name, .op = node.op, .attributes = file_->decoder.attributes(node.attributes)};
   for (const std::string& input : node.inputs) added.inputs.push_back(input.empty() ? kNone : resolve(input));
   Import(scope_, opset->second, std::move(added), node.outputs).run();
 }
@@ -85,6 +217,7 @@ void NodeReader::add_call(const FileNode& call, const Body& outer) {
   namespace field = schema::function;
   const Message& function = *call.function;
   Body body{.opsets = read_opsets(function, field::kOpsetImport),
+            .prefix = call.name + "/",
             .arguments = call.attributes,
             .depth = outer.depth + 1};
   body.opsets.insert(outer.opsets.begin(), outer.opsets.end());
@@ -97,65 +230,35 @@ void NodeReader::add_call(const FileNode& call, const Body& outer) {
   for (size_t i = 0; i < parameters.size(); ++i)
     body.values[parameters[i]] = i < call.inputs.size() ? call.inputs[i] : "";
   const std::vector<std::string_view> nodes = function.list(field::kNode);
-  name_values(call, defined_values(nodes, {}), body);
-  add_body(call, nodes, body, texts(function, field::kOutput));
+  name_values(defined_values(nodes, {}), body);
+  const std::vector<Item> results =
+      add_body(nodes, body, texts(function, field::kOutput), wanted_outputs(call));
+  for (size_t i = 0; i < results.size(); ++i) give(call, i, results[i]);
 }
 
-void NodeReader::add_branch(const FileNode& choice, const Body& outer) {
-  if (choice.inputs.size() != 1) invalid("it must have one input");
-  const Value given = model_.graph.value(resolve(choice.inputs[0]));
-  require_type(given, DType::kBool);
-  require_scalar(given);
-  const Tensor condition = known_tensor(given);
-  if (!condition) {
-    refuse("its condition " + quote(given.name) + " is known only at run time",
-           "fix the sizes that it comes from with --shape, or export the model without the branch");
+void NodeReader::name_values(const std::vector<std::string>& own, Body& body) {
+  for (const std::string& name : own) {
+    if (body.values.contains(name)) invalid(fmt::format("it gives two values the name {}", quote(name)));
+    body.values[name] = fresh_name(body.prefix + name, scope_.value_names);
   }
-  const std::string key = to_integers(condition)[0] != 0 ? "then_branch" : "else_branch";
-  const auto taken = std::ranges::find(choice.attributes, key, &NamedMessages::value_type::first);
-  if (taken == choice.attributes.end()) invalid("it has no " + key);
-
-  const Message graph = taken->second.message(schema::attribute::kGraph);
-  Body body{.opsets = outer.opsets, .outer = &outer, .arguments = outer.arguments, .depth = outer.depth + 1};
-  const std::vector<std::string_view> nodes = graph.list(schema::graph::kNode);
-  name_values(choice, defined_values(nodes, graph.list(schema::graph::kInitializer)), body);
-  add_initializers(graph, body);
-  add_body(choice, nodes, body, output_names(graph));
 }
 
-void NodeReader::add_element(const FileNode& node) {
-  if (node.inputs.size() != 2 || node.outputs.size() != 1) invalid("it must have two inputs and one output");
-  const auto sequence = scope_.sequences.find(node.inputs[0]);
-  if (sequence == scope_.sequences.end()) invalid(quote(node.inputs[0]) + " is not a sequence");
-  const Value& position = model_.graph.value(resolve(node.inputs[1]));
-  require_scalar(position);
-  const int64_t index = required_integers(position)[0], count = std::ssize(sequence->second);
-  if (index < -count || index >= count) invalid(fmt::format("there is no tensor {} among {}", index, count));
-  pass_on(node, 0, sequence->second[index < 0 ? index + count : index]);
-}
-
-void NodeReader::pass_on(const FileNode& node, size_t output, ValueId value) {
-  Import(scope_, kOpset, make_node("Identity", node.name, {value}), {node.outputs[output]}).run();
-}
-
-void NodeReader::name_values(const FileNode& holder, const std::vector<std::string>& own, Body& body) {
-  body.prefix = holder.name + "/";
-  for (const std::string& name : own) body.values[name] = fresh_name(body.prefix + name, scope_.value_names);
-}
-
-void NodeReader::add_body(const FileNode& holder, const std::vector<std::string_view>& nodes,
-                          const Body& body, std::vector<std::string> results) {
-  inlined_ += nodes.size();
-  if (body.depth > kDeepestBody || inlined_ > kMostInlined)
-    unsupported("functions or branches that nest so deeply");
-  if (holder.outputs.size() > results.size())
-    invalid(fmt::format("it has {} outputs, but gives only {}", holder.outputs.size(), results.size()));
-  results.resize(holder.outputs.size());
+std::vector<Item> NodeReader::add_body(const std::vector<std::string_view>& nodes, const Body& body,
+                                       std::vector<std::string> results, const Wanted& wanted) {
+  InterruptionScope::poll();
+  file_->inlined += nodes.size() + 1;
+  if (body.depth > kDeepestBody || file_->inlined > kMostInlined)
+    unsupported("functions, branches or loops that nest so deeply");
+  if (wanted && wanted->size() > results.size())
+    invalid(fmt::format("it has {} outputs, but gives only {}", wanted->size(), results.size()));
+  if (wanted) results.resize(wanted->size());
+  const auto is_wanted = [&](size_t i) { return !wanted || (*wanted)[i]; };
+  for (size_t i = 0; i < results.size(); ++i) results[i] = is_wanted(i) ? body.value_name(results[i]) : "";
+  add_nodes(read_nodes(nodes, body, file_->functions), body, results);
+  std::vector<Item> items(results.size(), EmptyOptional{});
   for (size_t i = 0; i < results.size(); ++i)
-    results[i] = scope_.wanted.contains(holder.outputs[i]) ? body.value_name(results[i]) : "";
-  add_nodes(read_nodes(nodes, body, functions_), body, results);
-  for (size_t i = 0; i < results.size(); ++i)
-    if (!results[i].empty()) pass_on(holder, i, resolve(results[i]));
+    if (is_wanted(i)) items[i] = find(results[i]);
+  return items;
 }
 
 }  // namespace octavo

@@ -1,11 +1,13 @@
-// Brings a file's nodes into the graph. A call of one of the model's functions becomes that function's nodes,
-// and an If those of the branch that it takes; their names start with the name of the node that they replace.
+// Brings a file's nodes into one graph: the model's, or the body of an If or a Loop. A call of one of the
+// model's functions becomes that function's nodes. Names in a function or a body start with the name of the
+// node that holds them.
 #pragma once
 
 #include "base/check.h"
 #include "octavo/error.h"
+#include "onnx/captures.h"
 #include "onnx/decoder.h"
-#include "ops/import.h"
+#include "onnx/tensor_list.h"
 
 namespace octavo {
 
@@ -20,14 +22,14 @@ auto within(const std::string& place, Work work) {
 }
 
 std::vector<std::string> output_names(const Message& graph);
+// The inputs that are not also initializers.
+std::vector<Message> parameters_of(const Message& graph);
 
 class NodeReader {
  public:
-  NodeReader(const Blob& file, const ReadOptions& options, const Functions& functions, Model& model)
-      : functions_(functions),
-        model_(model),
-        decoder_(file, options.external),
-        scope_{model.graph, options.canonical} {}
+  NodeReader(const Blob& file, const ReadOptions& options, const Functions& functions, Model& model);
+  // For a body of `holder`, which stands in the graph of `outer`.
+  NodeReader(NodeReader& outer, const FileNode& holder, Model& body);
 
   void add_initializers(const Message& graph, const Body& body);
   void add_input(const std::string& name, DType dtype, const Shape& shape);
@@ -36,28 +38,72 @@ class NodeReader {
 
   bool is_initializer(const std::string& name) const { return initializers_.contains(name); }
   bool has_value(const std::string& name) const {
-    return scope_.values.contains(name) || is_initializer(name);
+    return scope_.values.contains(name) || others_.contains(name) || is_initializer(name);
   }
   // Initializers are decoded when they are first read, so unused ones cost nothing and may be of any type.
-  ValueId resolve(const std::string& name);
+  Item find(const std::string& name);
+  ValueId resolve(const std::string& name);  // Of a tensor.
+
+  // The rest serves the operators of onnx/resolved_operators.h.
+
+  Graph& graph() { return model_.graph; }
+  std::vector<std::string>& node_names() { return model_.node_names; }
+  bool is_canonical() const { return scope_.canonical; }
+  std::vector<bool> wanted_outputs(const FileNode& node) const;
+  // Adds nodes in the name of `node`.
+  Import builder(const FileNode& node);
+  // All but its graphs.
+  Attributes attributes_of(const FileNode& node);
+  // Adds the nodes of a graph that a node of `outer` has as an attribute, and returns its outputs. Those that
+  // are not wanted come as empty optionals.
+  using Wanted = std::optional<std::vector<bool>>;
+  std::vector<Item> add_graph(const Message& graph, const Body& outer, const std::string& prefix,
+                              const std::vector<Item>& inputs, const Wanted& wanted = {});
+  // Adds an If or a Loop. An output whose name is empty gets one.
+  std::vector<ValueId> add_holder(const FileNode& holder, Node node, std::vector<std::string> names);
+  void give(const FileNode& node, size_t output, const Item& item);
+
+  // Of a body: its own value for one of `owner`, which is this reader or any around it.
+  ValueId reach(const NodeReader& owner, ValueId value);
+  Captures& captures() { return *captures_; }
+  // Of a body: ends it, and hands the names of its nodes to the reader around it.
+  Subgraph close(const std::vector<ValueId>& results);
 
  private:
+  // What all readers of one file share.
+  struct File {
+    const Functions& functions;
+    Decoder decoder;
+    std::unordered_map<const char*, Tensor> decoded;  // A body may be read many times.
+    size_t inlined = 0;
+  };
+
+  bool wants(const FileNode& node, size_t output) const;
+  void define(const std::string& name, const Item& item);
   void reserve_names(std::vector<FileNode>& nodes);
   void add_operator(const FileNode& node, const Body& body);
   void add_call(const FileNode& call, const Body& outer);
-  void add_branch(const FileNode& choice, const Body& outer);
-  void add_element(const FileNode& node);
-  void pass_on(const FileNode& node, size_t output, ValueId value);
-  void name_values(const FileNode& holder, const std::vector<std::string>& own, Body& body);
-  void add_body(const FileNode& holder, const std::vector<std::string_view>& nodes, const Body& body,
-                std::vector<std::string> results);
+  void name_values(const std::vector<std::string>& own, Body& body);
+  std::vector<Item> add_body(const std::vector<std::string_view>& nodes, const Body& body,
+                             std::vector<std::string> results, const Wanted& wanted);
 
-  const Functions& functions_;
+  std::shared_ptr<File> file_;
   Model& model_;
-  Decoder decoder_;
   ImportScope scope_;
+  NodeReader* outer_ = nullptr;
+  std::optional<Captures> captures_;
   std::unordered_map<std::string, std::string_view> initializers_;
-  size_t inlined_ = 0;
+  std::unordered_map<std::string, Item> others_;  // What is no tensor.
+};
+
+// A body with its reader.
+struct BodyReader {
+  BodyReader(NodeReader& outer, const FileNode& holder) : reader(outer, holder, model) {}
+  BodyReader(const BodyReader&) = delete;
+  BodyReader& operator=(const BodyReader&) = delete;
+
+  Model model;
+  NodeReader reader;
 };
 
 }  // namespace octavo

@@ -3,8 +3,9 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "base/arrays.h"
-#include "graph/operator.h"
 #include "onnx/schema.h"
+#include "ops/control_flow.h"
+#include "ops/import.h"
 
 namespace octavo {
 namespace {
@@ -81,22 +82,7 @@ int write_attribute_value(pbf_writer& proto, const Attribute& attribute) {
   return type::kTensor;
 }
 
-void write_node(pbf_writer& parent, const Graph& graph, const Node& node) {
-  pbf_writer proto(parent, schema::graph::kNode);
-  for (const ValueId id : node.inputs) {
-    proto.add_string(schema::node::kInput, id == kNone ? std::string() : graph.value(id).name);
-  }
-  for (const ValueId id : node.outputs) proto.add_string(schema::node::kOutput, graph.value(id).name);
-  proto.add_string(schema::node::kName, node.name);
-  proto.add_string(schema::node::kOpType, std::string(node.op->name));
-  for (const auto& [name, value] : node.attributes.values) {
-    pbf_writer attribute(proto, schema::node::kAttribute);
-    attribute.add_string(schema::attribute::kName, name);
-    attribute.add_enum(schema::attribute::kType, write_attribute_value(attribute, value));
-  }
-}
-
-void write_value_info(pbf_writer& parent, uint32_t tag, const Value& value) {
+void write_value_info(pbf_writer& parent, uint32_t tag, const std::string& name, const Value& value) {
   // Built apart, since protozero drops a nested message that stays empty, as a scalar's shape does.
   std::string shape;
   pbf_writer dims(shape);
@@ -109,44 +95,138 @@ void write_value_info(pbf_writer& parent, uint32_t tag, const Value& value) {
     }
   }
   pbf_writer info(parent, tag);
-  info.add_string(schema::value_info::kName, value.name);
+  info.add_string(schema::value_info::kName, name);
   pbf_writer type(info, schema::value_info::kType);
   pbf_writer tensor(type, schema::type::kTensorType);
   tensor.add_int32(schema::tensor_type::kElementType, static_cast<int>(value.dtype));
   tensor.add_message(schema::tensor_type::kShape, shape);
 }
 
-void write_graph(pbf_writer& model, const Graph& graph, const std::string& location, std::string& external) {
-  pbf_writer proto(model, schema::model::kGraph);
-  for (const NodeId id : graph.order()) write_node(proto, graph, graph.node(id));
-  proto.add_string(schema::graph::kName, "main");
-  size_t inside = 0;
-  for (ValueId id = 0; id < graph.value_count(); ++id) {
-    const Value& value = graph.value(id);
-    if (!value.constant || (value.readers.empty() && !graph.is_output(id))) continue;
-    pbf_writer tensor(proto, schema::graph::kInitializer);
-    write_header(tensor, value.constant);
-    tensor.add_string(schema::tensor::kName, value.name);
-    if (!location.empty() && value.constant.bytes() > kLargestInside) {
-      write_external(tensor, value.constant, location, external);
-      continue;
+using ValueNames = std::vector<std::string>;  // By ValueId.
+
+// ONNX lets a body read the values around it by name, and give no name again.
+class GraphWriter {
+ public:
+  GraphWriter(const std::string& location, std::string& external)
+      : location_(location), external_(external) {}
+
+  void write_main(pbf_writer& proto, const Graph& graph) {
+    ValueNames names;
+    for (ValueId id = 0; id < graph.value_count(); ++id) {
+      const Value& value = graph.value(id);
+      taken_.insert(names.emplace_back(value.name));
+      if (is_stored(graph, id)) weights_.emplace(value.constant.bytes(), Weight{value.name, value.constant});
     }
-    inside += value.constant.bytes();
-    if (inside > kMaxInsideBytes) {
-      refuse("the model's weights do not fit the 2 GB of one ONNX file", "write it with external data");
-    }
-    write_data(tensor, value.constant);
+    write_graph(proto, graph, "main", names, graph.inputs().size());
+    for (const Weight& weight : hoisted_) write_constant(proto, weight.name, weight.values);
   }
-  for (const ValueId id : graph.inputs()) write_value_info(proto, schema::graph::kInput, graph.value(id));
-  for (const ValueId id : graph.outputs()) write_value_info(proto, schema::graph::kOutput, graph.value(id));
-}
+
+ private:
+  struct Weight {
+    std::string name;
+    Tensor values;
+  };
+
+  static bool is_stored(const Graph& graph, ValueId id) {
+    return graph.constant(id) && (!graph.value(id).readers.empty() || graph.is_output(id));
+  }
+
+  // Both branches of a decoder have the same weights. They are stored once, in the main graph.
+  bool is_hoisted(const Graph& graph, ValueId id) const {
+    return depth_ > 0 && graph.constant(id).bytes() > kLargestInside && !graph.is_output(id);
+  }
+
+  std::string hoist(const Value& value) {
+    const auto [first, last] = weights_.equal_range(value.constant.bytes());
+    for (auto known = first; known != last; ++known)
+      if (identical(known->second.values, value.constant)) return known->second.name;
+    hoisted_.push_back({fresh_name(value.name, taken_), value.constant});
+    return weights_.emplace(value.constant.bytes(), hoisted_.back())->second.name;
+  }
+
+  void write_constant(pbf_writer& graph, const std::string& name, const Tensor& values) {
+    pbf_writer tensor(graph, schema::graph::kInitializer);
+    write_header(tensor, values);
+    tensor.add_string(schema::tensor::kName, name);
+    if (!location_.empty() && values.bytes() > kLargestInside)
+      return write_external(tensor, values, location_, external_);
+    inside_ += values.bytes();
+    if (inside_ > kMaxInsideBytes)
+      refuse("the model's weights do not fit the 2 GB of one ONNX file", "write it with external data");
+    write_data(tensor, values);
+  }
+
+  void write_graph(pbf_writer& proto, const Graph& graph, const std::string& name, const ValueNames& names,
+                   size_t listed_inputs) {
+    for (const NodeId id : graph.order()) write_node(proto, graph.node(id), names);
+    proto.add_string(schema::graph::kName, name);
+    for (ValueId id = 0; id < graph.value_count(); ++id)
+      if (is_stored(graph, id) && !is_hoisted(graph, id))
+        write_constant(proto, names[id], graph.constant(id));
+    for (const ValueId id : std::span(graph.inputs()).first(listed_inputs))
+      write_value_info(proto, schema::graph::kInput, names[id], graph.value(id));
+    for (const ValueId id : graph.outputs())
+      write_value_info(proto, schema::graph::kOutput, names[id], graph.value(id));
+  }
+
+  void write_body(pbf_writer& attribute, const Node& node, const HeldGraph& held, const ValueNames& outer) {
+    const Graph& body = *held.graph;
+    ++depth_;
+    ValueNames names(body.value_count());
+    for (size_t i = held.parameters; i < body.inputs().size(); ++i)
+      names[body.inputs()[i]] = outer[node.inputs[held.first_input + i]];
+    for (ValueId id = 0; id < body.value_count(); ++id) {
+      const Value& value = body.value(id);
+      const bool lives = value.producer != kNone || is_stored(body, id) || body.is_input(id);
+      if (lives && names[id].empty())
+        names[id] = is_hoisted(body, id) ? hoist(value) : fresh_name(value.name, taken_);
+    }
+    pbf_writer proto(attribute, schema::attribute::kGraph);
+    write_graph(proto, body, held.attribute, names, held.parameters);
+    --depth_;
+  }
+
+  void write_node(pbf_writer& parent, const Node& node, const ValueNames& names) {
+    pbf_writer proto(parent, schema::graph::kNode);
+    const std::vector<HeldGraph> bodies = bodies_of(node);
+    const size_t listed = bodies.empty() ? node.inputs.size() : bodies[0].first_input + bodies[0].parameters;
+    for (const ValueId id : std::span(node.inputs).first(listed))
+      proto.add_string(schema::node::kInput, id == kNone ? std::string() : names[id]);
+    for (const ValueId id : node.outputs) proto.add_string(schema::node::kOutput, names[id]);
+    proto.add_string(schema::node::kName, node.name);
+    proto.add_string(schema::node::kOpType, std::string(node.op->name));
+    for (const HeldGraph& body : bodies) {
+      pbf_writer attribute(proto, schema::node::kAttribute);
+      attribute.add_string(schema::attribute::kName, body.attribute);
+      attribute.add_enum(schema::attribute::kType, schema::attribute_type::kGraph);
+      write_body(attribute, node, body, names);
+    }
+    if (!bodies.empty()) return;
+    for (const auto& [name, value] : node.attributes.values) {
+      pbf_writer attribute(proto, schema::node::kAttribute);
+      attribute.add_string(schema::attribute::kName, name);
+      attribute.add_enum(schema::attribute::kType, write_attribute_value(attribute, value));
+    }
+  }
+
+  const std::string& location_;
+  std::string& external_;
+  size_t inside_ = 0;
+  int depth_ = 0;
+  std::unordered_set<std::string> taken_;
+  std::multimap<size_t, Weight> weights_;  // Those of the main graph, by their bytes.
+  std::vector<Weight> hoisted_;
+};
 
 void write_model(const Graph& graph, const std::string& location, OnnxBytes& bytes) {
   pbf_writer model(bytes.model);
   model.add_int64(schema::model::kIrVersion, kIrVersion);
   model.add_string(schema::model::kProducerName, "Octavo");
   model.add_string(schema::model::kProducerVersion, OCTAVO_VERSION);
-  write_graph(model, graph, location, bytes.external);
+  {
+    pbf_writer proto(model, schema::model::kGraph);
+    GraphWriter(location, bytes.external).write_main(proto, graph);
+  }
   pbf_writer opset(model, schema::model::kOpsetImport);
   opset.add_string(schema::opset::kDomain, "");
   opset.add_int64(schema::opset::kVersion, kOpset);

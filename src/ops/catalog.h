@@ -35,6 +35,7 @@ void define_cast(Catalog& catalog);
 void define_composites(Catalog& catalog);
 void define_concat(Catalog& catalog);
 void define_constants(Catalog& catalog);
+void define_control_flow(Catalog& catalog);
 void define_convolutions(Catalog& catalog);
 void define_determinant(Catalog& catalog);
 void define_einsum(Catalog& catalog);

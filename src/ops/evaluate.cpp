@@ -21,14 +21,19 @@ const Tensor& find_input(const Batch& inputs, const Value& input) {
 
 Bindings bind_inputs(const Graph& graph, const Batch& inputs) {
   Bindings bindings;
+  // An input of a body may have a size that follows from later ones.
+  for (const ValueId id : graph.inputs()) {
+    const Value& input = graph.value(id);
+    const Extents& sizes = find_input(inputs, input).shape();
+    for (size_t axis = 0; axis < std::min(sizes.size(), input.shape.size()); ++axis)
+      if (const auto name = input.shape[axis].symbol_name()) bindings.emplace(*name, sizes[axis]);
+  }
   for (const ValueId id : graph.inputs()) {
     const Value& input = graph.value(id);
     const Tensor& data = find_input(inputs, input);
     bool fits = data.dtype() == input.dtype && data.rank() == input.rank();
-    for (int axis = 0; fits && axis < input.rank(); ++axis) {
-      if (const auto name = input.shape[axis].symbol_name()) bindings.emplace(*name, data.shape()[axis]);
+    for (int axis = 0; fits && axis < input.rank(); ++axis)
       fits = input.shape[axis].evaluate(bindings) == data.shape()[axis];
-    }
     if (!fits) {
       refuse(fmt::format("the data for {} is {} {}", describe(input), name_of(data.dtype()),
                          shape_text(data.shape())),

@@ -82,7 +82,7 @@ void Import::run() {
   }
   for (size_t index = 0; index < output_names_.size(); ++index) {
     const std::string& name = output_names_[index];
-    if (wants(index) && !scope_.values.contains(name) && !scope_.sequences.contains(name)) {
+    if (wants(index) && !scope_.values.contains(name)) {
       unsupported(fmt::format("output {} of {}, here {}", index, op_->name, quote(name)));
     }
   }
@@ -178,10 +178,6 @@ void Import::finish(std::string_view op, std::vector<ValueId> arguments, Attribu
 void Import::finish(Tensor result) {
   const std::string name = output_name(0);
   scope_.values[name] = scope_.graph.add_constant(name, std::move(result));
-}
-
-void Import::finish_sequence(std::vector<ValueId> elements) {
-  scope_.sequences[output_name(0)] = std::move(elements);
 }
 
 void Import::keep() { finish(op_->name, inputs, attributes); }

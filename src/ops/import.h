@@ -18,8 +18,6 @@ struct ImportScope {
   std::unordered_set<std::string> wanted;
   // The values that are in the graph so far, by the file's names.
   std::unordered_map<std::string, ValueId> values;
-  // The graph has no sequences. Each is a list of values, from which the reader picks.
-  std::unordered_map<std::string, std::vector<ValueId>> sequences;
 };
 
 // `stem`, with a number if that is among `taken`, to which it is added.
@@ -68,7 +66,6 @@ class Import {
   // Adds the node that writes the file's `output`. It gets the user's name if no other has.
   void finish(std::string_view op, std::vector<ValueId> arguments, Attributes with = {}, size_t output = 0);
   void finish(Tensor result);
-  void finish_sequence(std::vector<ValueId> elements);
   // Adds the node as its own operator, with the present inputs and attributes.
   void keep();
 

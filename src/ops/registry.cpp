@@ -11,18 +11,21 @@ using Definitions = std::map<std::string_view, Definition>;
 
 Definitions collect_definitions() {
   Catalog catalog;
-  for (auto* define :
-       {define_attention,    define_binary,           define_bit_patterns, define_bitwise,
-        define_cast,         define_composites,       define_concat,       define_constants,
-        define_convolutions, define_determinant,      define_einsum,       define_elementary,
-        define_expansions,   define_features,         define_fourier,      define_fused_norms,
-        define_gather,       define_language_blocks,  define_losses,       define_matrix_products,
-        define_ngrams,       define_normalizations,   define_pad,          define_pools,
-        define_positional,   define_prefixes,         define_qlinear,      define_quantizers,
-        define_random,       define_reductions,       define_remainder,    define_reshapes,
-        define_resize,       define_rotary,           define_running_sum,  define_slices,
-        define_softmax,      define_spectral_weights, define_transposes,   define_unary,
-        define_unique,       define_wide_quantizers}) {
+  for (auto* define : {define_attention,       define_binary,         define_bit_patterns,
+                       define_bitwise,         define_cast,           define_composites,
+                       define_concat,          define_constants,      define_control_flow,
+                       define_convolutions,    define_determinant,    define_einsum,
+                       define_elementary,      define_expansions,     define_features,
+                       define_fourier,         define_fused_norms,    define_gather,
+                       define_language_blocks, define_losses,         define_matrix_products,
+                       define_ngrams,          define_normalizations, define_pad,
+                       define_pools,           define_positional,     define_prefixes,
+                       define_qlinear,         define_quantizers,     define_random,
+                       define_reductions,      define_remainder,      define_reshapes,
+                       define_resize,          define_rotary,         define_running_sum,
+                       define_slices,          define_softmax,        define_spectral_weights,
+                       define_transposes,      define_unary,          define_unique,
+                       define_wide_quantizers}) {
     define(catalog);
   }
   Definitions by_name;

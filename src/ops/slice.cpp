@@ -1,4 +1,4 @@
-// Slice, and Split and SplitToSequence, which become a Slice for each part.
+// Slice, and Split, which becomes a Slice for each part.
 #include <numeric>
 
 #include "ops/arithmetic.h"
@@ -166,39 +166,6 @@ void import_split(Import& node) {
   }
 }
 
-// Its second input lists the sizes, or is the one size of all parts but the last.
-Extents part_sizes(Import& node, int64_t length) {
-  constexpr int64_t kMostParts = 4096;
-  Extents sizes = node.has_input(1) ? required_integers(node.value(node.input(1))) : Extents{1};
-  const bool listed = node.has_input(1) && node.value(node.input(1)).rank() == 1;
-  const auto fits = [&](int64_t size) { return size >= (listed ? 0 : 1) && size <= kMaxExtent; };
-  if (!std::ranges::all_of(sizes, fits) ||
-      (listed && std::accumulate(sizes.begin(), sizes.end(), int64_t{0}) != length))
-    invalid(fmt::format("its parts do not add up to {}", length));
-  if (listed) return sizes;
-  const int64_t count = divide_up(length, sizes[0]);
-  if (count > kMostParts) unsupported(fmt::format("a sequence of {} tensors", count));
-  return Extents(count, sizes[0]);
-}
-
-void import_split_to_sequence(Import& node) {
-  const Value input = node.value(node.input(0));
-  const int axis = resolve_axis(node.take_integer("axis", 0), input.rank());
-  const bool squeezed = node.take_integer("keepdims", 1) == 0 && !node.has_input(1);
-  const ValueId axes = node.integers("axes", {axis});
-  std::vector<ValueId> parts;
-  int64_t start = 0;
-  for (const int64_t size : part_sizes(node, input.shape[axis].value())) {
-    const ValueId part = node.step(
-        "Slice",
-        {node.input(0), node.integers("starts", {start}), node.integers("ends", {start + size}), axes},
-        node.attributes);
-    parts.push_back(squeezed ? node.step("Squeeze", {part, axes}) : part);
-    start += size;
-  }
-  node.finish_sequence(parts);
-}
-
 }  // namespace
 
 std::optional<Slicing> slicing_of(const Graph& graph, const Node& node) {
@@ -214,7 +181,6 @@ void define_slices(Catalog& catalog) {
       with_late_form({{"Slice", 3, 5, QuantRole::kMoves, infer_slice, reference_slice, import_slice}},
                      {1, 2, 3, 4}, infer_late_slice));
   catalog.push_back(spelled_out("Split", 2, import_split));
-  catalog.push_back(spelled_out("SplitToSequence", 2, import_split_to_sequence));
 }
 
 }  // namespace octavo

@@ -167,14 +167,14 @@ CALL = "(float[N, M] x) => (y) { y = own.F(x) }"
 @pytest.mark.parametrize(
     ("model", "said"),
     [
-        (parse("(float[N, M] x) => (y)" + SQUEEZE_IF_ONE), "condition 'single' is known only at run time"),
+        (parse("(float[N, M] x) => (y)" + SQUEEZE_IF_ONE), "number of axes must be known"),
         (parse(CALL, "F (a) => (b) { b = own.F(a) }"), "nest so deeply"),
         (parse(CALL, "F (a) => (b) { b = Det(a) }"), "Det (node 'F_0/Det_0')"),
         (parse(CALL, "F (a) => (b) { b = Add(a, x) }"), "nothing in the model gives"),
         (parse('(float[N, M] x) => (y) { y = Einsum <equation = "ij->k"> (x) }'), "letter that no input has"),
         (parse("(float[N, 3] x) => (y) { y = SplitToSequence <axis = 1> (x) }"), "reading the sequence 'y'"),
     ],
-    ids=["free condition", "recursion", "unknown operator", "outer name", "equation", "sequence"],
+    ids=["two ranks", "recursion", "unknown operator", "outer name", "equation", "sequence"],
 )
 def test_refusals(model, said, tmp_path):
     assert said in run_reference(model, {"x": floats(2, 3)}, tmp_path / "run").refusal
