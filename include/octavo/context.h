@@ -9,6 +9,12 @@ namespace octavo {
 
 using Addresses = std::map<std::string, void*>;
 
+// Dense, in the device's memory.
+struct DeviceArray {
+  void* address = nullptr;
+  Extents shape;
+};
+
 // The milliseconds that one inference took, from its inputs in the host's memory to its outputs there.
 struct Latency {
   double upload = 0, compute = 0, download = 0;
@@ -29,7 +35,8 @@ class Context {
   // Any number of samples: fits them to the engine, cuts them into pieces and passes on each one's outputs.
   void run(DataSource& data, const std::function<void(const Batch&)>& receive, const Observer& observer = {});
 
-  // The caller's own dense arrays in the device's memory, each aligned to 16 bytes.
+  // The caller's own dense arrays in the device's memory, each aligned to 16 bytes. An output that has a
+  // Dimension::from_data takes no address: see output().
   void bind(const Shapes& input_shapes, const Addresses& inputs, const Addresses& outputs);
   // Enqueues one inference on what is bound. The outputs are ready after wait(), which throws
   // if an index such as a token id was out of bounds. The context stays usable.
@@ -37,6 +44,13 @@ class Context {
   // The same on the caller's stream, after that stream's work and the context's own. A CPU ignores it.
   void launch(CudaStream stream);
   void wait();
+
+  // Where an output lies. If the data decides its shape, launch() returns only once that is known, and it
+  // lies in the context's own memory until the next launch or bind. Its elements are ready after wait().
+  DeviceArray output(const std::string& name) const;
+  // Enqueues a copy of it to the caller's device memory, as launch() would.
+  void copy_output(const std::string& name, void* to);
+  void copy_output(const std::string& name, void* to, CudaStream stream);
 
   // Binds inputs for timing, and returns their shapes. They come from `data`, or are random without it.
   // `shapes` may name some inputs; by default they have the data's shapes, or those that were tuned for.

@@ -27,6 +27,7 @@ class Engine {
   // In the model's order.
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
+  // A size that the data decides is -1.
   Shapes output_shapes(const Shapes& input_shapes) const;
   Description describe() const;
   // With the layers' work counted at these shapes.

@@ -16,12 +16,18 @@ constexpr uintptr_t kBufferAlignment = 16;
 constexpr int64_t kLargestTimedBatch = 256;
 
 std::vector<void*> in_port_order(const Addresses& addresses, const std::vector<Port>& ports,
-                                 const Bindings& bindings, std::string_view role) {
+                                 const std::vector<TensorInfo>& described, const Bindings& bindings,
+                                 std::string_view role) {
   std::vector<void*> ordered;
   for (const Port& port : ports) {
     const auto found = addresses.find(port.name);
     void* address = found == addresses.end() ? nullptr : found->second;
-    if (!address && product(port.shape).evaluate(bindings) > 0)
+    const bool from_data = std::ranges::any_of(described[ordered.size()].shape, &Dimension::from_data);
+    if (address && from_data)
+      refuse(
+          fmt::format("the data decides the shape of {} {}, so it cannot be bound", role, quote(port.name)),
+          "leave it out, and ask the context for it after the launch");
+    if (!address && !from_data && product(port.shape).evaluate(bindings) > 0)
       refuse(fmt::format("{} {} has no address", role, quote(port.name)), "bind every input and output");
     if (reinterpret_cast<uintptr_t>(address) % kBufferAlignment != 0)
       refuse(fmt::format("{} {} is not aligned to {} bytes", role, quote(port.name), kBufferAlignment),
@@ -74,6 +80,13 @@ struct Context::State {
     return runner;
   }
 
+  size_t output_index(const std::string& name) const {
+    const auto found = std::ranges::find(engine->outputs, name, &TensorInfo::name);
+    if (found == engine->outputs.end())
+      refuse("the model has no output " + quote(name), "name one of its outputs");
+    return found - engine->outputs.begin();
+  }
+
   std::shared_ptr<const Engine::State> engine;
   Runner runner;
   bool bound = false;
@@ -107,8 +120,8 @@ void Context::bind(const Shapes& input_shapes, const Addresses& inputs, const Ad
     state_->shapes = input_shapes;
   }
   const Bindings& bindings = state_->bindings;
-  state_->runner.bind(bindings, in_port_order(inputs, plan.inputs, bindings, "input"),
-                      in_port_order(outputs, plan.outputs, bindings, "output"));
+  state_->runner.bind(bindings, in_port_order(inputs, plan.inputs, state_->engine->inputs, bindings, "input"),
+                      in_port_order(outputs, plan.outputs, state_->engine->outputs, bindings, "output"));
   state_->bound = true;
 }
 
@@ -117,6 +130,19 @@ void Context::launch() { state_->bound_runner().launch(); }
 void Context::launch(CudaStream stream) { state_->bound_runner().launch(stream); }
 
 void Context::wait() { state_->runner.wait(); }
+
+DeviceArray Context::output(const std::string& name) const {
+  View place = state_->bound_runner().output(state_->output_index(name));
+  return {place.data, std::move(place.shape)};
+}
+
+void Context::copy_output(const std::string& name, void* to) {
+  state_->bound_runner().copy_output(state_->output_index(name), to);
+}
+
+void Context::copy_output(const std::string& name, void* to, CudaStream stream) {
+  state_->bound_runner().copy_output(state_->output_index(name), to, stream);
+}
 
 Shapes Context::stage(const Shapes& shapes, DataSource* data) {
   const Plan& plan = *state_->engine->plan;

@@ -1,8 +1,10 @@
 #include "base/text.h"
 #include "engine/describe.h"
 #include "engine/state.h"
+#include "graph/found.h"
 #include "octavo/serialize.h"
 #include "onnx/writer.h"
+#include "plan/stages.h"
 #include "quantize/quantize.h"
 #include "runtime/devices.h"
 #include "runtime/roofline.h"
@@ -68,7 +70,10 @@ const std::vector<TensorInfo>& Engine::outputs() const { return state_->outputs;
 Shapes Engine::output_shapes(const Shapes& input_shapes) const {
   const Bindings bindings = bind_shapes(*state_->plan, input_shapes);
   Shapes shapes;
-  for (const Port& port : state_->plan->outputs) shapes[port.name] = evaluate(port.shape, bindings);
+  for (const Port& port : state_->plan->outputs) {
+    Extents& shape = shapes[port.name];
+    for (const Dim& size : port.shape) shape.push_back(is_from_data(size) ? -1 : size.evaluate(bindings));
+  }
   return shapes;
 }
 
@@ -76,7 +81,7 @@ Description Engine::describe() const { return describe_engine(*state_, *state_->
 
 Description Engine::describe_at(const Shapes& input_shapes) const {
   Plan plan = *state_->plan;
-  plan.typical = bind_shapes(plan, completed_shapes(plan, input_shapes));
+  plan.typical = with_typical_found_sizes(plan, bind_shapes(plan, completed_shapes(plan, input_shapes)));
   return describe_engine(*state_, plan);
 }
 

@@ -39,6 +39,7 @@ bool trails(const Laps& laps) {
 Stopwatch::Stopwatch(const std::shared_ptr<const Executable>& executable, const Batch& sample)
     : runner_(executable) {
   runner_.stage(timing_inputs(*executable->plan, timed_sizes(*executable), sample));
+  runner_.tolerate_made_up_inputs();
   rough_ms_ = runner_.time(1)[0];
 }
 

@@ -27,8 +27,7 @@ void infer_late_expand(Inference& node) {
     const std::optional<Dim>& size = sizes[axis - skipped];
     Dim& own = shape[axis];
     if (size == Dim(1) || size == own || (own.is_constant() && own != Dim(1))) continue;
-    own =
-        size && size->never_negative() && (own == Dim(1) || size->is_constant()) ? *size : node.found_size();
+    own = size && size->never_negative() && own == Dim(1) ? *size : node.found_size();
   }
   set_output(node, node.inputs[0]->dtype, shape);
 }

@@ -41,5 +41,7 @@ struct Slicing {
   Extents steps;
 };
 std::optional<Slicing> slicing_of(const Graph& graph, const Node& node);
+// The first positions, from the tensors themselves. Only the shape of the first is read.
+Extents slice_starts(std::span<const Tensor> inputs);
 
 }  // namespace octavo

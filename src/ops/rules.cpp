@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "graph/found.h"
 #include "graph/inference.h"
 
 namespace octavo {
@@ -12,6 +13,16 @@ namespace {
 size_t complexity(const Dim& size) {
   if (size.is_constant()) return 0;
   return size.symbol_name() ? 1 : 2 + size.text().size();
+}
+
+// A size that the data decides may turn out to be 1, and then stretches.
+Dim common_size(const Dim& a, const Dim& b, std::vector<Assumption>& assumptions, const std::string& what) {
+  const bool a_stretches = is_from_data(a), b_stretches = is_from_data(b);
+  if (!a_stretches && !b_stretches) return agree(a, b, assumptions, what);
+  Dim common = !a_stretches ? a : !b_stretches ? b : stretched_size(a, b);
+  for (const Dim& size : {a, b})
+    if (size != common) assumptions.push_back({(size - 1) * (size - common), what});
+  return common;
 }
 
 }  // namespace
@@ -105,8 +116,8 @@ Shape broadcast(const Shape& a, const Shape& b, std::vector<Assumption>& assumpt
     } else if (left == Dim(1)) {
       size = right;
     } else {
-      size = agree(left, right, assumptions,
-                   fmt::format("its inputs to have one size along axis {}", result.size() - back));
+      size = common_size(left, right, assumptions,
+                         fmt::format("its inputs to have one size along axis {}", result.size() - back));
     }
   }
   return result;

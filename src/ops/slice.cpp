@@ -1,6 +1,7 @@
 // Slice, and Split, which becomes a Slice for each part.
 #include <numeric>
 
+#include "graph/found.h"
 #include "ops/arithmetic.h"
 #include "ops/geometry.h"
 #include "ops/late.h"
@@ -26,6 +27,11 @@ Dim position_of(const Dim& given, const Dim& length, const Dim& lowest, const Di
   // Exporters write "to the end" as a huge number, and no axis is that long.
   if (given.is_constant() && given.value() >= kMaxExtent) return highest;
   if (given.is_constant() && given.value() <= -kMaxExtent) return lowest;
+  if (is_from_data(given)) {
+    // Nothing may be assumed of what the data decides.
+    const Dim is_negative = given.never_negative() ? Dim(0) : min_of(max_of(Dim(0) - given, 0), 1);
+    return min_of(max_of(given + is_negative * length, lowest), highest);
+  }
   const bool from_end = !given.never_negative() && (Dim(0) - given).never_negative();
   assume_not_negative(from_end ? Dim(-1) - given : given, assumptions, "its bounds to keep their signs");
   if (!given.is_constant() && length.is_constant() && length.value() > 1 && highest == length) {
@@ -61,7 +67,8 @@ Cut cut(const Shape& input, Bounds bounds, std::vector<Assumption>& assumptions)
     const int64_t step = std::clamp(bounds.steps[i], -kMaxExtent, kMaxExtent);
     if (step == 0) invalid("it has a step of 0");
     const Dim& length = input[axes[i]];
-    if (!length.is_constant() && step > 0 && takes_first_or_last(bounds.starts[i], bounds.ends[i])) {
+    if (!length.is_constant() && !is_from_data(length) && step > 0 &&
+        takes_first_or_last(bounds.starts[i], bounds.ends[i])) {
       // Only a size that is surely 1 broadcasts.
       assume_not_negative(length - 1, assumptions,
                           fmt::format("axis {} of its input not to be empty", axes[i]));
@@ -85,13 +92,16 @@ Bounds bounds_of(const Value& starts, const Value& ends, const Value* axes, cons
           steps ? required_integers(*steps) : Extents()};
 }
 
-void reference_slice(const Attributes& /*attributes*/, Inputs inputs, Outputs outputs) {
+Cut cut(Inputs inputs) {
   const auto list = [&](size_t index) {
     return optional_input(inputs, index) ? to_integers(inputs[index]) : Extents();
   };
   std::vector<Assumption> none;
-  const Cut taken =
-      cut(to_shape(inputs[0].shape()), {to_shape(list(1)), to_shape(list(2)), list(3), list(4)}, none);
+  return cut(to_shape(inputs[0].shape()), {to_shape(list(1)), to_shape(list(2)), list(3), list(4)}, none);
+}
+
+void reference_slice(const Attributes& /*attributes*/, Inputs inputs, Outputs outputs) {
+  const Cut taken = cut(inputs);
   View view = view_of(inputs[0]);
   view.data = static_cast<char*>(view.data) +
               offset_of(evaluate(taken.slicing.starts), view.strides) * size_of(view.dtype);
@@ -175,6 +185,8 @@ std::optional<Slicing> slicing_of(const Graph& graph, const Node& node) {
   std::vector<Assumption> already_on_the_node;
   return cut(graph.value(node.input(0)).shape, bounds, already_on_the_node).slicing;
 }
+
+Extents slice_starts(Inputs inputs) { return evaluate(cut(inputs).slicing.starts); }
 
 void define_slices(Catalog& catalog) {
   catalog.push_back(

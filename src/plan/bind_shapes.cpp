@@ -1,6 +1,7 @@
 // Checks the caller's shapes against the model, the profile and each other.
 #include "base/text.h"
 #include "plan/plan.h"
+#include "plan/stages.h"
 
 namespace octavo {
 namespace {
@@ -21,6 +22,12 @@ void check_profile(const Port& port, const Extents& shape) {
                     shape_text(shape), shape_text(port.range->min), shape_text(port.range->max)),
         "stay within the profile, or build again with a wider --shape");
   }
+}
+
+bool is_bound(const Dim& size, const Bindings& bindings) {
+  std::set<std::string> names;
+  size.collect_symbols(names);
+  return std::ranges::all_of(names, [&](const std::string& name) { return bindings.contains(name); });
 }
 
 }  // namespace
@@ -63,8 +70,10 @@ Bindings bind_shapes(const Plan& plan, const std::map<std::string, Extents>& sha
            "give inputs of a size that the model was made for");
   };
   for (const auto& [label, assumption] : plan.assumptions)
-    if (assumption.size.evaluate(bindings) != 0) unfit(label + " needs " + assumption.what);
+    if (is_bound(assumption.size, bindings) && assumption.size.evaluate(bindings) != 0)
+      unfit(label + " needs " + assumption.what);
   for (const Layer& layer : plan.layers) {
+    if (finds_sizes(layer)) break;  // The first stage ends here; check_found_sizes() sees to the others.
     for (const Dim& size : layer.outputs[0].shape)
       if (size.evaluate(bindings) < 0)
         unfit(fmt::format("the layer {} needs an input as large as its window", quote(layer.name)));

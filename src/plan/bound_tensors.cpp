@@ -106,4 +106,15 @@ std::function<Tensor(const Bindings&)> bound_computation(const Graph& graph, Val
   return computation;
 }
 
+Shape sizes_behind(const std::function<Tensor(const Bindings&)>& compute) {
+  Shape sizes;
+  const auto* computation = compute.target<Computation>();
+  if (computation == nullptr) return sizes;
+  for (const auto& [id, value] : computation->values) {
+    sizes.insert(sizes.end(), value.shape.begin(), value.shape.end());
+    if (value.symbolic) sizes.insert(sizes.end(), value.symbolic->begin(), value.symbolic->end());
+  }
+  return sizes;
+}
+
 }  // namespace octavo

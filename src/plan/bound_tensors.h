@@ -13,5 +13,7 @@ std::vector<bool> find_bound_nodes(const Graph& graph);
 
 // Computes a size, or the result of a bound node. It refers to nothing in the graph.
 std::function<Tensor(const Bindings&)> bound_computation(const Graph& graph, ValueId value, DType dtype);
+// The sizes that such a computation reads. None for any other function.
+Shape sizes_behind(const std::function<Tensor(const Bindings&)>& compute);
 
 }  // namespace octavo

@@ -41,7 +41,7 @@ bool lies_within(const Operand& view, const Operand& written) {
 
 std::optional<Layer> make_chain(std::vector<Layer> links,
                                 const std::function<bool(size_t link, size_t output)>& needed) {
-  Layer whole{.precision = links[0].precision, .why = links[0].why};
+  Layer whole{.precision = links[0].precision, .why = links[0].why, .stage = links[0].stage};
   Chain chain;
   std::map<int, Chain::Feed> writers;  // By storage.
   std::set<std::pair<int, int>> read;

@@ -8,6 +8,7 @@
 
 #include "base/arrays.h"
 #include "base/text.h"
+#include "graph/found.h"
 #include "plan/bound_tensors.h"
 #include "plan/node_kinds.h"
 #include "rewrite/rounding.h"
@@ -81,8 +82,9 @@ class Grouper {
     const Group* group = nodes_[id].group;
     for (const NodeId member : group != nullptr ? group->nodes : std::vector{id}) {
       for (const ValueId input : graph_.node(member).inputs) {
-        const NodeId producer =
-            input == kNone || graph_.value(input).symbolic ? kNone : graph_.value(input).producer;
+        if (input == kNone) continue;
+        const Value& value = graph_.value(input);
+        const NodeId producer = value.symbolic && !is_from_data(*value.symbolic) ? kNone : value.producer;
         if (producer != kNone && (group == nullptr || nodes_[producer].group != group))
           needs.push_back(producer);
       }
@@ -144,7 +146,8 @@ class Grouper {
     const int skipped = static_cast<int>(result.size()) - input.rank();
     const int channels = is_matrix_product(main) ? static_cast<int>(result.size()) - 1 : 1;
     for (int axis = 0; axis < input.rank(); ++axis)
-      if (axis + skipped != channels && input.shape[axis] != 1) return false;
+      if ((axis + skipped != channels && input.shape[axis] != 1) || is_from_data(input.shape[axis]))
+        return false;
     return true;
   }
 

@@ -1,7 +1,9 @@
 // Walks the drafts in order and turns each into layers whose operands have places.
 #include "base/text.h"
+#include "ops/found_views.h"
 #include "plan/places.h"
 #include "plan/reasons.h"
+#include "plan/stages.h"
 #include "plan/views.h"
 
 namespace octavo {
@@ -43,8 +45,9 @@ class Layout {
     Layer& layer = draft.layer;
     for (size_t i = 0; i < draft.reads.size(); ++i)
       if (draft.reads[i] != kNone) layer.inputs[i] = input(draft, i);
+    const bool views = is_found_view(graph_, graph_.node(draft.nodes[0]));
     for (size_t i = 0; i < draft.writes.size(); ++i) {
-      const Place place = output(draft, draft.writes[i]);
+      const Place place = views ? found_view(draft) : output(draft, draft.writes[i]);
       places_.set(draft.writes[i], place);
       layer.outputs[i] = standing_for(place.operand, layer.outputs[i]);
     }
@@ -210,9 +213,30 @@ class Layout {
     if (layer.as<NodeCall>() != nullptr) {
       // The host writes whole spans of memory, so it cannot share one.
       const bool usable = place && (graph_.is_output(value) || !runs_on_host(layer));
+      if (!usable &&
+          has_found_size(layer, layer.outputs[std::ranges::find(draft.writes, value) - draft.writes.begin()]))
+        return places_.allocate(shape, places_.type_of(value), row_major(shape.size()), false);
       return usable ? *place : places_.allocate_for(value, row_major(shape.size()));
     }
     return place ? *place : places_.allocate_for(value, natural_order(draft));
+  }
+
+  // The host only finds its sizes, and the data stays where it is.
+  Place found_view(Draft& draft) {
+    const Node& node = graph_.node(draft.nodes[0]);
+    Operand& input = draft.layer.inputs[0];
+    std::optional<Operand> view = view_forward(graph_, node, input);
+    if (!view) {
+      const Operand dense =
+          places_.allocate(input.shape, input.dtype, row_major(input.shape.size()), false).operand;
+      add_reformat(
+          input, standing_for(dense, input),
+          fmt::format("{} cannot read {} in another shape as it lies", node.label(), quote(input.name)));
+      input = standing_for(dense, input);
+      view = view_forward(graph_, node, input);
+    }
+    draft.layer.why = "it reads what decides its shape, and moves no data";
+    return {view.value(), false};
   }
 
   // That of its first input that is as large as its result.

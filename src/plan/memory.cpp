@@ -9,26 +9,6 @@ namespace {
 
 constexpr int64_t kAlignment = 256;
 
-struct Lifetime {
-  int first = kNone, last = kNone;  // Layers.
-};
-
-std::vector<Lifetime> lifetimes_of(const Plan& plan) {
-  const std::vector<int> last = last_concurrent(plan);
-  std::vector<Lifetime> lifetimes(plan.storages.size());
-  for (int i = 0; i < static_cast<int>(plan.layers.size()); ++i) {
-    const Layer& layer = plan.layers[i];
-    if (layer.as<Alias>() != nullptr) continue;
-    for (const auto* operands : {&layer.inputs, &layer.outputs}) {
-      for (const Operand& operand : *operands) {
-        Lifetime& lifetime = lifetimes[operand.storage];
-        lifetime = {lifetime.first == kNone ? i : lifetime.first, std::max(lifetime.last, last[i])};
-      }
-    }
-  }
-  return lifetimes;
-}
-
 int uses_of(const Layer& layer, int storage) {
   return static_cast<int>(std::ranges::count(layer.inputs, storage, &Operand::storage) +
                           std::ranges::count(layer.outputs, storage, &Operand::storage));
@@ -124,6 +104,23 @@ class Gaps {
 
 }  // namespace
 
+std::vector<Lifetime> lifetimes_of(const Plan& plan) {
+  const std::vector<int> last = last_concurrent(plan);
+  std::vector<Lifetime> lifetimes(plan.storages.size());
+  for (int i = 0; i < static_cast<int>(plan.layers.size()); ++i) {
+    const Layer& layer = plan.layers[i];
+    if (layer.as<Alias>() != nullptr) continue;
+    for (const auto* operands : {&layer.inputs, &layer.outputs}) {
+      for (const Operand& operand : *operands) {
+        Lifetime& lifetime = lifetimes[operand.storage];
+        lifetime = {operand.storage, lifetime.first == kNone ? i : lifetime.first,
+                    std::max(lifetime.last, last[i])};
+      }
+    }
+  }
+  return lifetimes;
+}
+
 void mark_last_uses(Plan& plan) {
   std::vector<bool> read_later(plan.storages.size());
   for (auto layer = plan.layers.rbegin(); layer != plan.layers.rend(); ++layer) {
@@ -190,21 +187,32 @@ void stop_overwriting(Plan& plan) {
   mark_last_uses(plan);
 }
 
-ArenaLayout lay_out_arena(const Plan& plan, const Bindings& bindings) {
-  const std::vector<Lifetime> lifetimes = lifetimes_of(plan);
-  std::vector<std::vector<int>> born(plan.layers.size()), dying(plan.layers.size());
-  std::vector<size_t> sizes(plan.storages.size());
-  for (int id = 0; id < static_cast<int>(plan.storages.size()); ++id) {
-    if (plan.storages[id].kind != Storage::Kind::kArena || lifetimes[id].first == kNone) continue;
-    sizes[id] = round_up(std::max<int64_t>(plan.storages[id].bytes.evaluate(bindings), 1), kAlignment);
-    born[lifetimes[id].first].push_back(id);
-    dying[lifetimes[id].last].push_back(id);
+ArenaLayout lay_out_arena(const Plan& plan, std::span<const Lifetime> tenants, const Bindings& bindings) {
+  struct Event {
+    int layer;
+    bool ends;
+    int storage;
+    size_t bytes;
+
+    auto operator<=>(const Event&) const = default;
+  };
+  std::vector<Event> events;
+  events.reserve(2 * tenants.size());
+  for (const auto& [storage, first, last] : tenants) {
+    const size_t bytes =
+        round_up(std::max<int64_t>(plan.storages[storage].bytes.evaluate(bindings), 1), kAlignment);
+    events.push_back({first, false, storage, bytes});
+    events.push_back({last, true, storage, bytes});
   }
+  std::ranges::sort(events);
   ArenaLayout layout{std::vector<size_t>(plan.storages.size())};
   Gaps gaps;
-  for (size_t i = 0; i < plan.layers.size(); ++i) {
-    for (const int id : born[i]) layout.offsets[id] = gaps.take(sizes[id]);
-    for (const int id : dying[i]) gaps.give_back(layout.offsets[id], sizes[id]);
+  for (const Event& event : events) {
+    if (event.ends) {
+      gaps.give_back(layout.offsets[event.storage], event.bytes);
+    } else {
+      layout.offsets[event.storage] = gaps.take(event.bytes);
+    }
   }
   layout.bytes = gaps.end() + kSlackBytes;
   return layout;

@@ -1,4 +1,5 @@
-// One arena holds every inner tensor. Lifetimes are fixed by the plan; offsets follow once sizes are bound.
+// One arena holds a stage's inner tensors. Lifetimes are fixed by the plan; offsets follow once sizes are
+// bound.
 #pragma once
 
 #include "plan/plan.h"
@@ -15,11 +16,19 @@ bool works_in_place(const Layer& layer);
 // Undoes overwrite_residuals(), so that no tensor shares a storage with a later one.
 void stop_overwriting(Plan& plan);
 
+struct Lifetime {
+  int storage = kNone;
+  int first = kNone, last = kNone;  // Layers; kNone if none uses it.
+};
+
+// By storage.
+std::vector<Lifetime> lifetimes_of(const Plan& plan);
+
 struct ArenaLayout {
   std::vector<size_t> offsets;  // By storage. Those of tensors that live at the same time do not overlap.
   size_t bytes = 0;
 };
 
-ArenaLayout lay_out_arena(const Plan& plan, const Bindings& bindings);
+ArenaLayout lay_out_arena(const Plan& plan, std::span<const Lifetime> tenants, const Bindings& bindings);
 
 }  // namespace octavo

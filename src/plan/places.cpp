@@ -1,10 +1,23 @@
 #include "plan/places.h"
 
+#include "graph/found.h"
 #include "plan/bound_tensors.h"
 #include "plan/views.h"
 #include "rewrite/rule.h"
 
 namespace octavo {
+namespace {
+
+// A part of a Concat is written before the sizes of the other parts are found, and may be what decides them.
+bool is_placed_in_time(const Value& value, const Operand& place, const Plan& plan) {
+  std::set<std::string> known, needed;
+  collect_found_names(value.shape, known);
+  collect_found_names(place.strides, needed);
+  collect_found_names({place.offset, plan.storages[place.storage].bytes}, needed);
+  return std::ranges::includes(known, needed);
+}
+
+}  // namespace
 
 Order image_order(const Layer& layer) {
   const size_t rank = layer.outputs[0].shape.size();
@@ -172,7 +185,7 @@ std::optional<Place> Places::wanted_at(ValueId value) {
 
 std::optional<Place> Places::destination(ValueId value) {
   std::optional<Place> place = wanted_at(value);
-  if (!place) return {};
+  if (!place || !is_placed_in_time(graph_.value(value), place->operand, plan_)) return {};
   // The caller's type may be narrower than what other readers are owed.
   const bool retyped = place->operand.dtype != type_of(value);
   if (retyped && (!graph_.value(value).readers.empty() && graph_.only_reader(value) == nullptr)) return {};

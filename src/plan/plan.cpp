@@ -1,6 +1,7 @@
 #include "plan/plan.h"
 
 #include "base/text.h"
+#include "graph/found.h"
 #include "plan/candidates.h"
 #include "plan/draft.h"
 #include "plan/lowering.h"
@@ -10,17 +11,19 @@
 #include "plan/reasons.h"
 #include "plan/siblings.h"
 #include "plan/sparsity.h"
+#include "plan/stages.h"
 #include "rewrite/rewrite.h"
 
 namespace octavo {
 namespace {
 
 // Shape needs no elements. Pointed at a stand-in, it no longer counts as a reader that wants the tensor
-// stored.
+// stored. But a size that the data decides has to be found, so the nodes that lead to it must stay.
 void detach_shape_readers(Graph& graph) {
   for (const NodeId id : graph.order()) {
     const Node& node = graph.node(id);
     if ((!node.is("Shape") && !node.is("Size")) || !graph.value(node.output()).symbolic) continue;
+    if (is_from_data(*graph.value(node.output()).symbolic)) continue;
     const ValueId measured = node.input(0);
     graph.set_input(id, 0, graph.add_input("", graph.value(measured).dtype, graph.value(measured).shape));
     graph.prune(measured);
@@ -54,6 +57,7 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, 
   lower_to_layers(graph, observer);
   mark_rounded_floats(graph);
   collect_assumptions(graph, first_new, plan);
+  guess_found_sizes(graph, plan);
 
   std::vector<Draft> drafts = draft_layers(graph, backend, options, plan, observer);
   const std::vector<DType> float_types =
@@ -64,6 +68,7 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, 
   mark_last_uses(plan);
   if (options.sparsity) mark_sparse_products(plan);
   if (options.skip_padding) skip_padding(plan, backend, observer);
+  assign_stages(plan);
   overwrite_residuals(plan);
   merge_projections(plan, backend);
   take_first_tactics(plan, backend);

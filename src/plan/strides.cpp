@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "graph/found.h"
+
 namespace octavo {
 
 Order row_major(size_t rank) {
@@ -112,8 +114,13 @@ std::optional<Operand> as_rows(Operand operand, int alignment) {
 Operand broadcast(Operand operand, const Shape& shape) {
   const size_t missing = shape.size() - operand.shape.size();
   operand.strides.insert(operand.strides.begin(), missing, 0);
-  for (size_t axis = missing; axis < shape.size(); ++axis)
-    if (operand.shape[axis - missing] == 1) operand.strides[axis] = 0;
+  for (size_t axis = missing; axis < shape.size(); ++axis) {
+    const Dim& size = operand.shape[axis - missing];
+    if (size == 1) operand.strides[axis] = 0;
+    // Whether it is 1 is not known yet, so the stride's formula has to say.
+    if (!size.is_constant() && size != shape[axis] && is_from_data({size, shape[axis]}))
+      operand.strides[axis] = operand.strides[axis] * min_of(max_of(size - 1, 0), 1);
+  }
   operand.shape = shape;
   return operand;
 }

@@ -1,6 +1,7 @@
 #include "plan/views.h"
 
-#include "ops/geometry.h"
+#include "graph/operator.h"
+#include "ops/found_views.h"
 #include "rewrite/rule.h"
 
 namespace octavo {
@@ -20,15 +21,15 @@ std::optional<Operand> reshaped(Operand operand, const Shape& shape) {
 std::optional<Operand> view_forward(const Graph& graph, const Node& node, Operand input) {
   const Shape& shape = graph.value(node.output()).shape;
   const Shape strides = input.strides;
-  if (node.is("Expand")) return broadcast(std::move(input), shape);
+  if (node.op->name == "Expand") return broadcast(std::move(input), shape);
   if (node.is("Transpose")) {
     const Extents order = permutation_of(graph, node);
     for (size_t axis = 0; axis < order.size(); ++axis) input.strides[axis] = strides[order[axis]];
-  } else if (node.is("Slice")) {
-    const Slicing slicing = *slicing_of(graph, node);
+  } else if (const std::optional<Slicing> slicing =
+                 node.is("Slice") ? slicing_of(graph, node) : found_slicing(graph, node)) {
     for (size_t axis = 0; axis < strides.size(); ++axis) {
-      input.offset = input.offset + slicing.starts[axis] * strides[axis];
-      if (shape[axis] != 1) input.strides[axis] = strides[axis] * slicing.steps[axis];
+      input.offset = input.offset + slicing->starts[axis] * strides[axis];
+      if (shape[axis] != 1) input.strides[axis] = strides[axis] * slicing->steps[axis];
     }
   } else {
     return reshaped(std::move(input), shape);

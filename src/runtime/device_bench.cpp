@@ -71,6 +71,7 @@ void DeviceBench::use(const Tactics& tactics) {
     runner_->replace_kernels(next);
   } else {
     runner_.emplace(next).stage(inputs_());
+    runner_->tolerate_made_up_inputs();
   }
   executable_ = next;
   tactics_ = tactics;

@@ -1,7 +1,9 @@
 #include "runtime/host_layer.h"
 
 #include "ops/evaluate.h"
-#include "plan/reference.h"
+#include "ops/found_views.h"
+#include "plan/reference_node.h"
+#include "plan/stages.h"
 
 namespace octavo {
 namespace {
@@ -25,7 +27,49 @@ struct ViewMirror {
   char* device;
 };
 
-Tensor gather(const HostOperand& operand, Queue& queue) {
+class ReferenceLayer : public HostLayer {
+ public:
+  ReferenceLayer(const Layer& layer, Queue& queue)
+      : layer_(layer), call_(*layer.as<NodeCall>()), queue_(queue) {}
+
+  void run(const HostWork& work) override {
+    const bool views = finds_only_sizes(layer_);
+    std::vector<Tensor> stored(call_.inputs.size()), arguments(stored.size()), results(work.outputs.size());
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const int input = call_.inputs[i];
+      if (input == kNone) continue;
+      if (views && i == 0) {
+        arguments[i] = Tensor(call_.input_types[i], work.inputs[input].view.shape, nullptr);
+        continue;
+      }
+      stored[i] = fetch_operand(work.inputs[input], queue_);
+      arguments[i] = node_argument(layer_, i, view_of(stored[i]));
+    }
+    if (views) return bind_found_view(call_.node, layer_.outputs[0].shape, arguments, work.bindings);
+    for (size_t i = 0; i < results.size(); ++i)
+      if (!has_found_size(layer_, layer_.outputs[i]))
+        results[i] = Tensor(call_.output_types[i], work.outputs[i].view.shape);
+    evaluate_node(call_.node, arguments, results);
+    for (size_t i = 0; i < results.size(); ++i) {
+      const HostOperand place =
+          has_found_size(layer_, layer_.outputs[i]) ? work.reserve(i, results[i].shape()) : work.outputs[i];
+      store_operand(cast(results[i], place.view.dtype), place, queue_);
+    }
+  }
+
+ private:
+  const Layer& layer_;
+  const NodeCall& call_;
+  Queue& queue_;
+};
+
+}  // namespace
+
+std::unique_ptr<HostLayer> make_host_layer(const Executable& executable, size_t layer, Queue& queue) {
+  return std::make_unique<ReferenceLayer>(executable.plan->layers[layer], queue);
+}
+
+Tensor fetch_operand(const HostOperand& operand, Queue& queue) {
   if (element_count(operand.view.shape) == 0) return {operand.view.dtype, operand.view.shape};
   const auto dense = [](const View& view, std::shared_ptr<const void> owner) {
     return view.strides == dense_strides(view.shape)
@@ -38,40 +82,12 @@ Tensor gather(const HostOperand& operand, Queue& queue) {
   return dense(mirror->view, mirror);
 }
 
-void scatter(const Tensor& tensor, const HostOperand& operand, Queue& queue) {
+void store_operand(const Tensor& tensor, const HostOperand& operand, Queue& queue) {
   if (tensor.size() == 0) return;
   if (!operand.on_device) return copy(view_of(tensor), operand.view);
   const ViewMirror mirror(operand.view);
   copy(view_of(tensor), mirror.view);
   queue.upload(mirror.device, mirror.memory.data(), mirror.memory.bytes());
-}
-
-Tensor dequantized(const Tensor& codes, const Operand& operand) {
-  Tensor result(DType::kFloat32, codes.shape());
-  const std::span<float> values = result.values<float>();
-  for (int64_t i = 0; i < codes.size(); ++i) values[i] = load_element(operand, codes.data(), i);
-  return result;
-}
-
-}  // namespace
-
-void run_host_layer(const Layer& layer, std::span<const HostOperand> inputs,
-                    std::span<const HostOperand> outputs, Queue& queue) {
-  const NodeCall& call = *layer.as<NodeCall>();
-  queue.wait();
-  std::vector<Tensor> arguments(call.inputs.size()), results;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (call.inputs[i] == kNone) continue;
-    const Operand& operand = layer.inputs[call.inputs[i]];
-    const Tensor stored = gather(inputs[call.inputs[i]], queue);
-    arguments[i] = cast(operand.quantized ? dequantized(stored, operand) : stored, call.input_types[i]);
-  }
-  results.reserve(outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i)
-    results.emplace_back(call.output_types[i], outputs[i].view.shape);
-  evaluate_node(call.node, arguments, results);
-  for (size_t i = 0; i < outputs.size(); ++i)
-    scatter(cast(results[i], outputs[i].view.dtype), outputs[i], queue);
 }
 
 }  // namespace octavo

@@ -1,7 +1,7 @@
-// Runs a layer that has no kernel, by its operator's reference arithmetic.
+// Runs a layer that has no kernel: by its operator's reference arithmetic, or by finding a view's sizes.
 #pragma once
 
-#include "plan/backend.h"
+#include "runtime/executable.h"
 
 namespace octavo {
 
@@ -10,8 +10,30 @@ struct HostOperand {
   bool on_device;  // If not, the host can reach it as it is.
 };
 
-// Waits for the queue's earlier work.
-void run_host_layer(const Layer& layer, std::span<const HostOperand> inputs,
-                    std::span<const HostOperand> outputs, Queue& queue);
+struct HostWork {
+  std::vector<HostOperand> inputs;
+  // One whose size the layer finds has no shape and no memory.
+  std::vector<HostOperand> outputs;
+  // Of all sizes so far.
+  Bindings& bindings;
+  // For such an output: binds its sizes, and gives it dense memory.
+  std::function<HostOperand(size_t output, const Extents& sizes)> reserve;
+};
+
+// One for each execution, so it may keep what it needs between runs.
+class HostLayer {
+ public:
+  virtual ~HostLayer() = default;
+  // The queue is idle.
+  virtual void run(const HostWork& work) = 0;
+};
+
+// The plan and the queue outlive it.
+std::unique_ptr<HostLayer> make_host_layer(const Executable& executable, size_t layer, Queue& queue);
+
+// A dense tensor on the host, which may be the operand's own memory.
+Tensor fetch_operand(const HostOperand& operand, Queue& queue);
+// `tensor` has the operand's type and shape.
+void store_operand(const Tensor& tensor, const HostOperand& operand, Queue& queue);
 
 }  // namespace octavo

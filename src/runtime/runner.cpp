@@ -1,21 +1,14 @@
 #include "runtime/runner.h"
 
 #include <chrono>
-#include <list>
 
 #include "backends/cuda/interop.h"
 #include "base/text.h"
 #include "octavo/interruption.h"
-#include "runtime/schedule.h"
+#include "runtime/execution.h"
 
 namespace octavo {
 namespace {
-
-// Each holds a CUDA graph. A server with more shapes than this records the rarest again.
-constexpr size_t kMostSchedules = 32;
-// A framework's allocator hands out a few addresses in turn, and patching a graph takes longer than running a
-// small one. So a GPU keeps this many schedules of one shape, each at other addresses.
-constexpr int kMostPlacements = 8;
 
 // A staged tensor's twin in pinned memory.
 struct Mirror {
@@ -24,93 +17,64 @@ struct Mirror {
   size_t bytes;
 };
 
-// The milliseconds that the host spent.
-double timed_launch(Schedule& schedule) {
-  const auto start = std::chrono::steady_clock::now();
-  schedule.launch();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-}
-
 }  // namespace
 
 struct Runner::State {
+  explicit State(std::shared_ptr<const Executable> of)
+      : executable(std::move(of)),
+        input_buffers(plan().inputs.size()),
+        output_buffers(plan().outputs.size()),
+        queue(backend().make_queue()),
+        execution(executable, *queue) {}
+
   std::shared_ptr<const Executable> executable;
-  std::optional<Faults> faults;
-  Buffer arena;
   std::vector<Buffer> input_buffers, output_buffers;
   std::vector<Mirror> mirrors;  // Of the staged inputs and then the outputs, once copies have been timed.
   Batch held_inputs;
-  std::vector<Tensor> results;  // Where fetch() puts the outputs.
+  std::vector<Tensor> results;  // Where fetch() puts the outputs, but for those whose sizes are found.
   std::unique_ptr<Queue> queue;
-  std::list<std::pair<Bindings, Schedule>> schedules;  // The most recent first.
-  bool bound = false;
-  Locations addresses;
+  Execution execution;
+  bool bound = false, lenient = false;
+  std::vector<void*> inputs, outputs;
 
   Backend& backend() const { return *executable->backend; }
-
-  void finish() {
-    queue->wait();
-    if (!schedules.empty()) faults->raise(schedules.front().first);
-  }
-
-  // A new schedule takes over the recordings and the memory of the one that it displaces.
-  void add_schedule(const Bindings& bindings) {
-    Schedule::Spares spares;
-    if (schedules.size() == kMostSchedules) {
-      queue->wait();
-      spares = schedules.back().second.take_apart();
-      schedules.pop_back();
-    }
-    schedules.emplace_front(bindings, Schedule(*executable, *queue, *faults, bindings, std::move(spares)));
-  }
-
-  // Brings to the front the schedule that is there already, a new one, or the stalest of those sizes.
-  void choose_schedule(const Bindings& bindings, const std::vector<void*>& inputs,
-                       const std::vector<void*>& outputs) {
-    auto chosen = schedules.end();
-    int placements = 0;
-    for (auto entry = schedules.begin(); entry != schedules.end(); ++entry) {
-      if (entry->first != bindings) continue;
-      chosen = entry;
-      const std::optional<Locations>& at = entry->second.addresses();
-      if (!at || (at->inputs == inputs && at->outputs == outputs))
-        return schedules.splice(schedules.begin(), schedules, entry);
-      ++placements;
-    }
-    const bool has_room =
-        !backend().traits().host_memory && placements < kMostPlacements && schedules.size() < kMostSchedules;
-    if (placements == 0 || has_room) return add_schedule(bindings);
-    schedules.splice(schedules.begin(), schedules, chosen);
-  }
+  const Plan& plan() const { return *executable->plan; }
 
   void make_mirrors() {
-    const auto add = [&](const std::vector<Port>& ports, const std::vector<void*>& places) {
-      for (size_t i = 0; i < ports.size(); ++i) {
-        const size_t bytes =
-            product(ports[i].shape).evaluate(schedules.front().first) * size_of(ports[i].dtype);
-        const Mirror& mirror = mirrors.emplace_back(places[i], backend().allocate_shared(bytes), bytes);
-        queue->download(mirror.host.get(), mirror.device, bytes);
-      }
+    if (!execution.knows_outputs()) execution.launch();
+    const auto add = [&](const Port& port, void* place) {
+      const size_t bytes = product(port.shape).evaluate(execution.bindings()) * size_of(port.dtype);
+      const Mirror& mirror = mirrors.emplace_back(place, backend().allocate_shared(bytes), bytes);
+      queue->download(mirror.host.get(), mirror.device, bytes);
     };
-    add(executable->plan->inputs, addresses.inputs);
-    add(executable->plan->outputs, addresses.outputs);
+    for (size_t i = 0; i < inputs.size(); ++i) add(plan().inputs[i], inputs[i]);
+    for (size_t i = 0; i < outputs.size(); ++i) add(plan().outputs[i], execution.output(i));
   }
 
   // Every run and timing starts here, so it is where long work on a runner can be stopped.
-  Schedule& current() {
+  void begin() const {
     InterruptionScope::poll();
     if (!bound) refuse("the context has no inputs and outputs", "bind or stage them before launching");
-    return schedules.front().second;
+  }
+
+  void launch() {
+    try {
+      execution.launch();
+    } catch (const InputError&) {
+      if (!lenient) throw;
+    }
+  }
+
+  // The milliseconds that the host spent.
+  double timed_launch() {
+    const auto start = std::chrono::steady_clock::now();
+    launch();
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
   }
 };
 
-Runner::Runner(std::shared_ptr<const Executable> executable) : state_(std::make_unique<State>()) {
-  state_->executable = std::move(executable);
-  state_->queue = state_->backend().make_queue();
-  state_->faults.emplace(*state_->executable->plan, state_->backend());
-  state_->input_buffers.resize(state_->executable->plan->inputs.size());
-  state_->output_buffers.resize(state_->executable->plan->outputs.size());
-}
+Runner::Runner(std::shared_ptr<const Executable> executable)
+    : state_(std::make_unique<State>(std::move(executable))) {}
 
 Runner::~Runner() {
   try {
@@ -150,6 +114,11 @@ void Runner::stage(const Batch& inputs) {
   }
   std::vector<Tensor> results;
   for (size_t i = 0; i < plan.outputs.size(); ++i) {
+    if (s.execution.finds_size_of(i)) {
+      results.emplace_back();
+      to.push_back(nullptr);
+      continue;
+    }
     const Tensor& result =
         results.emplace_back(plan.outputs[i].dtype, evaluate(plan.outputs[i].shape, bindings));
     to.push_back(shared_memory ? result.data()
@@ -165,12 +134,14 @@ Batch Runner::fetch() {
   const Plan& plan = *s.executable->plan;
   if (s.results.size() != plan.outputs.size())
     refuse("the context has no outputs of its own", "stage the inputs before fetching");
-  s.finish();
+  s.execution.finish();
   Batch outputs;
   for (size_t i = 0; i < plan.outputs.size(); ++i) {
-    const Tensor& result = outputs[plan.outputs[i].name] = s.results[i];
-    if (!s.backend().traits().host_memory && result.size() > 0)
-      s.queue->download(result.data(), s.addresses.outputs[i], result.bytes());
+    Tensor& result = outputs[plan.outputs[i].name] = s.results[i];
+    if (result && s.backend().traits().host_memory) continue;
+    const View place = output(i);
+    if (!result) result = Tensor(place.dtype, place.shape);
+    if (result.size() > 0) s.queue->download(result.data(), place.data, result.bytes());
   }
   return outputs;
 }
@@ -178,45 +149,66 @@ Batch Runner::fetch() {
 void Runner::bind(const Bindings& bindings, const std::vector<void*>& inputs,
                   const std::vector<void*>& outputs) {
   State& s = *state_;
-  check(inputs.size() == s.input_buffers.size() && outputs.size() == s.output_buffers.size(),
-        "a port has no address");
   s.bound = false;
   s.results.clear();
   s.held_inputs.clear();
   s.mirrors.clear();
-  s.choose_schedule(bindings, inputs, outputs);
-  Schedule& schedule = s.schedules.front().second;
-  s.addresses = {s.arena.at_least(schedule.arena_bytes(), s.backend(), *s.queue), inputs, outputs};
-  schedule.point_at(s.addresses);
+  s.execution.bind(bindings, inputs, outputs);
+  s.inputs = inputs;
+  s.outputs = outputs;
   s.bound = true;
 }
 
-void Runner::launch() { state_->current().launch(); }
+View Runner::output(size_t index) const {
+  const State& s = *state_;
+  const Port& port = s.plan().outputs[index];
+  if (!s.bound || (s.execution.finds_size_of(index) && !s.execution.knows_outputs()))
+    refuse(fmt::format("the shape of the output {} is not known yet", quote(port.name)),
+           "launch the context first");
+  const Extents shape = evaluate(port.shape, s.execution.bindings());
+  return {s.execution.output(index), port.dtype, shape, dense_strides(shape)};
+}
+
+void Runner::copy_output(size_t index, void* to) {
+  const View from = output(index);
+  state_->queue->copy(to, from.data, element_count(from.shape) * size_of(from.dtype));
+}
+
+void Runner::copy_output(size_t index, void* to, CudaStream stream) {
+  cuda::on_stream(*state_->queue, stream.handle, [&] { copy_output(index, to); });
+}
+
+void Runner::tolerate_made_up_inputs() { state_->lenient = has_stages(state_->plan()); }
+
+void Runner::launch() {
+  state_->begin();
+  state_->launch();
+}
 
 void Runner::launch(CudaStream stream) {
   cuda::on_stream(*state_->queue, stream.handle, [this] { launch(); });
 }
 
-void Runner::wait() { state_->finish(); }
+void Runner::wait() { state_->execution.finish(); }
 
 std::vector<double> Runner::time(int samples) {
-  Schedule& schedule = state_->current();
-  return state_->queue->time([&] { schedule.launch(); }, samples);
+  state_->begin();
+  return state_->queue->time([&] { state_->launch(); }, samples);
 }
 
 std::vector<Latency> Runner::time_without_copies(int samples) {
-  Schedule& schedule = state_->current();
+  state_->begin();
   std::vector<Latency> latencies;
   latencies.reserve(samples);
   const std::vector<double> times =
-      state_->queue->time([&] { latencies.push_back({.enqueue = timed_launch(schedule)}); }, samples);
+      state_->queue->time([&] { latencies.push_back({.enqueue = state_->timed_launch()}); }, samples);
   for (size_t i = 0; i < times.size(); ++i) latencies[i].compute = times[i];
   return latencies;
 }
 
 std::vector<Latency> Runner::time_with_copies(int samples) {
   State& s = *state_;
-  Schedule& schedule = s.current();
+  s.begin();
   if (s.results.empty()) refuse("the context has no inputs of its own to copy", "call stage(), not bind()");
   if (s.backend().traits().host_memory) return time_without_copies(samples);
   std::vector<double> enqueues;
@@ -229,7 +221,7 @@ std::vector<Latency> Runner::time_with_copies(int samples) {
         for (const Mirror& input : mirrors.first(inputs))
           s.queue->copy(input.device, input.host.get(), input.bytes);
       },
-      [&] { enqueues.push_back(timed_launch(schedule)); },
+      [&] { enqueues.push_back(s.timed_launch()); },
       [&] {
         for (const Mirror& output : mirrors.subspan(inputs))
           s.queue->copy(output.host.get(), output.device, output.bytes);
@@ -242,12 +234,20 @@ std::vector<Latency> Runner::time_with_copies(int samples) {
   return latencies;
 }
 
-std::vector<double> Runner::profile() { return state_->current().profile(); }
-
-size_t Runner::arena_bytes() const { return state_->arena.bytes; }
+std::vector<double> Runner::profile() {
+  State& s = *state_;
+  s.begin();
+  std::vector<double> times(s.plan().layers.size());
+  try {
+    s.execution.profile(times);
+  } catch (const InputError&) {
+    if (!s.lenient) throw;
+  }
+  return times;
+}
 
 size_t Runner::memory_bytes() const {
-  size_t bytes = arena_bytes();
+  size_t bytes = state_->execution.memory_bytes();
   for (const auto* buffers : {&state_->input_buffers, &state_->output_buffers})
     for (const Buffer& buffer : *buffers) bytes += buffer.bytes;
   return bytes;
@@ -255,17 +255,10 @@ size_t Runner::memory_bytes() const {
 
 void Runner::replace_kernels(std::shared_ptr<const Executable> executable) {
   State& s = *state_;
-  check(s.bound && executable->plan == s.executable->plan, "kernels were replaced by those of another plan");
+  check(s.bound, "kernels were replaced before anything was bound");
   s.queue->wait();
-  const Bindings bindings = s.schedules.front().first;
-  const Locations addresses = s.addresses;
-  Batch held_inputs = std::move(s.held_inputs);
-  std::vector<Tensor> results = std::move(s.results);
-  s.schedules.clear();
+  s.execution.replace_kernels(executable);
   s.executable = std::move(executable);
-  bind(bindings, addresses.inputs, addresses.outputs);
-  s.held_inputs = std::move(held_inputs);
-  s.results = std::move(results);
 }
 
 }  // namespace octavo

@@ -21,6 +21,12 @@ class Runner {
 
   // Binds the caller's device memory, in the order of the plan's ports. A shape seen before costs little.
   void bind(const Bindings& bindings, const std::vector<void*>& inputs, const std::vector<void*>& outputs);
+  // Where an output lies. One whose size the data decides is in the runner's own memory, whatever was bound,
+  // from a launch until the next.
+  View output(size_t index) const;
+  // Enqueues a copy of it to device memory.
+  void copy_output(size_t index, void* to);
+  void copy_output(size_t index, void* to, CudaStream stream);
   // Enqueues one inference on what was last bound or staged.
   void launch();
   void launch(CudaStream stream);
@@ -28,6 +34,9 @@ class Runner {
   // stays usable.
   void wait();
 
+  // Values that were made up for timing may give shapes that the model refuses. A launch then just ends
+  // there.
+  void tolerate_made_up_inputs();
   // The milliseconds of each of `samples` inferences, launched back to back.
   std::vector<double> time(int samples);
   // The same, with what the host spent on each launch.
@@ -36,8 +45,7 @@ class Runner {
   std::vector<Latency> time_with_copies(int samples);
   // The milliseconds of each of the plan's layers, from one run. The outputs are not valid afterwards.
   std::vector<double> profile();
-  size_t arena_bytes() const;
-  size_t memory_bytes() const;  // The arena, and its own inputs and outputs.
+  size_t memory_bytes() const;  // The arenas, and its own inputs and outputs.
 
   // Goes on with other kernels for the same plan, at what was last bound.
   void replace_kernels(std::shared_ptr<const Executable> executable);

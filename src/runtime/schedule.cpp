@@ -6,8 +6,6 @@
 #include <numeric>
 #include <utility>
 
-#include "runtime/host_layer.h"
-
 namespace octavo {
 namespace {
 
@@ -15,21 +13,24 @@ constexpr int64_t kAlignment = 256;
 
 }  // namespace
 
-Schedule::Schedule(const Executable& executable, Queue& queue, const Faults& faults, const Bindings& bindings,
-                   Spares spares)
+Schedule::Schedule(const Executable& executable, const Stage& stage, std::span<const Progress> progress,
+                   Queue& queue, const Faults& faults, const Bindings& bindings, Spares spares)
     : executable_(executable),
       plan_(*executable.plan),
+      stage_(stage),
       queue_(queue),
       faults_(faults),
       bindings_(bindings),
-      arena_(lay_out_arena(plan_, bindings)),
+      arena_(lay_out_arena(plan_, stage.tenants, bindings)),
       table_memory_(std::move(spares.tables)) {
-  for (size_t i = 0; i < plan_.layers.size(); ++i) {
+  for (size_t i = stage.first; i < stage.end; ++i) {
     const Layer& layer = plan_.layers[i];
     if (layer.as<Alias>() != nullptr) continue;
     Call call{.kernel = executable.kernels[i].get(), .fault = faults.slot(i), .lane = layer.lane};
-    for (const Operand& operand : layer.outputs) call.outputs.push_back(view_of(operand, bindings));
-    if (std::ranges::all_of(call.outputs, [](const View& view) { return element_count(view.shape) == 0; }))
+    for (const Operand& operand : layer.outputs)
+      call.outputs.push_back(has_found_size(layer, operand) ? View{} : view_of(operand, bindings));
+    if (!finds_sizes(layer) &&
+        std::ranges::all_of(call.outputs, [](const View& view) { return element_count(view.shape) == 0; }))
       continue;
     const bool on_host = call.kernel == nullptr;
     for (const Operand& operand : layer.inputs) {
@@ -51,7 +52,7 @@ Schedule::Schedule(const Executable& executable, Queue& queue, const Faults& fau
   }
   workspaces_[0] = arena_.bytes;
   std::partial_sum(workspaces_.begin(), workspaces_.end(), workspaces_.begin());
-  order_lanes();
+  order_lanes(progress);
   upload_tables();
   auto spare = spares.sequences.begin();
   for (Segment& segment : segments_)
@@ -66,8 +67,7 @@ Schedule::Spares Schedule::take_apart() {
 }
 
 // A layer with empty outputs has no call, so a call waits for the last one that there is before it.
-void Schedule::order_lanes() {
-  const std::vector<Progress> progress = progress_before(plan_);
+void Schedule::order_lanes(std::span<const Progress> progress) {
   if (progress.empty()) return;
   for (Segment& segment : segments_) {
     std::array<std::vector<size_t>, kMostLanes> lanes;
@@ -104,20 +104,16 @@ void Schedule::upload_tables() {
 
 void* Schedule::base_of(int id, bool for_host) const {
   const Storage& storage = plan_.storages[id];
-  switch (storage.kind) {
-    case Storage::Kind::kArena:
-      return static_cast<char*>(addresses_->arena) + arena_.offsets[id];
-    case Storage::Kind::kInput:
-      return addresses_->inputs[storage.port];
-    case Storage::Kind::kOutput:
-      return addresses_->outputs[storage.port];
-    case Storage::Kind::kConstant:
-      return for_host ? storage.constant.data() : executable_.constants[id].get();
-    case Storage::Kind::kBound:
-      if (for_host) return tables_.at(id).host.data();
-      return static_cast<char*>(table_memory_.memory.get()) + tables_.at(id).offset.value_or(0);
+  if (storage.kind == Storage::Kind::kConstant)
+    return for_host ? storage.constant.data() : executable_.constants[id].get();
+  if (storage.kind == Storage::Kind::kBound) {
+    if (for_host) return tables_.at(id).host.data();
+    return static_cast<char*>(table_memory_.memory.get()) + tables_.at(id).offset.value_or(0);
   }
-  return nullptr;
+  const auto borrowed = std::ranges::lower_bound(stage_.borrowed, id);
+  if (borrowed != stage_.borrowed.end() && *borrowed == id)
+    return addresses_->borrowed[borrowed - stage_.borrowed.begin()];
+  return static_cast<char*>(addresses_->arena) + arena_.offsets[id];
 }
 
 void Schedule::point_at(const Locations& addresses) {
@@ -128,6 +124,7 @@ void Schedule::point_at(const Locations& addresses) {
       bool moved = false;
       const auto point = [&](const std::vector<Operand>& operands, std::vector<View>& views) {
         for (size_t i = 0; i < views.size(); ++i) {
+          if (views[i].shape.size() != operands[i].shape.size()) continue;  // Its size is yet to be found.
           const int64_t offset =
               operands[i].offset.evaluate(bindings_) * static_cast<int64_t>(size_of(operands[i].dtype));
           void* data = static_cast<char*>(base_of(operands[i].storage, segment.on_host)) + offset;
@@ -151,7 +148,7 @@ void Schedule::point_at(const Locations& addresses) {
   }
 }
 
-void Schedule::run_on_host(const Segment& segment) {
+void Schedule::run_on_host(const Segment& segment, const HostRunner& host, std::span<double> times) {
   const Layer& layer = plan_.layers[segment.layers[0]];
   const auto locate = [&](const std::vector<Operand>& operands, const std::vector<View>& views) {
     std::vector<HostOperand> located;
@@ -162,40 +159,37 @@ void Schedule::run_on_host(const Segment& segment) {
     }
     return located;
   };
-  run_host_layer(layer, locate(layer.inputs, segment.calls[0].inputs),
-                 locate(layer.outputs, segment.calls[0].outputs), queue_);
+  if (!times.empty()) queue_.wait();
+  const auto start = std::chrono::steady_clock::now();
+  host(segment.layers[0], locate(layer.inputs, segment.calls[0].inputs),
+       locate(layer.outputs, segment.calls[0].outputs));
+  if (times.empty()) return;
+  queue_.wait();
+  times[segment.layers[0]] =
+      std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
 }
 
-void Schedule::launch() {
+void Schedule::launch(const HostRunner& host, std::span<double> times) {
   for (const Segment& segment : segments_) {
-    if (!segment.on_host) {
+    if (segment.on_host) {
+      run_on_host(segment, host, times);
+    } else {
       segment.sequence->launch();
-      continue;
     }
-    // What follows from a bad index is noise, which the host layer might refuse in its stead.
-    queue_.wait();
-    faults_.raise(bindings_);
-    run_on_host(segment);
   }
 }
 
-std::vector<double> Schedule::profile() {
-  std::vector<double> times(plan_.layers.size());
+void Schedule::profile(const HostRunner& host, std::span<double> times) {
   for (const Segment& segment : segments_) {
     if (segment.on_host) {
-      queue_.wait();
-      const auto start = std::chrono::steady_clock::now();
-      run_on_host(segment);
-      times[segment.layers[0]] =
-          std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+      if (host) run_on_host(segment, host, times);
       continue;
     }
     const std::vector<double> measured = queue_.profile(segment.calls);
     for (size_t i = 0; i < measured.size(); ++i) times[segment.layers[i]] = measured[i];
+    // A call that was repeated on its own result may have made bad indices out of good ones.
+    faults_.forget();
   }
-  // A call that was repeated on its own result may have made bad indices out of good ones.
-  faults_.forget();
-  return times;
 }
 
 }  // namespace octavo

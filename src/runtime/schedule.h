@@ -1,42 +1,48 @@
-// A plan at one set of sizes: a list of segments, split at host layers. Each segment is recorded once, and
-// patched when an address changes.
+// A stage of a plan at one set of sizes: a list of segments, split at host layers. Each segment is recorded
+// once, and patched when an address changes.
 #pragma once
 
-#include "plan/lanes.h"
-#include "plan/memory.h"
+#include "plan/stages.h"
 #include "runtime/buffer.h"
-#include "runtime/executable.h"
 #include "runtime/faults.h"
+#include "runtime/host_layer.h"
 
 namespace octavo {
 
 struct Locations {
   void* arena = nullptr;
-  std::vector<void*> inputs, outputs;
+  std::vector<void*> borrowed;  // As Stage::borrowed lists them.
 
   bool operator==(const Locations&) const = default;
 };
 
-// The executable, the queue and the faults outlive it.
+// The executable, the stage, the queue and the faults outlive it.
 class Schedule {
  public:
+  using HostRunner =
+      std::function<void(size_t layer, std::vector<HostOperand> inputs, std::vector<HostOperand> outputs)>;
+
   // What is slow to make and to free, and serves any sizes.
   struct Spares {
     Buffer tables;
     std::vector<std::unique_ptr<Sequence>> sequences;
   };
 
-  Schedule(const Executable& executable, Queue& queue, const Faults& faults, const Bindings& bindings,
-           Spares spares);
+  Schedule(const Executable& executable, const Stage& stage, std::span<const Progress> progress, Queue& queue,
+           const Faults& faults, const Bindings& bindings, Spares spares);
   // Nothing of it may still be running, and it is of no use afterwards.
   Spares take_apart();
 
+  const Bindings& bindings() const { return bindings_; }
   // The inner tensors, then the kernels' workspace.
   size_t arena_bytes() const { return workspaces_.back(); }
   void point_at(const Locations& addresses);
   const std::optional<Locations>& addresses() const { return addresses_; }
-  void launch();
-  std::vector<double> profile();
+  void* base_of(int storage, bool for_host) const;
+  // Both note milliseconds by layer: the first only the host's, if `times` is not empty. The second leaves
+  // the host's layers out if `host` is empty.
+  void launch(const HostRunner& host, std::span<double> times);
+  void profile(const HostRunner& host, std::span<double> times);
 
  private:
   struct Segment {
@@ -51,13 +57,13 @@ class Schedule {
     std::optional<size_t> offset;  // In `table_memory_`, if a kernel reads it.
   };
 
-  void order_lanes();
+  void order_lanes(std::span<const Progress> progress);
   void upload_tables();
-  void* base_of(int storage, bool for_host) const;
-  void run_on_host(const Segment& segment);
+  void run_on_host(const Segment& segment, const HostRunner& host, std::span<double> times);
 
   const Executable& executable_;
   const Plan& plan_;
+  const Stage& stage_;
   Queue& queue_;
   const Faults& faults_;
   Bindings bindings_;

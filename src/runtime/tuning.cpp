@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "plan/lanes.h"
 #include "plan/siblings.h"
+#include "plan/stages.h"
 #include "runtime/device_bench.h"
 #include "runtime/faults.h"
 #include "runtime/fusion_trials.h"
@@ -58,7 +59,8 @@ void time_lanes(const Plan& plan, const std::shared_ptr<Backend>& backend, Timin
 
 }  // namespace
 
-Batch timing_inputs(const Plan& plan, const Bindings& bindings, const Batch& sample) {
+Batch timing_inputs(const Plan& plan, const Bindings& given, const Batch& sample) {
+  const Bindings bindings = with_typical_found_sizes(plan, given);
   Batch inputs;
   for (const Port& port : plan.inputs) {
     const Tensor& tensor = inputs[port.name] = Tensor(port.dtype, evaluate(port.shape, bindings));

@@ -12,6 +12,6 @@ void tune_plan(Plan& plan, const std::shared_ptr<Backend>& backend, TimingCache&
                const PlanOptions& options, const Observer& observer = {});
 
 // Inputs of these sizes, for timing: `sample` where it fits, else normal values, or 1 for integers.
-Batch timing_inputs(const Plan& plan, const Bindings& bindings, const Batch& sample = {});
+Batch timing_inputs(const Plan& plan, const Bindings& given, const Batch& sample = {});
 
 }  // namespace octavo

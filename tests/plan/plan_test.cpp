@@ -7,6 +7,7 @@
 #include "plan/lanes.h"
 #include "plan/memory.h"
 #include "plan/siblings.h"
+#include "plan/stages.h"
 #include "rewrite/rewrite.h"
 #include "support/graphs.h"
 #include "support/reference_backend.h"
@@ -237,7 +238,8 @@ TEST_F(Planner, BranchesGetLanesAndKeepTheirTensorsApart) {
   Plan plan = plan_for(
       {g.conv("head", g.round(g.op("Concat", "concat", {left, right}, {{{"axis", int64_t{1}}}})), 16)});
   const auto share_memory = [&] {
-    const std::vector<size_t> offsets = lay_out_arena(plan, {{"batch", 4}}).offsets;
+    const std::vector<size_t> offsets =
+        lay_out_arena(plan, stages_of(plan)[0].tenants, {{"batch", 4}}).offsets;
     return offsets[plan.layers[1].outputs[0].storage] == offsets[plan.layers[3].outputs[0].storage];
   };
   EXPECT_TRUE(share_memory());
@@ -286,7 +288,9 @@ TEST_F(Lanes, AllPartsOfAConcatWaitIfOneOverwritesAnother) {
 TEST_F(Planner, TheArenaDoesNotGrowWithDepth) {
   ValueId x = image();
   for (int i = 0; i < 20; ++i) x = g.round(conv_relu("conv", x));
-  EXPECT_EQ(lay_out_arena(plan_for({x}), {{"batch", 4}}).bytes, size_t{2} * 4 * 16 * 64 + kSlackBytes);
+  const Plan plan = plan_for({x});
+  EXPECT_EQ(lay_out_arena(plan, stages_of(plan)[0].tenants, {{"batch", 4}}).bytes,
+            size_t{2} * 4 * 16 * 64 + kSlackBytes);
 }
 
 TEST_F(Planner, BindingNamesTheInputAndTheBound) {
