@@ -6,6 +6,7 @@
 #include "plan/draft.h"
 #include "plan/lowering.h"
 #include "plan/memory.h"
+#include "plan/padded_results.h"
 #include "plan/padding.h"
 #include "plan/ports.h"
 #include "plan/reasons.h"
@@ -55,6 +56,7 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, 
   detach_shape_readers(graph);
   propagate_quantization(graph, observer);
   lower_to_layers(graph, observer);
+  if (!backend.traits().host_memory) pad_found_results(graph);
   mark_rounded_floats(graph);
   collect_assumptions(graph, first_new, plan);
   guess_found_sizes(graph, plan);
