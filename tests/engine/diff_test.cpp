@@ -13,8 +13,8 @@
 namespace octavo {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
 TEST(Rounds, ASteadyGapIsAChange) {
   const TimePair time = judge_rounds({{1, 1.01, 1.9, 1, 1.02}, {1.2, 1.21, 1.3, 1.22, 1.2}}, 0.02, 0);

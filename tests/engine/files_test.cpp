@@ -8,8 +8,8 @@
 namespace octavo {
 namespace {
 
-using testing::HasSubstr;
-using testing::ThrowsMessage;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
 
 constexpr FileKind kKind{"OCTAVO-X", 1, 2, "sample", "make another"};
 

@@ -15,9 +15,9 @@
 namespace octavo {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::ThrowsMessage;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
 
 double noise_left(const std::vector<FloatCandidate>& candidates, const FloatChoice& choice) {
   std::vector<double> totals(candidates[0].noise.size());
