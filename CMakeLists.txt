@@ -4,6 +4,7 @@ project(Octavo VERSION 0.1.0 LANGUAGES CXX)
 option(OCTAVO_TESTS "Build the tests" OFF)
 option(OCTAVO_PYTHON "Build the Python module, as pip does" OFF)
 option(OCTAVO_CPU_TESTS_ONLY "Build nothing but the CPU back end's tests, quickly" OFF)
+set(OCTAVO_SANITIZE "" CACHE STRING "Sanitizers for clang, such as address,undefined or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -27,6 +28,20 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_compile_options(-fsigned-char -Wno-psabi)
 endif()
 
+# Each target is one unit, which instantiates the standard templates once: that takes a third of the time.
+# Files with flags of their own stay apart. A compiler cache does better file by file.
+if(NOT DEFINED CMAKE_UNITY_BUILD AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # It takes every included source file for a header.
+  add_compile_options(-Wno-subobject-linkage)
+endif()
+
+if(OCTAVO_SANITIZE)
+  include(cmake/sanitizers.cmake)
+endif()
 include(cmake/modules.cmake)
 find_package(Threads REQUIRED)
 

@@ -3,8 +3,7 @@
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 
-need_packages g++ cmake ninja-build libcli11-dev libfmt-dev libhwy-dev libjpeg-dev libminizip-dev \
-  libpng-dev libprotozero-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
+need_packages "${build_packages[@]}"
 
 generator=(-G Ninja)
 [[ ! -f $root/build/CMakeCache.txt ]] || generator=()

@@ -4,6 +4,11 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export PYTHONPATH=$root
 
+# shellcheck disable=SC2034 # The scripts use these.
+declare -a build_packages=(g++ cmake ninja-build libcli11-dev libfmt-dev libhwy-dev libjpeg-dev libminizip-dev
+  libpng-dev libprotozero-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev) \
+  test_packages=(libgmock-dev libgtest-dev librapidcheck-dev)
+
 # need_packages NAME...: installs those of Debian's packages that are missing.
 need_packages() {
   if ! command -v apt-get >/dev/null; then
@@ -23,8 +28,10 @@ need_packages() {
     as_root=(sudo)
   fi
   echo "Installing ${missing[*]}" >&2
-  "${as_root[@]}" apt-get update -qq >&2
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  # Scripts that run at once take turns, since apt-get fails rather than waits.
+  local in_turn=(flock "$root/scripts/setup.sh" "${as_root[@]}")
+  "${in_turn[@]}" apt-get update -qq >&2
+  "${in_turn[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 

@@ -4,7 +4,7 @@ set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 cd "$root"
 
-need_packages chromium-headless-shell graphviz libgmock-dev libgtest-dev librapidcheck-dev
+need_packages "${test_packages[@]}" chromium-headless-shell graphviz
 scripts/build.sh -DOCTAVO_TESTS=ON
 need_python test
 need_nvrtc

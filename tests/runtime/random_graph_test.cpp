@@ -255,7 +255,8 @@ void check_network(const std::shared_ptr<Backend>& backend, uint32_t seed, const
 // OCTAVO_TEST_ROUNDS multiplies the number of seeds.
 void check_networks(const std::shared_ptr<Backend>& backend, int count, const Run& run) {
   const char* rounds = std::getenv("OCTAVO_TEST_ROUNDS");
-  parallel_for(static_cast<size_t>(count) * (rounds != nullptr ? std::stoi(rounds) : 1), 0, [&](size_t seed) {
+  const double seeds = std::ceil(count * (rounds != nullptr ? std::stod(rounds) : 1));
+  parallel_for(static_cast<size_t>(seeds), 0, [&](size_t seed) {
     try {
       check_network(backend, seed, run);
     } catch (const Error& error) {

@@ -30,6 +30,10 @@ foreach(level ${x86_levels} ${arm_levels})
   endif()
 endforeach()
 
+# What a compiler inlines depends on the rest of the unit, and must not change for the kernels.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_portable.cpp)
+set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # These scan every weight while an engine loads.
 set_source_files_properties(dense/weights.cpp dense/winograd.cpp PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 
