@@ -212,6 +212,16 @@ Problem make_problem(const Layer& layer, const Trial& trial, const Bindings& bin
     if (!trial.bad_index) throw;
     problem.fault = {1, *trial.bad_index};
   }
+  if (trial.counted_axis) {
+    const int64_t count = *static_cast<const int64_t*>(outputs[1].data);
+    const auto beyond = [&](Region& region) {
+      View view = region.at(region.bytes.data());
+      view.data = static_cast<int64_t*>(view.data) + count * view.strides[*trial.counted_axis];
+      view.shape[*trial.counted_axis] -= count;
+      return view;
+    };
+    copy(beyond(problem.outputs[0]), beyond(problem.expected[0]));
+  }
   return problem;
 }
 

@@ -17,6 +17,8 @@ struct Trial {
   uint32_t seed = 1;
   std::vector<std::string> tactics;  // To run in place of the candidates, if there are any.
   std::optional<int64_t> bad_index;  // What a node's kernel must report where its reference refuses.
+  // Output 1 is a count, and beyond so many along this axis output 0 must stay as it was; see ops/padded.h.
+  std::optional<int> counted_axis;
 };
 
 // Returns the tactics that it ran. It is a failure if there are none.

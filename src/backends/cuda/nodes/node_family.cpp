@@ -126,6 +126,11 @@ View without_axis(View view, int axis) {
   return view;
 }
 
+int axis_of(const NodeLaunch& launch, int otherwise) {
+  const auto rank = std::ssize(launch.view(0).shape);
+  return static_cast<int>((launch.node.node.attributes.integer("axis", otherwise) + rank) % rank);
+}
+
 Geometry thread_each(const Layer& layer, int64_t count, int threads) {
   return {.grid = {divide_up(checked_count(layer, count), threads), 1, 1}, .threads = threads};
 }

@@ -56,6 +56,8 @@ Strided strided(const View& view);
 View merged(const View& view);
 // The elements at position 0 of that axis.
 View without_axis(View view, int axis);
+// The attribute "axis", counted from the start.
+int axis_of(const NodeLaunch& launch, int otherwise);
 // A thread for each of `count` things, which must be more than none. Refuses 2^31 of them.
 Geometry thread_each(const Layer& layer, int64_t count, int threads);
 

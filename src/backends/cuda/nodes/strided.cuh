@@ -17,6 +17,13 @@ constexpr bool kIsCode = kSame<T, Code<s8>> || kSame<T, Code<u8>>;
 template <class T>
 constexpr bool kIsReal = kSame<T, float> || kSame<T, double> || kSame<T, f16> || kIsCode<T>;
 
+// The type in which to compute on what is stored as T, and lose nothing.
+template <class T>
+using Wide = typename Types<s64, u64, float, double>::template At<(kSame<T, double> ? 3
+                                                                   : kIsReal<T>     ? 2
+                                                                   : kSame<T, u64>  ? 1
+                                                                                    : 0)>;
+
 template <class To, class From>
 OCTAVO_INLINE To convert(From x) {
   if constexpr (kSame<From, f16>) {
