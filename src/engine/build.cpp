@@ -17,6 +17,7 @@
 #include "quantize/prune.h"
 #include "quantize/quantize.h"
 #include "rewrite/rewrite.h"
+#include "rewrite/widen.h"
 #include "runtime/devices.h"
 #include "runtime/tuning.h"
 
@@ -105,6 +106,9 @@ class Builder {
     check_format_names(graph, options_);
     wishes_ = apply_constraints(model, options_);
     manifest.user_nodes = std::move(model.node_names);
+    if (options_.precision.value_or(Precision::kInt8) == Precision::kInt8 &&
+        (brings_ranges(options_) || options_.invent_ranges))
+      widen_halves(graph);
     const bool came_quantized = has_quantized_nodes(graph);
     const Graph as_read = options_.ranges.empty() && !came_quantized ? Graph{} : graph;
     simplify(graph, observer_);

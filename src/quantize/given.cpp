@@ -87,9 +87,15 @@ GivenRange given_range(const Range& range, bool symmetric) {
 // What an operator only moves stays within its inputs' ranges. The reverse holds only if it drops nothing.
 void carry(const Graph& graph, Tensors& tensors, bool symmetric) {
   const auto known = [&](ValueId id) { return tensors.contains(id) && tensors[id].fault.empty(); };
+  const auto changes_float_type = [&](const Node& node) {
+    return node.is("Cast") && is_float(graph.value(node.input(0)).dtype) &&
+           is_float(graph.value(node.output()).dtype);
+  };
   const std::vector<NodeId> order = graph.order();
   for (const NodeId id : order) {
     const Node& node = graph.node(id);
+    if (changes_float_type(node) && known(node.input(0)))
+      tensors.emplace(node.output(), tensors[node.input(0)]);
     if (!only_moves(graph, node) || !std::ranges::all_of(copied_inputs(node), known)) continue;
     if (node.is("Pad") && node.input(2) != kNone) continue;  // Its fill may lie outside.
     GivenRange result = tensors[node.input(0)];
@@ -103,7 +109,7 @@ void carry(const Graph& graph, Tensors& tensors, bool symmetric) {
                                                     "Squeeze", "Transpose", "Unsqueeze"};
   for (auto id = order.rbegin(); id != order.rend(); ++id) {
     const Node& node = graph.node(*id);
-    if (kReorders.contains(node.op->name) && known(node.output()))
+    if ((kReorders.contains(node.op->name) || changes_float_type(node)) && known(node.output()))
       tensors.emplace(node.input(0), tensors[node.output()]);
   }
 }
