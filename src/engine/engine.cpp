@@ -95,11 +95,15 @@ void Engine::save(const std::filesystem::path& path) const {
 void Engine::export_model(const std::filesystem::path& path) const {
   constexpr size_t kProtobufLimit = 2'000'000'000;
   const EngineFile& file = state_->file;
-  const bool external = file.model.bytes.size() + file.weights.bytes.size() > kProtobufLimit;
-  const std::string location = external ? path.filename().string() + ".data" : "";
-  const OnnxBytes bytes = write_onnx(stored_graph(file), location);
-  if (external) write_file(path.parent_path() / location, bytes.external, "model's weights");
-  write_file(path, bytes.model, "model");
+  const Graph graph = stored_graph(file);
+  if (file.model.bytes.size() + file.weights.bytes.size() <= kProtobufLimit)
+    return write_file(path, write_onnx(graph).model, "model");
+  const std::string location = path.filename().string() + ".data";
+  protect_sources(state_->sources, path.parent_path() / location, "model's weights");
+  FileWriter model(path, "model"), weights(path.parent_path() / location, "model's weights");
+  model.write(write_onnx(graph, location, [&](std::string_view piece) { weights.write(piece); }));
+  weights.commit();
+  model.commit();
 }
 
 void Engine::export_ranges(const std::filesystem::path& path, const Observer& observer) const {

@@ -33,19 +33,27 @@ void write_data(pbf_writer& proto, const Tensor& tensor) {
   proto.add_bytes(schema::tensor::kRawData, bytes.data(), bytes.size());
 }
 
+struct ExternalData {
+  const ByteSink& receive;
+  int64_t size = 0;
+};
+
 void write_external(pbf_writer& proto, const Tensor& tensor, const std::string& location,
-                    std::string& external) {
+                    ExternalData& external) {
   const auto add_entry = [&](const char* key, const std::string& value) {
     pbf_writer entry(proto, schema::tensor::kExternalData);
     entry.add_string(schema::entry::kKey, key);
     entry.add_string(schema::entry::kValue, value);
   };
-  external.resize(round_up(static_cast<int64_t>(external.size()), kAlignment));
+  static constexpr char kZeros[kAlignment] = {};
+  const int64_t offset = round_up(external.size, kAlignment);
+  external.receive(std::string_view(kZeros, offset - external.size));
   add_entry("location", location);
-  add_entry("offset", std::to_string(external.size()));
+  add_entry("offset", std::to_string(offset));
   add_entry("length", std::to_string(tensor.bytes()));
   proto.add_enum(schema::tensor::kDataLocation, schema::tensor::kExternalLocation);
-  external += bytes_of(tensor);
+  external.receive(bytes_of(tensor));
+  external.size = offset + static_cast<int64_t>(tensor.bytes());
 }
 
 // Returns the attribute's type.
@@ -107,8 +115,8 @@ using ValueNames = std::vector<std::string>;  // By ValueId.
 // ONNX lets a body read the values around it by name, and give no name again.
 class GraphWriter {
  public:
-  GraphWriter(const std::string& location, std::string& external)
-      : location_(location), external_(external) {}
+  GraphWriter(const std::string& location, const ByteSink& receive)
+      : location_(location), external_{receive} {}
 
   void write_main(pbf_writer& proto, const Graph& graph) {
     ValueNames names;
@@ -210,7 +218,7 @@ class GraphWriter {
   }
 
   const std::string& location_;
-  std::string& external_;
+  ExternalData external_;
   size_t inside_ = 0;
   int depth_ = 0;
   std::unordered_set<std::string> taken_;
@@ -218,25 +226,34 @@ class GraphWriter {
   std::vector<Weight> hoisted_;
 };
 
-void write_model(const Graph& graph, const std::string& location, OnnxBytes& bytes) {
-  pbf_writer model(bytes.model);
+}  // namespace
+
+std::string write_onnx(const Graph& graph, const std::string& location, const ByteSink& receive) {
+  std::string bytes;
+  pbf_writer model(bytes);
   model.add_int64(schema::model::kIrVersion, kIrVersion);
   model.add_string(schema::model::kProducerName, "Octavo");
   model.add_string(schema::model::kProducerVersion, OCTAVO_VERSION);
   {
     pbf_writer proto(model, schema::model::kGraph);
-    GraphWriter(location, bytes.external).write_main(proto, graph);
+    GraphWriter(location, receive).write_main(proto, graph);
   }
-  pbf_writer opset(model, schema::model::kOpsetImport);
-  opset.add_string(schema::opset::kDomain, "");
-  opset.add_int64(schema::opset::kVersion, kOpset);
+  {
+    pbf_writer opset(model, schema::model::kOpsetImport);
+    opset.add_string(schema::opset::kDomain, "");
+    opset.add_int64(schema::opset::kVersion, kOpset);
+  }
+  return bytes;
 }
 
-}  // namespace
-
 OnnxBytes write_onnx(const Graph& graph, const std::string& location) {
-  OnnxBytes bytes;
-  write_model(graph, location, bytes);
+  // A string that grew by doubling would hold gigabytes of weights twice.
+  std::vector<std::string_view> pieces;
+  size_t size = 0;
+  OnnxBytes bytes{write_onnx(graph, location,
+                             [&](std::string_view piece) { size += pieces.emplace_back(piece).size(); })};
+  bytes.external.reserve(size);
+  for (const std::string_view piece : pieces) bytes.external += piece;
   return bytes;
 }
 
