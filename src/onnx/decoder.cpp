@@ -4,6 +4,7 @@
 
 #include "onnx/schema.h"
 #include "ops/element_type.h"
+#include "ops/evaluate.h"
 #include "ops/rules.h"
 
 namespace octavo {
@@ -44,10 +45,32 @@ int64_t attribute_type(const Message& proto) {
   return proto.has(field::kFloats) ? type::kFloats : type::kInts;
 }
 
+// The type in which the file keeps the elements of `type`, several to a byte if they are smaller.
+DType container_of(const StoredType& type) {
+  return type.bits < 8                           ? DType::kUInt8
+         : type.bits < 8 * size_of(type.held_as) ? DType::kUInt16
+                                                 : type.held_as;
+}
+
+Tensor widened_elements(std::string_view bytes, const StoredType& type, const Extents& shape) {
+  Tensor result(type.held_as, shape);
+  auto* wide = static_cast<char*>(result.data());
+  for (int64_t i = 0; i < result.size(); ++i) {
+    if (type.bits == 16) {
+      bytes.copy(wide + 4 * i + 2, 2, 2 * i);  // A bfloat16 is the upper half of a float.
+      continue;
+    }
+    const int codes = 1 << type.bits, code = (bytes[i * type.bits / 8] >> (i * type.bits % 8)) & (codes - 1);
+    wide[i] = static_cast<char>(type.held_as == DType::kInt8 && 2 * code >= codes ? code - codes : code);
+  }
+  return result;
+}
+
 }  // namespace
 
 Tensor Decoder::tensor(const Message& proto) {
-  const DType dtype = dtype_from_onnx(proto.integer(schema::tensor::kDataType));
+  const StoredType type = stored_type_from_onnx(proto.integer(schema::tensor::kDataType));
+  const DType dtype = type.held_as;
   const Extents shape = proto.integers(schema::tensor::kDims);
   double magnitude = 1;
   for (const int64_t size : shape) {
@@ -55,19 +78,46 @@ Tensor Decoder::tensor(const Message& proto) {
     if (size < 0 || size > kMaxExtent || magnitude > 0x1p48) invalid("it has the shape " + shape_text(shape));
   }
   // Nothing is allocated until the file has shown that it holds this much.
-  const uint64_t expected = element_count(shape) * size_of(dtype);
-  const Blob stored = stored_bytes(proto, dtype, expected);
+  const uint64_t expected = divide_up(element_count(shape) * type.bits, 8);
+  const Blob stored = stored_bytes(proto, container_of(type), expected);
   if (stored.bytes.size() != expected) {
     invalid(fmt::format("it holds {} bytes, but {} {} takes {}", stored.bytes.size(), name_of(dtype),
                         shape_text(shape), expected));
   }
   if (expected == 0) return {dtype, shape};
+  if (container_of(type) != dtype || type.bits < 8) return widened_elements(stored.bytes, type, shape);
   void* data = const_cast<char*>(stored.bytes.data());
   if (dtype == DType::kBool) return cast(Tensor(DType::kUInt8, shape, data), dtype);
   if (reinterpret_cast<uintptr_t>(data) % size_of(dtype) == 0) return {dtype, shape, data, stored.owner};
   Tensor aligned(dtype, shape);
   std::ranges::copy(stored.bytes, static_cast<char*>(aligned.data()));
   return aligned;
+}
+
+// Each index is a position among all elements, or a row of coordinates.
+Tensor Decoder::sparse_tensor(const Message& proto) {
+  dtype_from_onnx(proto.message(schema::sparse::kValues).integer(schema::tensor::kDataType));
+  const Tensor values = tensor(proto.message(schema::sparse::kValues));
+  const Tensor indices = tensor(proto.message(schema::sparse::kIndices));
+  const Extents shape = proto.integers(schema::sparse::kDims);
+  check_result_size({.dtype = values.dtype(), .shape = to_shape(shape)}, /*from_constants=*/true);
+  const Tensor dense(values.dtype(), shape);
+  const Extents bounds = indices.rank() == 1 ? Extents{dense.size()} : shape,
+                coordinates = to_integers(indices);
+  if (indices.size() != values.size() * std::ssize(bounds)) invalid("it needs an index for each value");
+  const size_t width = size_of(values.dtype());
+  auto coordinate = coordinates.begin();
+  for (int64_t i = 0; i < values.size(); ++i) {
+    int64_t position = 0;
+    for (const int64_t bound : bounds) {
+      if (*coordinate < 0 || *coordinate >= bound)
+        invalid(fmt::format("its index {} is out of bounds", *coordinate));
+      position = position * bound + *coordinate++;
+    }
+    std::copy_n(static_cast<const char*>(values.data()) + i * width, width,
+                static_cast<char*>(dense.data()) + position * width);
+  }
+  return dense;
 }
 
 Blob Decoder::stored_bytes(const Message& proto, DType dtype, uint64_t expected) {
@@ -117,7 +167,12 @@ Attribute Decoder::attribute(const Message& proto) {
     case type::kString:
       return proto.text(field::kString);
     case type::kTensor:
+      // Nothing would remember how few bits it had.
+      if (stored_type_from_onnx(proto.message(field::kTensor).integer(schema::tensor::kDataType)).bits < 8)
+        unsupported("integers of fewer than 8 bits outside initializers");
       return tensor(proto.message(field::kTensor));
+    case type::kSparseTensor:
+      return sparse_tensor(proto.message(field::kSparseTensor));
     case type::kFloats:
       return proto.floats(field::kFloats);
     case type::kInts:

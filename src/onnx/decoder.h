@@ -12,7 +12,10 @@ class Decoder {
   Decoder(Blob file, decltype(ReadOptions::external) external)
       : file_(std::move(file)), external_(std::move(external)) {}
 
+  // Widened, if its type is one that only files have; see StoredType.
   Tensor tensor(const Message& proto);
+  // As a dense one.
+  Tensor sparse_tensor(const Message& proto);
   Attributes attributes(const NamedMessages& protos);
 
  private:

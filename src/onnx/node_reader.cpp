@@ -3,6 +3,7 @@
 #include "octavo/interruption.h"
 #include "onnx/resolved_operators.h"
 #include "onnx/schema.h"
+#include "ops/element_type.h"
 #include "ops/registry.h"
 #include "ops/rules.h"
 
@@ -43,11 +44,16 @@ NodeReader::NodeReader(NodeReader& outer, const FileNode& holder, Model& body)
 }
 
 void NodeReader::add_initializers(const Message& graph, const Body& body) {
-  if (graph.has(schema::graph::kSparseInitializer)) unsupported("sparse initializers");
-  for (const std::string_view bytes : graph.list(schema::graph::kInitializer)) {
-    const std::string name = body.value_name(Message(bytes).text(schema::tensor::kName));
+  const auto add = [&](const Message& named, std::string_view bytes) {
+    std::string name = body.value_name(named.text(schema::tensor::kName));
     if (!initializers_.emplace(name, bytes).second) invalid("two initializers are named " + quote(name));
     scope_.value_names.insert(name);
+    return name;
+  };
+  for (const std::string_view bytes : graph.list(schema::graph::kInitializer)) add(Message(bytes), bytes);
+  for (const std::string_view bytes : graph.list(schema::graph::kSparseInitializer)) {
+    if (body.depth > 0) unsupported("sparse initializers in a branch or a loop");
+    sparse_.insert(add(Message(bytes).message(schema::sparse::kValues), bytes));
   }
 }
 
@@ -76,7 +82,10 @@ Item NodeReader::find(const std::string& name) {
     const std::string_view bytes = initializers_.at(name);
     Tensor& tensor = file_->decoded[bytes.data()];
     if (!tensor)
-      tensor = within("initializer " + quote(name), [&] { return file_->decoder.tensor(Message(bytes)); });
+      tensor = within("initializer " + quote(name), [&] {
+        return sparse_.contains(name) ? file_->decoder.sparse_tensor(Message(bytes))
+                                      : file_->decoder.tensor(Message(bytes));
+      });
     item = model_.graph.add_constant(name, tensor);
   } else {
     if (outer_ == nullptr) invalid("nothing in the model gives " + quote(name));
@@ -204,12 +213,29 @@ void NodeReader::reserve_names(std::vector<FileNode>& nodes) {
   scope_.wanted.erase("");
 }
 
+int64_t NodeReader::few_bit_type(const std::string& name) const {
+  if (!is_initializer(name)) return outer_ != nullptr ? outer_->few_bit_type(name) : 0;
+  if (sparse_.contains(name)) return 0;
+  const int64_t type = Message(initializers_.at(name)).integer(schema::tensor::kDataType);
+  return stored_type_from_onnx(type).bits < 8 ? type : 0;
+}
+
 void NodeReader::add_operator(const FileNode& node, const Body& body) {
   const auto opset = body.opsets.find(node.domain);
   if (opset == body.opsets.end() || opset->second < 1)
     invalid("the model names no opset for the domain " + quote(node.domain));
   Node added{.name = node.name, .op = node.op, .attributes = file_->decoder.attributes(node.attributes)};
   for (const std::string& input : node.inputs) added.inputs.push_back(input.empty() ? kNone : resolve(input));
+  // Such initializers have been widened, and only their type says where a QuantizeLinear saturates.
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const int64_t type = added.inputs[i] != kNone && is_8bit(graph().value(added.inputs[i]).dtype)
+                             ? few_bit_type(node.inputs[i])
+                             : 0;
+    if (type == 0 || node.op_type == "DequantizeLinear" || node.op_type == "Cast") continue;
+    if (node.op_type != "QuantizeLinear")
+      unsupported("integers of fewer than 8 bits in " + quote(node.inputs[i]));
+    added.attributes.values["output_dtype"] = type;
+  }
   Import(scope_, opset->second, std::move(added), node.outputs).run();
 }
 

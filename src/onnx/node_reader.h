@@ -81,6 +81,8 @@ class NodeReader {
   bool wants(const FileNode& node, size_t output) const;
   void define(const std::string& name, const Item& item);
   void reserve_names(std::vector<FileNode>& nodes);
+  // ONNX's number for the type of an initializer of fewer than 8 bits; 0 for any other value.
+  int64_t few_bit_type(const std::string& name) const;
   void add_operator(const FileNode& node, const Body& body);
   void add_call(const FileNode& call, const Body& outer);
   void name_values(const std::vector<std::string>& own, Body& body);
@@ -93,6 +95,7 @@ class NodeReader {
   NodeReader* outer_ = nullptr;
   std::optional<Captures> captures_;
   std::unordered_map<std::string, std::string_view> initializers_;
+  std::unordered_set<std::string> sparse_;        // Among those.
   std::unordered_map<std::string, Item> others_;  // What is no tensor.
 };
 

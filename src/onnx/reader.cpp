@@ -44,6 +44,29 @@ Shape declared_shape(const std::string& input, const Message& type) {
 // For each free dimension that is known by another's name, that name.
 using Synonyms = std::map<std::string, std::string>;
 
+// " of Cast 'cast'", for the first node that lists the value in that field.
+std::string of_first_node(const Message& graph, uint32_t field, const std::string& value) {
+  for (const std::string_view bytes : graph.list(schema::graph::kNode)) {
+    const Message node(bytes);
+    if (std::ranges::count(node.list(field), value) == 0) continue;
+    const std::string name = node.text(schema::node::kName);
+    return " of " + printable(node.text(schema::node::kOpType)) + (name.empty() ? "" : " " + quote(name));
+  }
+  return "";
+}
+
+// As within(), for an input or an output of the model.
+template <class Work>
+auto at_port(const Message& graph, uint32_t field, const std::string& name, Work work) {
+  try {
+    return work();
+  } catch (const InputError& error) {
+    refuse(fmt::format("{} {}{}: {}", field == schema::node::kInput ? "input" : "output", quote(name),
+                       of_first_node(graph, field, name), error.cause()),
+           error.remedy());
+  }
+}
+
 void add_inputs(const Message& graph, const ReadOptions& options, const Synonyms& synonyms,
                 NodeReader& reader) {
   for (const std::string_view bytes : graph.list(schema::graph::kInput)) {
@@ -51,7 +74,7 @@ void add_inputs(const Message& graph, const ReadOptions& options, const Synonyms
     const std::string name = info.text(schema::value_info::kName);
     if (reader.is_initializer(name)) continue;
     const Message type = tensor_type_of(info);
-    auto [shape, dtype] = within("input " + quote(name), [&] {
+    auto [shape, dtype] = at_port(graph, schema::node::kInput, name, [&] {
       if (name.empty() || reader.has_value(name)) invalid("its name is empty or repeated");
       return std::pair{declared_shape(name, type),
                        dtype_from_onnx(type.integer(schema::tensor_type::kElementType))};
@@ -69,7 +92,7 @@ void add_outputs(const Message& proto, NodeReader& reader, Graph& graph) {
   for (const std::string_view bytes : proto.list(schema::graph::kOutput)) {
     const Message info(bytes);
     const std::string name = info.text(schema::value_info::kName);
-    within("output " + quote(name), [&] {
+    at_port(proto, schema::node::kOutput, name, [&] {
       const ValueId id = reader.resolve(name);
       const int64_t declared = tensor_type_of(info).integer(schema::tensor_type::kElementType);
       if (declared != 0) require_type(graph.value(id), dtype_from_onnx(declared));
@@ -87,6 +110,12 @@ Model read_model(const Blob& bytes, const ReadOptions& options, const Synonyms& 
   const Body body{.opsets = read_opsets(file, schema::model::kOpsetImport)};
   if (body.opsets.empty())
     refuse("it names no opset, so it may be cut short", "download or export the model again");
+  if (const auto standard = body.opsets.find("");
+      standard != body.opsets.end() && standard->second > schema::kNewestOpset) {
+    refuse(fmt::format("it has opset {}, and this Octavo knows the operators' meanings up to opset {}",
+                       standard->second, schema::kNewestOpset),
+           fmt::format("export the model at opset {} or lower, or use a later Octavo", schema::kNewestOpset));
+  }
 
   Model model;
   const Message graph = file.message(schema::model::kGraph);

@@ -155,7 +155,11 @@ void check_resolved_form(const FileNode& node) {
 
 bool add_resolved_operator(NodeReader& reader, const FileNode& node, const Body& body) {
   static const std::map<std::string_view, void (*)(NodeReader&, const FileNode&, const Body&)> kWithGraphs = {
-      {"If", add_if}, {"Loop", add_loop}, {"Scan", add_scan}, {"SequenceMap", add_sequence_map}};
+      {"If", add_if},
+      {"LinearAttention", add_linear_attention},
+      {"Loop", add_loop},
+      {"Scan", add_scan},
+      {"SequenceMap", add_sequence_map}};
   static const std::map<std::string_view, Item (*)(NodeReader&, Import&, const FileNode&)> kOthers = {
       {"ConcatFromSequence", concat_sequence},
       {"Identity", wrap_optional},

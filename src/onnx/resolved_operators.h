@@ -10,6 +10,7 @@ namespace octavo {
 bool add_resolved_operator(NodeReader& reader, const FileNode& node, const Body& body);
 
 void add_if(NodeReader& reader, const FileNode& node, const Body& body);
+void add_linear_attention(NodeReader& reader, const FileNode& node, const Body& body);
 void add_loop(NodeReader& reader, const FileNode& node, const Body& body);
 void add_scan(NodeReader& reader, const FileNode& node, const Body& body);
 void add_sequence_map(NodeReader& reader, const FileNode& node, const Body& body);

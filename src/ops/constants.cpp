@@ -23,8 +23,8 @@ void import_constant(Import& node) {
   } else if (attributes.has("value_ints")) {
     const Extents values = attributes.integers("value_ints");
     node.finish(integer_tensor({static_cast<int64_t>(values.size())}, values));
-  } else if (attributes.has("value")) {
-    node.finish(attributes.tensor("value"));
+  } else if (attributes.has("value") || attributes.has("sparse_value")) {
+    node.finish(attributes.tensor(attributes.values.begin()->first));
   } else {
     unsupported("a Constant with " + quote(attributes.values.begin()->first));
   }

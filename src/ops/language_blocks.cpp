@@ -64,6 +64,9 @@ void define_language_blocks(Catalog& catalog) {
                                     spelled_out("CausalConvWithState", 4, import_causal_convolution),
                                     spelled_out("GeGLU", 2, import_gelu_gate),
                                     spelled_out("GroupedMatMul", 4, import_grouped_product),
+                                    // It needs a loop, which only the reader can make.
+                                    {{"LinearAttention", 3, 6},
+                                     "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads"},
                                     spelled_out("SwiGLU", 2, import_swish_gate),
                                 });
 }
