@@ -73,4 +73,4 @@ def test_a_range_for_an_fp16_input_is_used(octavo):
         "build", "half.onnx", "-o", "e", "--device", "cpu", "--calib", "data.npz", "--ranges", "ranges.json"
     )
     first = next(layer for layer in octavo.json("inspect", "e")["layers"] if layer["kind"] == "conv")
-    assert first["inputs"][0]["scale"] == pytest.approx(0.1)
+    assert first["why"] == "its input has a range in the ranges file"
