@@ -35,8 +35,8 @@ if(NOT DEFINED CMAKE_UNITY_BUILD AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  # It takes every included source file for a header.
-  add_compile_options(-Wno-subobject-linkage)
+  # It takes every included source file for a header, and in a large unit it stops inlining small functions.
+  add_compile_options(-Wno-subobject-linkage --param=inline-unit-growth=100)
 endif()
 
 if(OCTAVO_SANITIZE)

@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 cd "$root"
 
-need_packages git clang-format clang-tidy-22 shellcheck
+need_packages git clang-22 clang-format clang-tidy-22 shellcheck
 need_python lint
 
 status=0
@@ -15,6 +15,7 @@ ruff format --check || status=1
 ruff check || status=1
 mypy || status=1
 
+export GLIBC_TUNABLES=$huge_pages
 arm=('*_neon.cpp' '*_dotprod.cpp')
 git ls-files -z '*.cpp' "${arm[@]/#/:!}" | xargs -0 python -m scripts.tidy build || status=1
 if [[ -f build/aarch64/cpu/compile_commands.json ]]; then

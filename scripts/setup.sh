@@ -1,13 +1,14 @@
 # Set-up that the scripts share. Sourcing it sets $root, the top of the repository.
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export PYTHONPATH=$root
 
-# shellcheck disable=SC2034 # The scripts use these.
-declare -a build_packages=(g++ cmake ninja-build libcli11-dev libfmt-dev libhwy-dev libjpeg-dev libminizip-dev
-  libpng-dev libprotozero-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev) \
-  test_packages=(libgmock-dev libgtest-dev librapidcheck-dev)
+build_packages=(g++ cmake ninja-build libcli11-dev libfmt-dev libhwy-dev libjpeg-dev libminizip-dev libpng-dev
+  libprotozero-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev)
+test_packages=(libgmock-dev libgtest-dev librapidcheck-dev)
+# With this in GLIBC_TUNABLES, clang takes a tenth less time.
+huge_pages=glibc.malloc.hugetlb=1
 
 # need_packages NAME...: installs those of Debian's packages that are missing.
 need_packages() {

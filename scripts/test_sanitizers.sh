@@ -12,7 +12,7 @@ build() {
   cmake -S . -B "$1" -G Ninja -DCMAKE_CXX_COMPILER=clang++-22 -DOCTAVO_TESTS=ON -DOCTAVO_SANITIZE="$2" \
     --log-level=WARNING
   ctest --test-dir "$1" --show-only "${@:3}" | sed -n 's/^ *Test *#[0-9]*: \(.*\)/\1_test/p' |
-    xargs cmake --build "$1" --parallel "$(nproc)" --target planted_bug
+    GLIBC_TUNABLES=$huge_pages xargs cmake --build "$1" --parallel "$(nproc)" --target planted_bug
 }
 
 # detects FOLDER BUG REPORT: whether the sanitizer stops a planted bug with that report.

@@ -8,15 +8,16 @@ import argparse
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-# Clang can read neither GCC's precompiled headers nor its parameters.
-GCC_ONLY = re.compile(r" -Winvalid-pch -include \S+| --param=\S+")
+PRECOMPILED = re.compile(r" -Winvalid-pch -include (\S+)")
 # readability-duplicate-include forgets what it has seen when a macro changes.
 SEPARATOR = "#define OCTAVO_NEXT_FILE\n#undef OCTAVO_NEXT_FILE"
 
@@ -50,7 +51,7 @@ def make_units(build: Path, wanted: set[Path]) -> list[Unit]:
         if not sources:
             continue
         left -= set(sources)
-        unit = Unit(sources[0], GCC_ONLY.sub("", entry["command"]), entry["directory"], [])
+        unit = Unit(sources[0], re.sub(r" --param=\S+", "", entry["command"]), entry["directory"], [])
         if len(sources) > 1:
             unit.file = build / "lint" / f"{index}.cpp"
             unit.origins = concatenate(sources, unit.file)
@@ -60,6 +61,24 @@ def make_units(build: Path, wanted: set[Path]) -> list[Unit]:
     if left:
         sys.exit(f"No command in {build} compiles " + ", ".join(map(str, sorted(left))))
     return units
+
+
+def precompile(units: list[Unit], folder: Path) -> None:
+    """Clang cannot read what GCC has precompiled, so it makes its own wherever several units share that."""
+    groups = defaultdict(list)
+    for unit in units:
+        if found := PRECOMPILED.search(unit.command):
+            groups[found[1]].append(unit)
+    for index, (header, group) in enumerate(groups.items()):
+        result, option = folder / f"{index}.pch", ""
+        if len(group) > 2:
+            # It serves only one level of optimization.
+            flags = shlex.split(PRECOMPILED.split(group[0].command)[0])[1:]
+            command = ["clang++-22", *flags, "-O0", "-w", "-fpch-instantiate-templates", "-x", "c++-header"]
+            subprocess.run([*command, header, "-o", result], check=True)
+            option = f" -O0 -include-pch {result}"
+        for unit in group:
+            unit.command = PRECOMPILED.sub(option, unit.command)
 
 
 def passes(unit: Unit, database: Path) -> bool:
@@ -86,6 +105,7 @@ def main() -> None:
     database = build / "lint"
     database.mkdir(exist_ok=True)
     units = make_units(build, {file.resolve() for file in arguments.files})
+    precompile(units, database)
     entries = [{"file": str(u.file), "command": u.command, "directory": u.directory} for u in units]
     (database / "compile_commands.json").write_text(json.dumps(entries))
     units.sort(key=lambda unit: -len(unit.origins))
