@@ -245,6 +245,7 @@ nb::list describe_tensors(const std::vector<TensorInfo>& tensors) {
     fields["dtype"] = std::string(name_of(tensor.dtype));
     fields["shape"] = nb::tuple(shape);
     fields["layout"] = tensor.layout;
+    fields["from_data"] = std::ranges::any_of(tensor.shape, &Dimension::from_data);
     if (tensor.quantization) {
       fields["scale"] = tensor.quantization->scale;
       fields["zero_point"] = tensor.quantization->zero_point;

@@ -121,7 +121,10 @@ class SharedContext {
   explicit SharedContext(const Engine& engine)
       : engine_(engine), gpu_(gpu_of(engine)), context_(without_gil([&] { return Context(engine); })) {
     for (const TensorInfo& input : engine.inputs()) input_names_.push_back(nb::cast(input.name));
-    for (const TensorInfo& output : engine.outputs()) output_names_.push_back(nb::cast(output.name));
+    for (const TensorInfo& output : engine.outputs()) {
+      output_names_.push_back(nb::cast(output.name));
+      if (std::ranges::none_of(output.shape, &Dimension::from_data)) bound_outputs_.push_back(output.name);
+    }
   }
 
   template <class Work>
@@ -153,11 +156,11 @@ class SharedContext {
 
   void execute(const Views& views, std::optional<uintptr_t> handle, const std::vector<uintptr_t>& others,
                bool wait) {
-    check(views.size() == engine_.inputs().size() + engine_.outputs().size(), "a port has no tensor");
+    check(views.size() == engine_.inputs().size() + bound_outputs_.size(), "a port has no tensor");
     Addresses from, to;
     auto view = views.begin();
     for (const TensorInfo& input : engine_.inputs()) from[input.name] = (*view++)->address;
-    for (const TensorInfo& output : engine_.outputs()) to[output.name] = (*view++)->address;
+    for (const std::string& name : bound_outputs_) to[name] = (*view++)->address;
     use([&](Context& context) {
       context.bind(input_shapes(views), from, to);
       if (handle && gpu_) {
@@ -233,6 +236,7 @@ class SharedContext {
   std::mutex mutex_;
   Context context_;
   std::vector<nb::object> input_names_, output_names_;
+  std::vector<std::string> bound_outputs_;  // Those whose shapes follow from the inputs'.
   // The GIL guards these two.
   Shapes last_inputs_;
   nb::object last_outputs_;
@@ -293,6 +297,15 @@ void define_running(nb::module_& module) {
           },
           nb::arg("stream") = nb::none())
       .def("wait", [](SharedContext& self) { self.use([](Context& context) { context.wait(); }); })
+      .def("output",
+           [](SharedContext& self, const std::string& name) {
+             const DeviceArray array = self.use([&](Context& context) { return context.output(name); });
+             return nb::make_tuple(reinterpret_cast<uintptr_t>(array.address), to_tuple(array.shape));
+           })
+      .def("copy_output",
+           [](SharedContext& self, const std::string& name, uintptr_t to, uintptr_t stream) {
+             self.use([&](Context& context) { context.copy_output(name, pointer(to), {pointer(stream)}); });
+           })
       .def("profile",
            [](SharedContext& self) { return self.use([](Context& context) { return context.profile(); }); })
       .def("memory_bytes",

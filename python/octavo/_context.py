@@ -36,6 +36,7 @@ class _Port:
         self.name = info.name
         self.what = f"the {role} {info.name!r}"
         self.dtype = info.dtype
+        self.from_data = info.from_data
         self._dtype_name = info.dtype.name
         self._gpu = gpu
         self._staging: _core.View | None = None
@@ -107,6 +108,9 @@ class Context:
         self._outputs = [_Port("output", info, self._gpu) for info in engine.outputs]
         types = [port.dtype for port in self._outputs]
         self._kit = functools.lru_cache(8)(functools.partial(kit_for, output_types=types, gpu=self._gpu))
+        self._found = [port for port in self._outputs if port.from_data]
+        if self._found:
+            self._kit = functools.lru_cache(1)(lambda kind: None)  # The binding makes outputs in advance.
         self._takes_indices = any(port.dtype in (np.int32, np.int64) for port in self._inputs)
         self._lock = threading.Lock()  # For the ports' staging memory.
 
@@ -131,6 +135,9 @@ class Context:
         for port in self._inputs:
             if port.name not in inputs:
                 raise InputError(f"{port.what} is missing", f"give {_listed(self._inputs)}")
+        for port in self._found:
+            if port.name in outputs:
+                raise InputError(f"the data decides the shape of {port.what}", "leave it out of outputs")
         sources = [inputs[port.name] for port in self._inputs]
         targets = [outputs.get(port.name) for port in self._outputs]
         with self._lock:
@@ -174,8 +181,12 @@ class Context:
                 port.on_gpu(tensor, library, DEFAULT_STREAM)  # Refuses it.
             views.append(_core.View(dense(port.on_host(tensor))))
 
-        results, detours = {}, []
+        results: dict[str, Any] = {}
+        detours = []
         for port, tensor, shape in zip(self._outputs, targets, self._core.output_shapes(views), strict=True):
+            if port.from_data:
+                results[port.name] = None
+                continue
             if tensor is None:
                 array = tensor = np.empty(shape, port.dtype)
             else:
@@ -191,7 +202,24 @@ class Context:
         self._core.execute(views, None, [], True)
         for target, result in detours:
             target[...] = result
+        for port in self._found:
+            results[port.name] = self._fetch(port, DEFAULT_STREAM)
         return results
+
+    def _fetch(self, port: _Port, stream: int) -> Array:
+        """An output whose shape the run has found, which has ended."""
+        address, shape = self._core.output(port.name)
+        array = np.empty(shape, port.dtype)
+        _core.copy(_core.View(array).address, address, array.nbytes, self._gpu, stream)
+        return array
+
+    def _fetch_on_gpu(self, port: _Port, library: GpuLibrary, stream: int, gpu: int) -> Any:
+        tensor = library.maker(port.dtype, gpu)(self._core.output(port.name)[1])
+        current = library.current_stream(gpu) or stream
+        _core.order_streams(current, stream, gpu)
+        self._core.copy_output(port.name, library.view(tensor, stream).address, stream)
+        _core.order_streams(stream, current, gpu)
+        return tensor
 
     def _run_on_gpu(
         self, sources: list[Any], targets: list[Any], stream: int | None, wait: bool, gpu: int
@@ -216,13 +244,16 @@ class Context:
                 uploads.append((view, _core.View(array)))
             views.append(view)
 
-        results = {}
+        results: dict[str, Any] = {}
         downloads: list[tuple[Array, _core.View]] = []
         detours: list[Callable[[], None]] = []
         shapes = self._core.output_shapes(views)
         for port, tensor, library, shape in zip(
             self._outputs, targets, libraries[len(sources) :], shapes, strict=True
         ):
+            if port.from_data:
+                results[port.name] = None
+                continue
             if library:
                 view = port.on_gpu(tensor, library, stream)
                 port.check_shape(view.shape, shape)
@@ -247,6 +278,13 @@ class Context:
             _core.copy(to.address, source.address, source.bytes, gpu, stream)
         # Staging memory must be idle before the next run, which may be on another stream.
         self._core.execute(views, stream, streams, wait or bool(uploads or downloads))
+        for port in self._found:
+            if in_use:
+                results[port.name] = self._fetch_on_gpu(port, in_use[0], stream, gpu)
+            else:
+                results[port.name] = self._fetch(port, stream)
+        if self._found and wait:
+            self._core.wait()
         for array, view in downloads:
             landing = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
             _core.copy(_core.View(landing).address, view.address, view.bytes, gpu, stream)

@@ -63,6 +63,10 @@ class Context:
     def launch(self, stream: int | None = None) -> None:
         """On a CUDA stream, or with None on the context's own. A CPU ignores it."""
     def wait(self) -> None: ...
+    def output(self, name: str) -> tuple[int, tuple[int, ...]]:
+        """Its address and its shape, after a launch."""
+    def copy_output(self, name: str, to: int, stream: int) -> None:
+        """Enqueues a copy to the device's memory."""
     def profile(self) -> list[float]:
         """Each layer's milliseconds on what is bound. It leaves the outputs invalid."""
     def memory_bytes(self) -> int: ...
@@ -77,7 +81,7 @@ class Context:
     ) -> dict[str, Any] | None:
         """Runs tensors that need no conversion; see _tensors.Kit. For others it only gives None."""
     def execute(self, views: list[View], stream: int | None, others: list[int], wait: bool) -> None:
-        """Binds the inputs and then the outputs, and launches in order with the other streams too."""
+        """Binds the inputs, then the outputs of known shape, and launches in order with all the streams."""
 
 def version() -> str: ...
 def build(model: str | bytes, options: dict[str, Any]) -> Engine: ...

@@ -80,18 +80,21 @@ class Engine:
     ) -> dict[str, Array]:
         """Runs any number of samples in pieces that fit the engine, and joins the outputs along axis 0.
 
-        `data` is as `build`'s `calib`.
+        `data` is as `build`'s `calib`. Where the data decides how many rows an output has and there are
+        several pieces, "NAME.rows" holds each one's count.
         """
         pieces = self._core.run_data(open_data("data", data, preprocess), observer(None, progress))
         if len(pieces) == 1:
             return pieces[0]
+        counted = [o.name for o in self._outputs if o.from_data and "found" in str(o.shape[0])]
+        rows = {f"{name}.rows": np.array([len(piece[name]) for piece in pieces]) for name in counted}
         try:
-            return {o.name: np.concatenate([piece[o.name] for piece in pieces]) for o in self._outputs}
+            return rows | {o.name: np.concatenate([piece[o.name] for piece in pieces]) for o in self._outputs}
         except ValueError as error:
             raise InputError(f"the outputs cannot be joined: {error}", "call run for each batch") from None
 
     def output_shapes(self, shape: Mapping[str, Sequence[int]]) -> dict[str, tuple[int, ...]]:
-        """The outputs' shapes for inputs of these shapes."""
+        """The outputs' shapes for inputs of these shapes. A size that the data decides is -1."""
         shapes = self._core.output_shapes(_arguments.shapes("shape", shape))
         return {output.name: tuple(shapes[output.name]) for output in self._outputs}
 

@@ -14,7 +14,8 @@ class TensorInfo:
     """A tensor's name, type and shape. A free dimension is a string, such as "batch".
 
     `scale` and `zero_point` are set if it holds INT8 codes. An engine's input with free dimensions has `opt`,
-    the shape that it was tuned at, and `min` and `max` if it is bounded.
+    the shape that it was tuned at, and `min` and `max` if it is bounded. `from_data` says that its shape
+    depends on the inputs' values.
     """
 
     name: str
@@ -26,6 +27,7 @@ class TensorInfo:
     min: tuple[int, ...] | None = None
     opt: tuple[int, ...] | None = None
     max: tuple[int, ...] | None = None
+    from_data: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import octavo
-from one_node import LOOKUP, Foreign
+from one_node import HEAD, LOOKUP, Foreign
 from scripts.harness.program import has_gpu
 
 if not has_gpu():
@@ -38,6 +38,21 @@ def expected(engine, digits):
 @pytest.fixture
 def x(digits):
     return torch.from_numpy(digits).cuda()
+
+
+def test_the_data_may_decide_a_shape():
+    engine = octavo.build(HEAD, device="cuda")
+    a = np.arange(32, dtype=np.float32).reshape(8, 4)
+    runs = []
+    for wrap in (
+        np.asarray,
+        lambda x: torch.from_numpy(x).cuda(),
+        lambda x: Foreign(torch.from_numpy(x).cuda()),
+    ):
+        for n, stream in ((3, None), (0, None), (8, torch.cuda.Stream())):
+            runs.append((n, engine.run({"a": wrap(a + n), "n": wrap(np.array([n]))}, stream=stream)["y"]))
+    for n, y in runs:
+        same(y, a[:n] + n)
 
 
 def test_host_arrays_agree_with_the_cpu(expected, digits_engine, digits):

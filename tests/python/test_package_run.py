@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import octavo
-from one_node import LOOKUP, SUM, Foreign
+from one_node import HEAD, LOOKUP, SUM, Foreign
 
 A = np.arange(32, dtype=np.float32).reshape(8, 4)
 
@@ -34,6 +34,19 @@ def test_any_strides_work(adder, b):
     a = A[: len(b)]
     np.testing.assert_array_equal(adder.run({"a": a, "b": b})["y"], a + b)
     np.testing.assert_array_equal(adder.run({"a": Foreign(a), "b": Foreign(b)})["y"], a + b)
+
+
+def test_the_data_may_decide_a_shape():
+    engine = octavo.build(HEAD, device="cpu", threads=1)
+    assert [output.from_data for output in engine.outputs] == [True, False]
+    assert engine.output_shapes({"a": (8, 4), "n": (1,)}) == {"y": (-1, 4), "z": (8, 4)}
+    runs = {n: engine.run({"a": Foreign(A + n), "n": np.array([n])}) for n in (3, 0, 8)}
+    for n, outputs in runs.items():
+        assert list(outputs) == ["y", "z"]
+        np.testing.assert_array_equal(outputs["y"], A[:n] + n)
+        np.testing.assert_array_equal(outputs["z"], -(A + n))
+    with pytest.raises(octavo.InputError, match="the data decides"):
+        engine.run({"a": A, "n": np.array([2])}, outputs={"y": A[:2].copy()})
 
 
 def test_dense_tensors_are_not_copied(adder):

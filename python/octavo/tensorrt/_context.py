@@ -39,6 +39,7 @@ class IExecutionContext(Interface):
         # These two follow from the shapes, and are dropped when one changes.
         self._output_shapes: dict[Port, Dims] = {}
         self._bound: dict[Port, int] | None = None
+        self._found = [port for port in self._ports.outputs if port.from_data]
         self._unreported: list[float] = []
 
     @property
@@ -66,7 +67,7 @@ class IExecutionContext(Interface):
         return False
 
     def get_tensor_shape(self, name: int | str) -> Dims:
-        """With -1 for the sizes that depend on an input whose shape is not set yet."""
+        """With -1 for the sizes that depend on an input whose shape is not set yet, or on its values."""
         port = self._ports[name]
         if not port.is_input and self.all_binding_shapes_specified:
             return Dims(self._outputs()[port])
@@ -180,13 +181,27 @@ class IExecutionContext(Interface):
         with logging_failure(self._logger):
             if not self._on_host:
                 checked_stream(stream)  # The driver would take any number for an address.
+            for port in self._found:
+                if port not in self._allocators:
+                    raise RefusalError(
+                        f"the data decides the shape of {port.what}; call set_output_allocator"
+                    )
             if bindings is not None:
                 self._take_bindings(bindings)
-            self._bind(self._addresses | self._allocate(stream))
+            known = [port for port in self._allocators if not port.from_data]
+            self._bind(
+                self._addresses
+                | {port: self._allocate(port, self._outputs()[port], stream) for port in known}
+            )
             self._core.launch(stream or DEFAULT_STREAM)
             if self.profiler is not None:
                 self._profile(stream, report=wait or self.enqueue_emits_profile)
-            elif wait or self._on_host:
+            for port in self._found:
+                shape = port.from_memory_order(self._core.output(port.name)[1])
+                self._core.copy_output(
+                    port.name, self._allocate(port, shape, stream), stream or DEFAULT_STREAM
+                )
+            if wait or self._on_host:
                 self._core.wait()
             return True
         return False
@@ -201,30 +216,32 @@ class IExecutionContext(Interface):
             port: self._address(port, memory) for port, memory in zip(ports, bindings, strict=True)
         }
 
-    def _allocate(self, stream: int) -> dict[Port, int]:
-        addresses = {}
-        for port, allocator in self._allocators.items():
-            shape = self._outputs()[port]
-            size = max(1, int(volume(shape) * port.dtype.itemsize))
-            memory = allocator.reallocate_output_async(
-                port.name, self._addresses.get(port, 0), size, _ALIGNMENT, stream
-            )
-            addresses[port] = self._address(port, memory)
-            allocator.notify_shape(port.name, Dims(shape))
-        return addresses
+    def _allocate(self, port: Port, shape: Dims, stream: int) -> int:
+        allocator = self._allocators[port]
+        size = max(1, int(volume(shape) * port.dtype.itemsize))
+        memory = allocator.reallocate_output_async(
+            port.name, self._addresses.get(port, 0), size, _ALIGNMENT, stream
+        )
+        address = self._address(port, memory)
+        if port.from_data and not address:
+            raise RefusalError(f"the allocator of {port.what} gave no memory")
+        if port.from_data and self._on_host:
+            check_host_memory(port.what, address, size)
+        allocator.notify_shape(port.name, Dims(shape))
+        return address
 
     def _bind(self, addresses: dict[Port, int]) -> None:
         if addresses == self._bound:
             return
         self._bound = None
         for port, shape in (self._shapes | self._outputs()).items():
-            nbytes = int(volume(shape) * port.dtype.itemsize)
+            nbytes = 0 if port.from_data else int(volume(shape) * port.dtype.itemsize)
             if nbytes and not addresses.get(port):
                 raise RefusalError(f"{port.what} has no address; call set_tensor_address first")
             if nbytes and self._on_host:
                 check_host_memory(port.what, addresses[port], nbytes)
         inputs, outputs = (
-            {port.name: addresses.get(port, 0) for port in side}
+            {port.name: addresses.get(port, 0) for port in side if not port.from_data}
             for side in (self._ports.inputs, self._ports.outputs)
         )
         self._core.bind(self._input_shapes(), inputs, outputs)

@@ -13,6 +13,7 @@ class Port:
     def __init__(self, info: TensorInfo, is_input: bool) -> None:
         self.name = info.name
         self.is_input = is_input
+        self.from_data = info.from_data
         self.what = f"the {'input' if is_input else 'output'} {info.name!r}"
         dtype = from_numpy(info.dtype)
         if dtype is None:

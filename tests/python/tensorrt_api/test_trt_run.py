@@ -22,6 +22,7 @@ from trt_script import (
 
 import octavo
 import octavo.tensorrt as trt
+from one_node import HEAD
 from scripts.harness.oracle import Oracle, sqnr_db
 
 X = samples(3, seed=2)
@@ -101,15 +102,29 @@ def test_a_context_outlives_its_engine(plan, log):
     assert sqnr_db(EXPECTED, infer(context.engine, X, context=context)["y"]) > 100
 
 
+class Allocator(trt.IOutputAllocator):
+    def reallocate_output(self, tensor_name, memory, size, alignment):
+        self.array = DeviceArray(np.zeros(size // 4, np.float32))
+        return int(self.array)
+
+    def notify_shape(self, tensor_name, shape):
+        self.shape = shape
+
+
+def test_an_allocator_learns_a_shape_that_the_data_decides():
+    engine = trt.Runtime(Messages()).deserialize_cuda_engine(octavo.build(HEAD).to_bytes())
+    context, allocator, a = engine.create_execution_context(), Allocator(), X.reshape(-1, 4)[:8]
+    arrays = {"a": DeviceArray(a), "n": DeviceArray(np.array([3])), "z": DeviceArray(a)}
+    for name, array in arrays.items():
+        assert context.set_tensor_address(name, int(array))
+    assert tuple(context.get_tensor_shape("y")) == (-1, 4)
+    assert not context.execute_async_v3(0)
+    assert context.set_output_allocator("y", allocator)
+    assert context.execute_async_v3(0)
+    np.testing.assert_array_equal(allocator.array.read().reshape(allocator.shape), a[:3])
+
+
 def test_an_allocator_provides_an_output(engine):
-    class Allocator(trt.IOutputAllocator):
-        def reallocate_output(self, tensor_name, memory, size, alignment):
-            self.array = DeviceArray(np.zeros(size // 4, np.float32))
-            return int(self.array)
-
-        def notify_shape(self, tensor_name, shape):
-            self.shape = shape
-
     context, allocator, x = engine.create_execution_context(), Allocator(), DeviceArray(X)
     assert context.set_output_allocator("y", allocator)
     assert context.set_tensor_address("x", int(x))
