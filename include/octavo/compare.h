@@ -21,6 +21,8 @@ struct OutputComparison {
   double sqnr_db = 0;  // Of the engine against FP32.
   // With saved outputs: of the engine against those, and of those against FP32.
   std::optional<double> against_reference_db, reference_db;
+  // The runs in which the data gave it another size in the engine than in FP32. What only one has is noise.
+  int64_t resized_runs = 0;
 };
 
 // What costs a layer the most.

@@ -113,10 +113,21 @@ void run_command(const Flags& flags) {
   const LoadOptions options = load_options(flags);
   const std::shared_ptr<DataSource> data = open_flagged_data(flags);
   check_destination(flags.output, "outputs", {flags.engine, flags.data});
-  Context context(load(flags.engine, options));
+  const Engine engine = load(flags.engine, options);
+  Context context(engine);
   NpzWriter outputs(flags.output);
-  context.run(
-      *data, [&](const Batch& piece) { outputs.append(piece); }, options.observer);
+  // Where the data decides how many rows a piece gives, the joined array alone would not say whose they are.
+  std::map<std::string, Extents> rows;
+  const auto receive = [&](const Batch& piece) {
+    outputs.append(piece);
+    for (const TensorInfo& output : engine.outputs())
+      if (!output.shape.empty() && output.shape[0].from_data && !piece.contains(output.name + ".rows"))
+        rows[output.name + ".rows"].push_back(piece.at(output.name).shape()[0]);
+  };
+  context.run(*data, receive, options.observer);
+  for (auto& [name, counts] : rows)
+    if (counts.size() > 1)
+      outputs.append({{name, Tensor(DType::kInt64, {std::ssize(counts)}, counts.data())}});
   outputs.commit();
 }
 

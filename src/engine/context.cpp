@@ -6,6 +6,7 @@
 #include "engine/pieces.h"
 #include "engine/run_pieces.h"
 #include "engine/state.h"
+#include "plan/stages.h"
 #include "runtime/tuning.h"
 
 namespace octavo {
@@ -63,6 +64,15 @@ Batch timing_piece(DataSource& data, const std::vector<TensorInfo>& inputs, cons
     kept[name] = array.clone();
   }
   return kept;
+}
+
+void try_random_inputs(Runner& runner) {
+  try {
+    runner.launch();
+  } catch (const InputError& error) {
+    refuse("on random inputs, " + error.cause(),
+           "their values decide shapes, so give real ones with --inputs");
+  }
 }
 
 void check_count(int count) {
@@ -152,6 +162,7 @@ Shapes Context::stage(const Shapes& shapes, DataSource* data) {
   const Batch inputs =
       data ? timing_piece(*data, state_->engine->inputs, shapes, staged) : timing_inputs(plan, bindings);
   state_->runner.stage(inputs);
+  if (!data && has_stages(plan)) try_random_inputs(state_->runner);
   state_->bound = true;
   for (const auto& [name, array] : inputs) staged[name] = array.shape();
   return staged;

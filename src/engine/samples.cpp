@@ -3,6 +3,7 @@
 #include "base/arrays.h"
 #include "base/text.h"
 #include "engine/sample_axes.h"
+#include "graph/found.h"
 #include "ops/registry.h"
 #include "rewrite/rewrite.h"
 
@@ -94,6 +95,7 @@ std::string why_inseparable(const Graph& graph, const std::set<std::string>& inp
   const bool alone = batch_of(graph, inputs) == Dim(1);
   for (const ValueId id : graph.outputs()) {
     const Value& output = graph.value(id);
+    if (alone && output.rank() > 0 && is_from_data(output.shape[0])) continue;  // Its rows are counted.
     const bool elsewhere = !alone && axes.mixer() == nullptr && axes.of(id) != 0;
     if (output.rank() == 0 || !axes.is_batch(output.shape[0]) || elsewhere)
       return fmt::format("output {} cannot be joined from pieces: its axis 0 is not the batch",

@@ -32,8 +32,8 @@ std::optional<Extents> steps_by_axis(const Graph& graph, const Node& node) {
 
 bool is_found_view(const Graph& graph, const Node& node) {
   if (node.found.empty()) return false;
-  return found_slicing(graph, node) || is_late(node, "Reshape") || is_late(node, "Squeeze") ||
-         is_late(node, "Unsqueeze") || is_late(node, "Expand");
+  return node.attributes.has(kOnlyMeasures) || found_slicing(graph, node) || is_late(node, "Reshape") ||
+         is_late(node, "Squeeze") || is_late(node, "Unsqueeze") || is_late(node, "Expand");
 }
 
 std::optional<Slicing> found_slicing(const Graph& graph, const Node& node) {

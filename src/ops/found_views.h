@@ -8,6 +8,9 @@
 
 namespace octavo {
 
+// With this attribute, a late node only finds its sizes, and each element of its result is the input's first.
+constexpr const char* kOnlyMeasures = "octavo.only_measures";
+
 bool is_found_view(const Graph& graph, const Node& node);
 
 // Of such a view that is a Slice or a trim. A start that the data decides is one more found size.

@@ -13,7 +13,8 @@ namespace {
 
 struct Bounds {
   Shape starts, ends;
-  Extents axes, steps;  // Empty for their defaults.
+  Extents axes, steps;    // Empty for their defaults.
+  bool of_table = false;  // What they cut may be a table of positions or a mask.
 };
 
 struct Cut {
@@ -22,7 +23,7 @@ struct Cut {
 };
 
 // A start or an end as a position in [lowest, highest].
-Dim position_of(const Dim& given, const Dim& length, const Dim& lowest, const Dim& highest,
+Dim position_of(const Dim& given, const Dim& length, const Dim& lowest, const Dim& highest, bool of_table,
                 std::vector<Assumption>& assumptions) {
   // Exporters write "to the end" as a huge number, and no axis is that long.
   if (given.is_constant() && given.value() >= kMaxExtent) return highest;
@@ -34,7 +35,7 @@ Dim position_of(const Dim& given, const Dim& length, const Dim& lowest, const Di
   }
   const bool from_end = !given.never_negative() && (Dim(0) - given).never_negative();
   assume_not_negative(from_end ? Dim(-1) - given : given, assumptions, "its bounds to keep their signs");
-  if (!given.is_constant() && length.is_constant() && length.value() > 1 && highest == length) {
+  if (of_table && !given.is_constant() && length.is_constant() && length.value() > 1 && highest == length) {
     // This cuts a table of positions to a sequence's length. Were it to stop at the table's end, nothing
     // could prove the two lengths equal, and the failure would come later and say less.
     const Dim reach = from_end ? Dim(0) - given : given;
@@ -77,8 +78,9 @@ Cut cut(const Shape& input, Bounds bounds, std::vector<Assumption>& assumptions)
       continue;
     }
     const Dim highest = step > 0 ? length : length - 1;
-    const Dim start = position_of(bounds.starts[i], length, 0, highest, assumptions);
-    const Dim end = position_of(bounds.ends[i], length, step > 0 ? 0 : -1, highest, assumptions);
+    const Dim start = position_of(bounds.starts[i], length, 0, highest, bounds.of_table, assumptions);
+    const Dim end =
+        position_of(bounds.ends[i], length, step > 0 ? 0 : -1, highest, bounds.of_table, assumptions);
     const Dim distance = length == Dim(0) ? length : max_of(step > 0 ? end - start : start - end, Dim(0));
     result.slicing.starts[axes[i]] = start;
     result.slicing.steps[axes[i]] = step;
@@ -87,9 +89,10 @@ Cut cut(const Shape& input, Bounds bounds, std::vector<Assumption>& assumptions)
   return result;
 }
 
-Bounds bounds_of(const Value& starts, const Value& ends, const Value* axes, const Value* steps) {
+Bounds bounds_of(const Value& input, const Value& starts, const Value& ends, const Value* axes,
+                 const Value* steps) {
   return {required_elements(starts), required_elements(ends), axes ? required_integers(*axes) : Extents(),
-          steps ? required_integers(*steps) : Extents()};
+          steps ? required_integers(*steps) : Extents(), input.constant || !is_float(input.dtype)};
 }
 
 Cut cut(Inputs inputs) {
@@ -114,7 +117,7 @@ void reference_slice(const Attributes& /*attributes*/, Inputs inputs, Outputs ou
 void infer_slice(Inference& node) {
   const Value& input = *node.inputs[0];
   const Bounds bounds =
-      bounds_of(*node.inputs[1], *node.inputs[2], optional_input(node, 3), optional_input(node, 4));
+      bounds_of(input, *node.inputs[1], *node.inputs[2], optional_input(node, 3), optional_input(node, 4));
   set_output(node, input.dtype, cut(input.shape, bounds, node.assumptions).sizes);
   move_symbolic(node, reference_slice);
 }
@@ -180,8 +183,9 @@ void import_split(Import& node) {
 
 std::optional<Slicing> slicing_of(const Graph& graph, const Node& node) {
   if (node.late) return {};
-  const Bounds bounds = bounds_of(graph.value(node.input(1)), graph.value(node.input(2)),
-                                  optional_input(graph, node, 3), optional_input(graph, node, 4));
+  const Bounds bounds =
+      bounds_of(graph.value(node.input(0)), graph.value(node.input(1)), graph.value(node.input(2)),
+                optional_input(graph, node, 3), optional_input(graph, node, 4));
   std::vector<Assumption> already_on_the_node;
   return cut(graph.value(node.input(0)).shape, bounds, already_on_the_node).slicing;
 }

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "plan/node_kinds.h"
+#include "rewrite/found_sizes.h"
 #include "rewrite/rounding.h"
 #include "rewrite/rules.h"
 
@@ -149,6 +150,7 @@ void lower_to_layers(Graph& graph, const Observer& observer) {
   constexpr Rule kRules[] = {
       {"fold constants", fold_constants},
       {"split a normalization from its gain", split_normalization},
+      {"find a Resize's sizes first", measure_before_resizing},
       {"spell out a reduction", split_reduction},
       {"spell out a Gemm of two computed tensors", split_computed_gemm},
       {"look up the tokens behind a constant one", look_up_behind_token},

@@ -1,5 +1,7 @@
 #include "plan/traffic.h"
 
+#include "plan/stages.h"
+
 namespace octavo {
 namespace {
 
@@ -35,7 +37,7 @@ int64_t elements_read(const Layer& layer, const Bindings& bindings) {
 }  // namespace
 
 int64_t bytes_moved(const Layer& layer, const Bindings& bindings) {
-  if (layer.as<Alias>() != nullptr) return 0;
+  if (layer.as<Alias>() != nullptr || finds_only_sizes(layer)) return 0;
   int64_t bytes = weight_bytes(layer);
   for (const auto* operands : {&layer.inputs, &layer.outputs}) {
     for (const Operand& operand : *operands) {

@@ -22,7 +22,9 @@ std::optional<Operand> view_forward(const Graph& graph, const Node& node, Operan
   const Shape& shape = graph.value(node.output()).shape;
   const Shape strides = input.strides;
   if (node.op->name == "Expand") return broadcast(std::move(input), shape);
-  if (node.is("Transpose")) {
+  if (node.attributes.has(kOnlyMeasures)) {
+    input.strides.assign(shape.size(), 0);
+  } else if (node.is("Transpose")) {
     const Extents order = permutation_of(graph, node);
     for (size_t axis = 0; axis < order.size(); ++axis) input.strides[axis] = strides[order[axis]];
   } else if (const std::optional<Slicing> slicing =

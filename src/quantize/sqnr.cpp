@@ -7,8 +7,24 @@
 
 namespace octavo {
 
+Tensor padded_like(const Tensor& tensor, const Tensor& other) {
+  check(tensor.rank() == other.rank(), "tensors of different ranks were compared");
+  Extents shape = tensor.shape();
+  for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = std::max(shape[axis], other.shape()[axis]);
+  Tensor floats = cast(tensor, DType::kFloat32);
+  if (shape == tensor.shape()) return floats;
+  Tensor padded(DType::kFloat32, shape);
+  View corner = view_of(padded);
+  corner.shape = tensor.shape();
+  if (tensor.size() > 0) copy(view_of(floats), corner);
+  return padded;
+}
+
 void Sqnr::add(const Tensor& expected, const Tensor& actual) {
-  check(expected.size() == actual.size(), "tensors of different sizes were compared");
+  if (expected.size() != actual.size()) {
+    ++resized;
+    return add(padded_like(expected, actual), padded_like(actual, expected));
+  }
   const Tensor expected_floats = cast(expected, DType::kFloat32),
                actual_floats = cast(actual, DType::kFloat32);
   const std::span<const float> wanted = expected_floats.values<float>(), got = actual_floats.values<float>();

@@ -13,11 +13,15 @@ constexpr double kExactDb = 200;
 // Sums of squares over all elements of any number of samples.
 struct Sqnr {
   double signal = 0, noise = 0;
+  int64_t resized = 0;  // How often the two differed in size.
 
-  // The two have one size and any types. Where `expected` is not finite, nothing counts.
+  // The two have any types. Where `expected` is not finite, nothing counts, and what only one has is noise.
   void add(const Tensor& expected, const Tensor& actual);
   double db() const;
 };
+
+// As FP32, and filled up with zeros along each axis on which the other is longer. They have one rank.
+Tensor padded_like(const Tensor& tensor, const Tensor& other);
 
 // By output.
 using Sqnrs = std::map<std::string, Sqnr>;

@@ -21,13 +21,19 @@ std::string outputs_text(const Comparison& comparison) {
   const bool saved = !comparison.outputs.empty() && comparison.outputs[0].reference_db;
   std::vector<TableRow> rows{{"output", "engine against FP32"}};
   if (saved) rows[0].insert(rows[0].end(), {"engine against reference", "reference against FP32"});
+  std::string resized;
   for (const OutputComparison& output : comparison.outputs) {
+    if (output.resized_runs > 0)
+      resized += fmt::format(
+          "\nRuns in which {} has another size than in FP32: {}. What only one has counts as noise.",
+          quote(output.name), output.resized_runs);
     TableRow& row = rows.emplace_back(TableRow{output.name, decibels(output.sqnr_db)});
     for (const std::optional<double>& db : {output.against_reference_db, output.reference_db})
       if (db) row.push_back(decibels(*db));
   }
-  return fmt::format("Signal to noise in dB, on {}. Samples: {}\n\n{}", comparison.device, comparison.samples,
-                     format_table(rows, saved ? "lrrr" : "lr"));
+  return fmt::format("Signal to noise in dB, on {}. Samples: {}\n\n{}{}", comparison.device,
+                     comparison.samples, format_table(rows, saved ? "lrrr" : "lr"),
+                     resized.empty() ? "" : resized + "\n");
 }
 
 std::string top1_text(const TopOne& top1) {

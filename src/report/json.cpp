@@ -23,6 +23,7 @@ Json tensor_json(const TensorInfo& tensor) {
     shape.push_back(dimension.is_free() ? Json(dimension.expression) : Json(dimension.size));
   Json json = {{"name", tensor.name}, {"dtype", name_of(tensor.dtype)}, {"layout", tensor.layout}};
   json["shape"] = shape;
+  if (std::ranges::any_of(tensor.shape, &Dimension::from_data)) json["from_data"] = true;
   if (tensor.quantization) {
     json["scale"] = tensor.quantization->scale;
     json["zero_point"] = tensor.quantization->zero_point;
@@ -202,6 +203,7 @@ std::string comparison_json(const Comparison& comparison) {
                {"probed_samples", comparison.probed_samples}};
   for (const OutputComparison& output : comparison.outputs) {
     Json& figures = json["outputs"][output.name] = {{"sqnr_db", output.sqnr_db}};
+    if (output.resized_runs > 0) figures["resized_runs"] = output.resized_runs;
     if (output.against_reference_db) figures["against_reference_db"] = *output.against_reference_db;
     if (output.reference_db) figures["reference_db"] = *output.reference_db;
   }

@@ -1,5 +1,6 @@
 #include "rewrite/rewrite.h"
 
+#include "rewrite/found_sizes.h"
 #include "rewrite/rules.h"
 
 namespace octavo {
@@ -36,6 +37,7 @@ void simplify(Graph& graph, const Observer& observer) {
       {"recognize GELU", recognize_gelu},
       {"recognize HardSwish", recognize_hard_swish},
       {"expand BatchNormalization", expand_batch_norm},
+      {"fix a product's channels", fix_found_channels},
       {"normalize Gemm", normalize_gemm},
       {"move a Reshape above its product", unflatten_product},
       {"widen to two dimensions", widen_to_two_dimensions},

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "engine/fit.h"
 #include "engine/samples.h"
+#include "plan/stages.h"
 
 namespace octavo {
 namespace {
@@ -94,7 +95,7 @@ double Feed::work(const Batch& inputs) const {
   constexpr double kPerElement = 30, kPerLayer = 1e5;
   Shapes shapes;
   for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
-  const Bindings bindings = bind_shapes(*model_->plan, shapes);
+  const Bindings bindings = with_typical_found_sizes(*model_->plan, bind_shapes(*model_->plan, shapes));
   double total = kPerLayer;
   for (const Layer& layer : model_->plan->layers) {
     if (layer.as<Alias>() != nullptr) continue;

@@ -156,6 +156,7 @@ void Scores::finish(Comparison& comparison) {
   comparison.samples = samples_;
   for (const std::string& name : names_) {
     OutputComparison& output = comparison.outputs.emplace_back(name, engine_[name].db());
+    output.resized_runs = engine_[name].resized;
     if (!saved_) continue;
     output.against_reference_db = against_saved_[name].db();
     output.reference_db = of_saved_[name].db();

@@ -6,6 +6,7 @@
 #include "base/arrays.h"
 #include "base/text.h"
 #include "engine/compare/probes.h"
+#include "graph/found.h"
 #include "octavo/error.h"
 #include "plan/chain.h"
 #include "quantize/sensitivity_originals.h"
@@ -23,10 +24,12 @@ struct Gap {
   double max_abs = 0;
   bool comparable = true;
 
-  void add(const Tensor& a, const Tensor& b) {
-    comparable = comparable && a.shape() == b.shape();
+  // `shape` is that of `a` in its graph.
+  void add(const Tensor& a, const Tensor& b, const Shape& shape) {
+    comparable = comparable && (a.shape() == b.shape() || (a.rank() == b.rank() && is_from_data(shape)));
     if (!comparable) return;
-    const Tensor a_floats = cast(a, DType::kFloat32), b_floats = cast(b, DType::kFloat32);
+    sum.resized += a.shape() != b.shape() ? 1 : 0;
+    const Tensor a_floats = padded_like(a, b), b_floats = padded_like(b, a);
     sum.add(a_floats, b_floats);
     const std::span<const float> xs = a_floats.values<float>(), ys = b_floats.values<float>();
     for (size_t i = 0; i < xs.size(); ++i) {
@@ -185,8 +188,10 @@ class ValueComparer {
 
   void take(const PairedRun& a, const PairedRun& b, const Feed& a_feed) {
     const double noise_before = output_noise();
+    const Graph& graph = a_.side.graph;
     for (const auto& [name, output] : a.engine)
-      if (b.engine.contains(name)) outputs_[name].add(output, b.engine.at(name));
+      if (b.engine.contains(name))
+        outputs_[name].add(output, b.engine.at(name), graph.value(graph.find_value(name)).shape);
     // A rare input may be the only one that shows a difference.
     const bool first_to_differ = noise_before == 0 && output_noise() != 0;
     if (probed_work_ < kMostProbedWork || first_to_differ) {
@@ -210,8 +215,9 @@ class ValueComparer {
     for (Probe& probe : probes_) {
       const Tensor &in_a = a.at(a_.side.graph.value(probe.a).name),
                    &in_b = b.at(b_.side.graph.value(probe.b).name);
-      probe.raw.add(in_a, in_b);
-      probe.in_model_units.add(a_.in_model_units(in_a, probe.a), b_.in_model_units(in_b, probe.b));
+      const Shape& shape = a_.side.graph.value(probe.a).shape;
+      probe.raw.add(in_a, in_b, shape);
+      probe.in_model_units.add(a_.in_model_units(in_a, probe.a), b_.in_model_units(in_b, probe.b), shape);
     }
   }
 
@@ -220,6 +226,10 @@ class ValueComparer {
       const auto found = outputs_.find(output.name);
       if (found != outputs_.end() && found->second.comparable) {
         result_.outputs.push_back({"", output.name, found->second.sum.db(), found->second.max_abs});
+        if (const int64_t runs = found->second.sum.resized; runs > 0)
+          notes_.push_back(fmt::format(
+              "Runs in which {} has another size in B: {}. What only one has counts as a difference.",
+              quote(output.name), runs));
       } else {
         notes_.push_back(fmt::format("B has no output {} of the same shape.", quote(output.name)));
       }
