@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/check.h"
+#include "base/plain_text.h"
 #include "base/text.h"
 
 namespace octavo {
@@ -14,44 +15,6 @@ namespace {
 constexpr const char* kFormats =
     "give JSON, a TensorRT calibration cache, one of ONNX Runtime's calibration tables, or lines of "
     "name:amax";
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  if (bytes.size() % 2 != 0) refuse("it is UTF-16 that ends within a character", "write the file again");
-  const auto unit = [&](size_t i) {
-    const auto first = static_cast<uint8_t>(bytes[i]), second = static_cast<uint8_t>(bytes[i + 1]);
-    return static_cast<char32_t>(big_endian ? first << 8 | second : second << 8 | first);
-  };
-  std::string text;
-  for (size_t i = 0; i < bytes.size(); i += 2) {
-    char32_t point = unit(i);
-    if (point >> 10 == 0x36 && i + 2 < bytes.size() && unit(i + 2) >> 10 == 0x37) {
-      i += 2;
-      point = 0x10000 + ((point & 0x3ff) << 10 | (unit(i) & 0x3ff));
-    }
-    const int more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-    text += static_cast<char>((more == 0 ? 0 : 0xff80 >> more) | point >> 6 * more);
-    for (int k = more - 1; k >= 0; --k) text += static_cast<char>(0x80 | (point >> 6 * k & 0x3f));
-  }
-  return text;
-}
-
-// Without its byte-order mark. UTF-16 that has none shows by the zero half of its first characters.
-std::string to_utf8(std::string_view bytes) {
-  const auto zero_halves = [&](size_t at) {
-    return bytes.size() >= 4 && bytes[at] == 0 && bytes[at + 2] == 0 && bytes[1 - at] != 0 &&
-           bytes[3 - at] != 0;
-  };
-  const bool big_endian = bytes.starts_with("\xfe\xff") || zero_halves(0);
-  const bool wide = big_endian || bytes.starts_with("\xff\xfe") || zero_halves(1);
-  const std::string text = wide ? from_utf16(bytes, big_endian) : std::string(bytes);
-  return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
-}
 
 void add_amax(RangesFile& file, std::string_view name_view, double amax) {
   const std::string name(name_view);
@@ -113,15 +76,12 @@ RangesFile parse_flatbuffer(std::string_view bytes) {
   return file;
 }
 
-struct Line {
-  int number;
-  std::string_view text;
-
+struct Line : NumberedLine {
   // Names may hold the separator, and values never do.
-  std::string_view before(char separator) const { return trimmed(text.substr(0, text.rfind(separator))); }
+  std::string_view before(char separator) const { return trim_blanks(text.substr(0, text.rfind(separator))); }
   std::string_view after(char separator) const {
     const size_t at = text.rfind(separator);
-    return at == std::string_view::npos || at == 0 ? "" : trimmed(text.substr(at + 1));
+    return at == std::string_view::npos || at == 0 ? "" : trim_blanks(text.substr(at + 1));
   }
   [[noreturn]] void fail(std::string_view form) const {
     refuse(fmt::format("line {}, {}, is not {}", number, quote(text.substr(0, 80)), form), kFormats);
@@ -137,11 +97,7 @@ std::optional<float> parse_float_bits(std::string_view digits) {
 
 RangesFile parse_lines(std::string_view text) {
   std::vector<Line> lines;
-  for (int number = 1; !text.empty(); ++number) {
-    const size_t end = std::min(text.find_first_of("\r\n"), text.size());
-    if (!trimmed(text.substr(0, end)).empty()) lines.push_back({number, trimmed(text.substr(0, end))});
-    text.remove_prefix(std::min(end + (text.substr(end, 2) == "\r\n" ? 2 : 1), text.size()));
-  }
+  for (const NumberedLine& line : filled_lines(text)) lines.push_back({line});
   if (lines.empty()) return {};
   const auto has_bits = [](const Line& line) {
     return line.after(':').size() == 8 && parse_float_bits(line.after(':'));
@@ -169,24 +125,12 @@ RangesFile parse_lines(std::string_view text) {
 }
 
 RangesFile parse_any(std::string_view bytes) {
-  const std::string text = to_utf8(bytes);
+  const std::string text = decode_text(bytes);
   if (text.find('\0') != std::string::npos) return parse_flatbuffer(bytes);
-  return trimmed(text).starts_with('{') ? parse_json_ranges(text) : parse_lines(text);
+  return trim_blanks(text).starts_with('{') ? parse_json_ranges(text) : parse_lines(text);
 }
 
 }  // namespace
-
-std::optional<double> parse_number(std::string_view text) {
-  text = trimmed(text);
-  if (text.starts_with('+')) text.remove_prefix(1);
-  double value = 0;
-  const char *first = text.data(), *end = first + text.size();
-  const auto [stop, error] = std::from_chars(first, end, value);
-  if (stop != end || error == std::errc::invalid_argument) return {};
-  if (error != std::errc::result_out_of_range) return value;
-  const bool tiny = text.find('-', 1) != std::string_view::npos;
-  return tiny ? 0 : text.starts_with('-') ? -INFINITY : INFINITY;
-}
 
 Range symmetric_range(const std::string& name, double amax) {
   if (amax < 0) {

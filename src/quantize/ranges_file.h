@@ -29,8 +29,6 @@ std::string to_json(const RangesFile& file);
 
 // The parts of parse_ranges(), which names the file in their refusals.
 RangesFile parse_json_ranges(std::string_view text);
-// All of `text`, but for blanks around it. Takes inf and nan.
-std::optional<double> parse_number(std::string_view text);
 Range symmetric_range(const std::string& name, double amax);
 
 }  // namespace octavo

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/check.h"
+#include "base/plain_text.h"
 #include "base/text.h"
 #include "quantize/ranges_file.h"
 

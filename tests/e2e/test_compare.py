@@ -109,7 +109,9 @@ def test_outputs_and_top1_are_those_of_the_engine(octavo, tmp_path, model, devic
     labels = np.where(np.arange(len(X)) % 3 == 0, 4, exact.argmax(1))
     np.save(tmp_path / "labels.npy", labels.astype(np.uint8))
     np.savetxt(tmp_path / "labels.txt", labels, fmt="%d", newline="\r\n")
-    for file in ("labels.npy", "labels.txt"):
+    np.savez(tmp_path / "labels.npz", x=X, labels=labels.astype(np.float32))
+    np.savetxt(tmp_path / "labels.csv", labels, fmt='"%e"', encoding="utf-16")
+    for file in ("labels.npy", "labels.txt", "labels.npz", "labels.csv"):
         report = compare(octavo, "--labels", file, device=device)
         assert report["outputs"] == {"y": {"sqnr_db": pytest.approx(sqnr_db(exact, own), abs=0.01)}}
         assert report["top1"] == {
@@ -365,6 +367,7 @@ def test_bad_labels_and_missing_data_are_refused(octavo, tmp_path, model):
         ("1\n" * 23 + "5", "classes 0 to 4"),
         ("-1\n" * 24, "is -1"),
         ("cat\n", "'cat'"),
+        ("1\n\n2.5", "line 3 has '2.5'"),
     ]:
         (tmp_path / "labels").write_text(text)
         assert expected in refusal(octavo, *command)

@@ -50,7 +50,7 @@ TEST(RangesFile, ReadsEveryFormatInEveryEncoding) {
           "\ninput:0:2.5\nb c: +125e-2\n",
       }) {
     for (const std::string& bytes : {text, "\xef\xbb\xbf" + text, "\xff\xfe" + utf16(text, false),
-                                     "\xfe\xff" + utf16(text, true), utf16(text, false)})
+                                     "\xfe\xff" + utf16(text, true), utf16(text, false), text + '\0'})
       expect_the_two_ranges(bytes);
   }
   EXPECT_TRUE(parse_ranges("\xff\xfe\xe9\0\x42\x5c\x3d\xd8\x00\xde"s + utf16(":1", false), "f")
@@ -67,6 +67,7 @@ TEST(RangesFile, TakesInfinityAsPythonWritesIt) {
 TEST(RangesFile, RefusesWhatItWouldHaveToGuess) {
   for (const auto& [bytes, cause] : std::vector<std::pair<std::string, std::string>>{
            {"", "no ranges"},
+           {"\xff\xfe\x01\xdc", "broken character"},
            {"{\n\"a\": 1,\n\"b\"", "line 3"},
            {R"({"a": -1})", "negative"},
            {R"({"a": [2, 1]})", "above its maximum"},

@@ -1,6 +1,7 @@
 """The classes that a script's calibrator derives from, and the conversation that a build has with it."""
 
 import itertools
+import json
 import re
 import struct
 from collections.abc import Iterator, Sequence
@@ -120,12 +121,13 @@ def cached_ranges(calibrator: IInt8Calibrator) -> dict[str, float]:
     cache = calibrator.read_calibration_cache()
     if cache is None:
         return {}
-    text = bytes_of("the result of read_calibration_cache()", cache).decode("utf-8-sig", errors="replace")
+    stored = bytes_of("the result of read_calibration_cache()", cache)
+    text = stored.decode(json.detect_encoding(stored), errors="replace")
     ranges = {}
-    for number, line in enumerate(text.rstrip("\0").split("\n"), 1):
+    for number, line in enumerate(text.rstrip("\0").splitlines(), 1):
         if entry := re.fullmatch(r"(.+):\s*([0-9a-fA-F]{1,8})\s*", line):
             ranges[entry[1]] = 127 * struct.unpack(">f", bytes.fromhex(entry[2].zfill(8)))[0]
-        elif line.strip() and not (number == 1 and line.startswith("TRT-")):
+        elif line.strip() and (ranges or not line.startswith("TRT-")):
             raise RefusalError(
                 f"line {number} of the calibration cache is {line[:60]!r}, not 'name: 3c010204'; "
                 "delete the cache to calibrate again"
