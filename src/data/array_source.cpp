@@ -21,6 +21,25 @@ bool is_archive(const std::filesystem::path& path) {
   return start != kNpyMagic;
 }
 
+// A zip tool puts the name of the folder that it packed before each member's. Inputs may have slashes of
+// their own, so that is dropped only where it leaves one array for an input that had none.
+std::vector<std::string> array_names(const std::vector<ZipMember>& members, const Inputs& inputs) {
+  std::vector<std::string> names;
+  names.reserve(members.size());
+  for (const ZipMember& member : members) names.push_back(member.name.substr(0, member.name.rfind(".npy")));
+  if (!inputs) return names;
+  for (const ExpectedInput& input : *inputs) {
+    const auto in_folder = [&](const std::string& name) {
+      return name.ends_with("/" + input.tensor.name) &&
+             std::ranges::none_of(*inputs,
+                                  [&](const ExpectedInput& other) { return other.tensor.name == name; });
+    };
+    if (std::ranges::count(names, input.tensor.name) == 0 && std::ranges::count_if(names, in_folder) == 1)
+      *std::ranges::find_if(names, in_folder) = input.tensor.name;
+  }
+  return names;
+}
+
 // The arrays of one file that the model wants, or all of them if there is no model.
 class ArrayFile {
  public:
@@ -28,8 +47,10 @@ class ArrayFile {
     const std::string origin = quote(path.string());
     const bool archive = is_archive(path);
     const std::vector<ZipMember> members = archive ? zip_members(path) : std::vector<ZipMember>(1);
-    std::vector<std::string> names;
-    for (const ZipMember& member : members) names.push_back(member.name.substr(0, member.name.rfind(".npy")));
+    if (!members.empty() && members[0].name.ends_with("/data.pkl"))
+      refuse(fmt::format("data file {} was written by torch.save", origin),
+             "save tensor.numpy() with numpy.save or numpy.savez");
+    const std::vector<std::string> names = array_names(members, inputs);
     const std::vector<std::string> wanted = inputs ? arrays_for_inputs(names, *inputs, origin) : names;
     for (size_t i = 0; i < wanted.size(); ++i) {
       const ZipMember& member = members[std::ranges::find(names, wanted[i]) - names.begin()];

@@ -80,6 +80,10 @@ NpyReader::NpyReader(std::unique_ptr<Stream> stream, std::string name)
   for (const int64_t size : shape_) claimed *= static_cast<double>(size);
   if (claimed > static_cast<double>(stream_->size() - header_bytes_))
     reject(fmt::format("is cut short: it has fewer elements than its shape {}", shape_text(shape_)));
+  if (claimed < static_cast<double>(stream_->size() - header_bytes_))
+    refuse(fmt::format("{} goes on after its array of shape {}, as when several are saved into one file",
+                       name_, shape_text(shape_)),
+           "join them with numpy.concatenate, or save each as a file of one folder");
 }
 
 void NpyReader::reject(const std::string& fault) const {

@@ -3,6 +3,8 @@
 #include <minizip/zip.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <system_error>
 
 #include "base/check.h"
 #include "base/files.h"
@@ -90,8 +92,9 @@ void NpzWriter::commit() {
                          return add_member(zip.get(), entry.first, entry.second);
                        });
   if (!written || close(zip.release()) != ZIP_OK)
-    throw Error(fmt::format("cannot write {} {}", kWhat, quote(state_->path.string())),
-                "check that the disk has room");
+    throw Error(fmt::format("cannot write the {} {}: {}", kWhat, quote(state_->path.string()),
+                            std::generic_category().message(errno)),
+                "make room, or write elsewhere; any earlier file of that name is unchanged");
   state_->archive.commit();
 }
 

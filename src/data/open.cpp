@@ -18,25 +18,41 @@ std::string extension_of(const fs::path& path) {
   return extension;
 }
 
-bool is_picture(const fs::path& path) {
-  const std::string extension = extension_of(path);
-  return extension == ".jpg" || extension == ".jpeg" || extension == ".png";
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
 }
 
-bool is_array(const fs::path& path) { return extension_of(path) == ".npy" || extension_of(path) == ".npz"; }
+bool is_picture(const fs::path& path) {
+  return is_among(extension_of(path), {".jpg", ".jpeg", ".jpe", ".jfif", ".png"});
+}
 
-// Follows links, but enters no folder twice. Hidden files are a system's own, such as "._001.jpg".
+bool is_other_picture(const fs::path& path) {
+  return is_among(extension_of(path),
+                  {".avif", ".bmp", ".gif", ".heic", ".pgm", ".ppm", ".tif", ".tiff", ".webp"});
+}
+
+bool is_array(const fs::path& path) { return is_among(extension_of(path), {".npy", ".npz"}); }
+
+// A system's own files, such as "._001.jpg", and its folders of thumbnails and of deleted files.
+bool is_litter(const std::string& name) {
+  return name.starts_with('.') ||
+         is_among(name, {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "lost+found"});
+}
+
+// Follows links, but enters a folder only under the first of its names.
 Paths files_under(const fs::path& root) {
-  Paths files, folders{root};
-  std::set<fs::path> entered;
+  Paths files;
+  std::set<fs::path> folders{root}, entered;
   while (!folders.empty()) {
-    const fs::path folder = folders.back();
-    folders.pop_back();
+    const fs::path folder = folders.extract(folders.begin()).value();
     if (!entered.insert(fs::canonical(folder)).second) continue;
     for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-      std::error_code ignored;
-      if (!entry.path().filename().string().starts_with('.'))
-        (entry.is_directory(ignored) ? folders : files).push_back(entry.path());
+      if (is_litter(entry.path().filename().string())) continue;
+      if (std::error_code ignored; entry.is_directory(ignored)) {
+        folders.insert(entry.path());
+      } else {
+        files.push_back(entry.path());
+      }
     }
   }
   std::ranges::sort(files);
@@ -48,15 +64,22 @@ std::shared_ptr<DataSource> open_path(const fs::path& path,
   if (!fs::exists(path))
     refuse(fmt::format("data {} does not exist", quote(path.string())),
            "name an .npz or .npy file, or a folder of those or of pictures");
-  Paths pictures, arrays;
-  if (fs::is_directory(path)) {
-    const Paths files = files_under(path);
-    std::ranges::copy_if(files, std::back_inserter(pictures), is_picture);
-    std::ranges::copy_if(files, std::back_inserter(arrays), is_array);
-  } else {
-    (is_picture(path) ? pictures : arrays).push_back(path);
+  const bool is_folder = fs::is_directory(path);
+  Paths pictures, unreadable, arrays;
+  for (fs::path& file : is_folder ? files_under(path) : Paths{path}) {
+    if (is_picture(file)) {
+      pictures.push_back(std::move(file));
+    } else if (is_other_picture(file)) {
+      unreadable.push_back(std::move(file));
+    } else if (is_array(file) || !is_folder) {
+      arrays.push_back(std::move(file));
+    }
   }
-  if (!pictures.empty() && (preprocessing || arrays.empty())) return open_pictures(pictures, preprocessing);
+  if (!pictures.empty() && (preprocessing || arrays.empty()))
+    return open_pictures(std::move(pictures), preprocessing, std::move(unreadable));
+  if (arrays.empty() && !unreadable.empty())
+    refuse(fmt::format("picture {} is neither a JPEG nor a PNG file", quote(unreadable[0].string())),
+           "convert the pictures to PNG");
   if (arrays.empty())
     refuse(fmt::format("folder {} has no .npz, .npy, JPEG or PNG file", quote(path.string())),
            "name the folder that holds the samples");

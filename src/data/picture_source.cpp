@@ -92,8 +92,10 @@ Tensor stored(const Tensor& floats, const Target& target) {
 
 class PictureSource : public DataSource {
  public:
-  PictureSource(Paths files, std::optional<Preprocessing> how)
-      : files_(std::move(files)), how_(std::move(how)) {}
+  PictureSource(Paths files, std::optional<Preprocessing> how, Paths skipped)
+      : files_(std::move(files)), skipped_(std::move(skipped)), how_(std::move(how)) {}
+
+  const Paths& skipped() const { return skipped_; }
 
   void expect(const std::vector<ExpectedInput>& inputs) override { target_ = target_for(inputs); }
 
@@ -120,7 +122,7 @@ class PictureSource : public DataSource {
     return *how_;
   }
 
-  Paths files_;
+  Paths files_, skipped_;
   std::optional<Preprocessing> how_;
   Target target_;
   size_t read_ = 0;
@@ -132,8 +134,18 @@ Preprocessing Preprocessing::imagenet() {
   return {.mean = {0.485f, 0.456f, 0.406f}, .deviation = {0.229f, 0.224f, 0.225f}};
 }
 
-std::shared_ptr<DataSource> open_pictures(Paths files, const std::optional<Preprocessing>& preprocessing) {
-  return std::make_shared<PictureSource>(std::move(files), preprocessing);
+std::shared_ptr<DataSource> open_pictures(Paths files, const std::optional<Preprocessing>& preprocessing,
+                                          Paths skipped) {
+  return std::make_shared<PictureSource>(std::move(files), preprocessing, std::move(skipped));
+}
+
+void warn_of_skipped_pictures(const DataSource& data, const Observer& observer) {
+  const auto* pictures = dynamic_cast<const PictureSource*>(&data);
+  if (pictures == nullptr || pictures->skipped().empty()) return;
+  const Paths& skipped = pictures->skipped();
+  warn(observer,
+       fmt::format("only JPEG and PNG pictures are read, so {} of {} are left out, such as {}",
+                   skipped.size(), std::ssize(skipped) + data.samples(), quote(skipped[0].string())));
 }
 
 }  // namespace octavo

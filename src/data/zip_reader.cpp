@@ -5,6 +5,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
+
+#include "base/check.h"
+#include "base/text.h"
 
 namespace octavo {
 namespace {
@@ -117,29 +121,41 @@ class MemberStream : public Stream {
 }  // namespace
 
 std::vector<ZipMember> zip_members(const std::filesystem::path& archive) {
-  constexpr size_t kEntryBytes = 46;
+  constexpr size_t kEntryBytes = 46, kEncrypted = 1;
   FileStream file(archive);
   const std::string directory = read_directory(file);
   std::vector<ZipMember> members;
+  std::map<std::string, size_t> places;
   for (std::string_view rest = directory; !rest.empty();) {
     const Record entry{file, rest};
     const size_t name_bytes = entry.number(28, 2), field_bytes = entry.number(30, 2);
     const size_t bytes = kEntryBytes + name_bytes + field_bytes + entry.number(32, 2);
     const uint64_t method = entry.number(10, 2);
-    file.require(rest.starts_with("PK\1\2") && bytes <= rest.size() && (method == 0 || method == Z_DEFLATED));
-    members.push_back({.name = std::string(rest.substr(kEntryBytes, name_bytes)),
-                       .deflated = method == Z_DEFLATED,
-                       .checksum = static_cast<uint32_t>(entry.number(16, 4)),
-                       .size = entry.number(24, 4),
-                       .stored_size = entry.number(20, 4),
-                       .header_offset = entry.number(42, 4)});
-    read_zip64_field({file, rest.substr(kEntryBytes + name_bytes, field_bytes)}, members.back());
+    file.require(rest.starts_with("PK\1\2") && bytes <= rest.size());
+    ZipMember member{
+        .name = std::string(rest.substr(kEntryBytes, name_bytes)),
+        .deflated = method == Z_DEFLATED,
+        .readable = (method == 0 || method == Z_DEFLATED) && (entry.number(8, 2) & kEncrypted) == 0,
+        .checksum = static_cast<uint32_t>(entry.number(16, 4)),
+        .size = entry.number(24, 4),
+        .stored_size = entry.number(20, 4),
+        .header_offset = entry.number(42, 4)};
+    read_zip64_field({file, rest.substr(kEntryBytes + name_bytes, field_bytes)}, member);
     rest.remove_prefix(bytes);
+    if (member.name.ends_with('/') || member.name.starts_with("__MACOSX/") ||
+        member.name.ends_with(".DS_Store"))
+      continue;
+    const auto [place, added] = places.emplace(member.name, members.size());
+    (added ? members.emplace_back() : members[place->second]) = std::move(member);
   }
   return members;
 }
 
 std::unique_ptr<Stream> open_zip_member(const std::filesystem::path& archive, const ZipMember& member) {
+  if (!member.readable)
+    refuse(fmt::format("{} in {} is encrypted, or compressed with another method than deflate",
+                       quote(member.name), quote(archive.string())),
+           "save it with numpy.savez or numpy.savez_compressed");
   return std::make_unique<MemberStream>(archive, member);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/arrays.h"
 #include "base/text.h"
+#include "data/sources.h"
 #include "engine/fit.h"
 #include "engine/samples.h"
 
@@ -39,6 +40,7 @@ CalibrationData::CalibrationData(DataSource& source, const Graph& graph,
                                  const std::vector<ExpectedInput>& inputs, const Observer& observer,
                                  bool holds_out)
     : pieces_(source, inputs), observer_(observer) {
+  warn_of_skipped_pictures(source, observer);
   if (const TensorInfo* lead = leading_input(inputs)) batch_ = std::max<int64_t>(lead->shape[0].size, 1);
   if (batch_ > 1 && for_one_sample(graph, names_with_samples(inputs))) {
     shrunk_ = names_with_samples(inputs);
@@ -101,7 +103,7 @@ std::optional<Batch> CalibrationData::next() {
     if (KeptBatches& kept = held ? held_out_ : seen_; has_room(kept)) keep(*piece, kept);
     samples_read_ += pieces_.real_samples();
     if (held) continue;
-    census_.add(*piece, pieces_.real_samples());
+    census_.add(*piece, pieces_.real_samples(), origin());
     return piece;
   }
   return {};

@@ -44,6 +44,8 @@ Tensor fit_shape(const Tensor& array, const ExpectedInput& input, const std::str
     remedy = "its channels come last: save array.transpose(0, 3, 1, 2)";
   else if (shape.size() == 4 && fits({shape[0], shape[2], shape[3], shape[1]}, input))
     remedy = "its channels come first: save array.transpose(0, 2, 3, 1)";
+  else if (input.has_samples && !shape.empty() && fits({shape.begin() + 1, shape.end()}, input))
+    remedy = "it has one axis too many: join batches with numpy.concatenate, not numpy.stack";
   refuse(fmt::format("{} has shape {} for input {}, which takes {}", origin, shape_text(shape),
                      quote(input.tensor.name), printable(shape_text(input.tensor))),
          remedy);

@@ -1,6 +1,7 @@
 #include "engine/run_pieces.h"
 
 #include "base/text.h"
+#include "data/sources.h"
 #include "engine/fit.h"
 #include "engine/pieces.h"
 #include "engine/samples.h"
@@ -36,6 +37,7 @@ void run_pieces(Runner& runner, const EngineFile& file, const Plan& plan,
   const PieceSize size = lead ? piece_size(plan, *lead) : PieceSize{};
   const std::string inseparable =
       lead ? why_inseparable(stored_graph(file), names_with_samples(expected)) : "";
+  warn_of_skipped_pictures(data, observer);
   Pieces pieces(data, expected);
   // Where samples may mix, the engine sees them all at once or not at all.
   pieces.set_size(inseparable.empty() ? size : PieceSize{});

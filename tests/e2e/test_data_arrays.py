@@ -1,11 +1,12 @@
 """Arrays as NumPy saves them give the clean file's result, or a message that says what is wrong."""
 
+import io
 import zipfile
 
 import numpy as np
 import pytest
 
-from tests.e2e.small_models import build_copier, normal, run_refusal, save_model
+from tests.e2e.small_models import build_copier, normal, run_refusal, save_classifier, save_model
 
 X = normal(7, 2, 3)
 
@@ -21,7 +22,32 @@ def save_version_2(file, x):
     np.lib.format.write_array(file, x, version=(2, 0))
 
 
+def npy_bytes(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def save_zipped_folder(file, x, method=zipfile.ZIP_DEFLATED):
+    """As macOS packs a folder."""
+    with zipfile.ZipFile(file, "w", method) as archive:
+        archive.mkdir("data")
+        archive.writestr("data/.DS_Store", "")
+        archive.writestr("data/x.npy", npy_bytes(x))
+        archive.writestr("__MACOSX/data/._x.npy", "attributes")
+        archive.comment = b"a comment"
+
+
+def save_appended(file, x):
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("x.npy", npy_bytes(-x))
+        with pytest.warns(UserWarning, match="Duplicate"):
+            archive.writestr("x.npy", npy_bytes(x))
+
+
 SAVERS = {
+    "zipped folder": save_zipped_folder,
+    "appended": save_appended,
     "npy": np.save,
     "npy 2.0": save_version_2,
     "npz": lambda file, x: np.savez(file, x=x),
@@ -97,6 +123,7 @@ def test_an_output_that_mixes_samples_is_never_joined_from_pieces(octavo, tmp_pa
     [
         ({"image": X}, "no array for input 'x'; it holds 'image'"),
         ({"x": X[:, :1]}, "shape 7x1x3 for input 'x', which takes [N, 2, 3]"),
+        ({"x": np.stack([X, X])}, "numpy.concatenate"),
         ({"x": X.astype(np.uint8)}, "uint8 for input 'x', which takes float32"),
         ({"x": X.astype(np.complex64)}, "element type '<c8'"),
         ({"x": np.array([X[0], X[0, 0]], dtype=object)}, "Python objects"),
@@ -127,3 +154,23 @@ def test_missing_and_damaged_files_are_named(octavo, tmp_path):
     (tmp_path / "empty").mkdir()
     for name in ("missing.npz", "cut.npz", "changed.npz", "text.npy", "empty"):
         assert f"'{name}'" in run_refusal(octavo, engine, name)
+
+
+def test_what_only_looks_like_numpys_files_is_told_apart(octavo, tmp_path):
+    engine = build_copier(octavo, "N, 2, 3")
+    (tmp_path / "two").write_bytes(npy_bytes(X) * 2)
+    save_zipped_folder(tmp_path / "bzip2", X, zipfile.ZIP_BZIP2)
+    with zipfile.ZipFile(tmp_path / "torch", "w") as archive:
+        archive.writestr("tensor/data.pkl", "")
+    for name, cause in {"two": "several are saved", "bzip2": "another method", "torch": "torch.save"}.items():
+        assert cause in run_refusal(octavo, engine, name)
+
+
+def test_a_corrupt_calibration_value_is_named(octavo, tmp_path):
+    save_classifier(tmp_path / "m.onnx")
+    x = normal(20, 3, 8, 8)
+    for value, named in [(-9, False), (-100, True), (1e30, True)]:
+        x[13, 1, 2, 3] = value
+        np.save(tmp_path / "x.npy", x)
+        told = octavo("build", "m.onnx", "-o", "e", "--calib", "x.npy").stderr
+        assert (f"'x' reaches {abs(value):g} in sample 13 of 'x.npy'" in told) == named

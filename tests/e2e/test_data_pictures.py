@@ -1,5 +1,8 @@
 """Picture folders, against Pillow."""
 
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -42,6 +45,65 @@ def test_all_kinds_of_picture_in_order_of_name(octavo, folder):
     (folder / "._a.png").write_text("nor this")
     expected = [planes(Image.open(folder / name)) for name in [*modes, "h.jpg", "i.jpg"]]
     np.testing.assert_allclose(read(octavo, "N, 3, 12, 16", "--preprocess", "raw"), expected, atol=1)
+
+
+def interlaced_png(pixels):
+    """Of 16-bit RGB. Pillow writes neither."""
+
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    passes = [
+        (0, 0, 8, 8),
+        (0, 4, 8, 8),
+        (4, 0, 8, 4),
+        (0, 2, 4, 4),
+        (2, 0, 4, 2),
+        (0, 1, 2, 2),
+        (1, 0, 2, 1),
+    ]
+    rows = [b"\0" + row.astype(">u2").tobytes() for y, x, dy, dx in passes for row in pixels[y::dy, x::dx]]
+    header = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 16, 2, 0, 0, 1)
+    data = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(b"".join(rows))) + chunk(b"IEND", b"")
+    return b"\x89PNG\r\n\x1a\n" + data
+
+
+def test_interlacing_and_a_transparent_palette(octavo, folder):
+    (folder / "a.png").write_bytes(interlaced_png(np.asarray(noise()).astype(np.uint16) * 257))
+    indexed = noise().quantize(16)
+    indexed.save(folder / "b.png", transparency=3)
+    np.testing.assert_array_equal(
+        read(octavo, "N, 3, 12, 16", "--preprocess", "raw"), [planes(noise()), planes(indexed)]
+    )
+
+
+def test_links_are_followed_and_litter_is_not(octavo, tmp_path, folder):
+    (tmp_path / "другие фото").mkdir()
+    noise(seed=1).save(tmp_path / "другие фото/写真 1.png")
+    noise(seed=2).save(tmp_path / "outside.png")
+    for name, target in {"a": "../другие фото", "b.png": "../outside.png", "c": "a", "loop": "."}.items():
+        (folder / name).symlink_to(target)
+    for name in ("__MACOSX", "$RECYCLE.BIN", "@eaDir", ".ipynb_checkpoints"):
+        (folder / name).mkdir()
+        noise().save(folder / name / "thumbnail.png")
+    for name in ("Thumbs.db", "desktop.ini", ".DS_Store", "b.png:Zone.Identifier"):
+        (folder / name).write_text("litter")
+    expected = [planes(noise(seed=seed)) for seed in (1, 2)]
+    np.testing.assert_array_equal(read(octavo, "N, 3, 12, 16", "--preprocess", "raw"), expected)
+
+
+def test_pictures_in_other_formats_are_not_left_out_silently(octavo, folder):
+    engine = build_copier(octavo, "N, 3, 12, 16")
+    noise().save(folder / "a.BMP")
+    assert "convert the pictures" in run_refusal(octavo, engine, folder, "--preprocess", "raw")
+    noise().save(folder / "b.png")
+    for command in (
+        f"run {engine} --outputs y --inputs",
+        "build copy.onnx -o e --calib",
+        f"compare copy.onnx {engine} --data",
+    ):
+        told = octavo(*command.split(), "pictures", "--preprocess", "raw").stderr
+        assert "1 of 2 are left out, such as 'pictures/a.BMP'" in told
 
 
 def test_sixteen_bits_are_scaled_to_eight(octavo, folder):

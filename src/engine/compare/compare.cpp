@@ -6,6 +6,7 @@
 
 #include "base/arrays.h"
 #include "base/text.h"
+#include "data/sources.h"
 #include "engine/compare/advice.h"
 #include "engine/compare/model.h"
 #include "engine/compare/overflow.h"
@@ -177,6 +178,7 @@ Comparison compare_model(const ModelReader& read, const Engine& engine, DataSour
     refuse(fmt::format("--target cannot be {}", options.target_db), "give a ratio in dB, such as 25");
   if (options.layer_samples < 0)
     refuse(fmt::format("--layer-samples cannot be {}", options.layer_samples), "give a number of samples");
+  warn_of_skipped_pictures(data, options.observer);
   return Comparer(read, engine.state(), stored_graph(engine.state().file), data, options).compare();
 }
 
