@@ -6,7 +6,6 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
@@ -14,6 +13,7 @@
 #include <exception>
 
 #include "octavo/tensor.h"
+#include "string_caster.h"
 
 namespace octavo::python {
 

@@ -49,7 +49,7 @@ def text(what: str, value: object) -> str:
     if not isinstance(value, str):
         raise wrong_type(what, value, "a string")
     try:
-        value.encode()
+        value.encode(errors="surrogateescape")  # A model's names may be any bytes.
     except UnicodeEncodeError:
         raise InputError(f"{what} cannot be {value!r}", "give text that UTF-8 can hold") from None
     return value

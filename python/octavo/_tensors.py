@@ -174,6 +174,8 @@ def is_tensor(value: object) -> bool:
 def host_array(tensor: Any, what: str) -> Array:
     """Shares the tensor's memory."""
     if isinstance(tensor, np.ndarray | np.generic):
+        if type(tensor) is not np.ndarray and np.ma.is_masked(tensor):
+            raise InputError(f"{what} has masked values", "give them a value with its method filled()")
         return np.asarray(tensor)
     if not is_tensor(tensor):
         raise wrong_type(what, tensor, "a NumPy array or a tensor with DLPack")

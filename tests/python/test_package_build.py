@@ -218,7 +218,7 @@ def test_a_model_is_described_before_a_build():
         ({"workspace": True}, TypeError, "workspace is of type bool"),
         ({"min_sqnr": True}, TypeError, "min_sqnr is of type bool"),
         ({"shape": {"a": b"1x4"}}, TypeError, r"shape\['a'\] is of type bytes"),
-        ({"no_fuse": "\udc80"}, ValueError, "no_fuse cannot be"),
+        ({"no_fuse": "\ud800"}, ValueError, "no_fuse cannot be"),
     ],
 )
 def test_a_bad_option_is_named(options, kind, words):
