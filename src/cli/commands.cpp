@@ -85,7 +85,8 @@ Shapes bench_shapes(const Flags& flags) {
 
 void check_destination(const std::string& path, std::string_view what,
                        const std::vector<std::string>& others) {
-  if (path.empty()) return;
+  // A device such as /dev/null holds nothing that could be lost.
+  if (std::error_code ignored; path.empty() || std::filesystem::is_character_file(path, ignored)) return;
   for (const std::string& other : others)
     if (!other.empty() && same_file(path, other))
       refuse(fmt::format("the {} would replace {}, which this command also uses", what, quote(other)),

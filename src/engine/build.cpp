@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/cuda/kernel_cache.h"
 #include "base/heap.h"
 #include "base/text.h"
 #include "engine/build_warnings.h"
@@ -89,6 +90,7 @@ class Builder {
     file_.tactics[kTunedOnKey] = target_.device->traits().fingerprint;
     file_.binaries = target_.device->compile(choices_of(plan));
     if (is_int8()) weigh_against_float(plan);
+    cuda::warn_of_kernel_cache(observer_);
     return std::make_shared<Engine::State>(std::move(file_), target_.device, std::move(plan));
   }
 
@@ -185,9 +187,16 @@ class Builder {
 
   void choose_tactics(Plan& plan, TimingCache& timings) const {
     if (runnable()) {
-      tune_plan(plan, target_.device, timings, sample_, target_.options, observer_);
-      if (!options_.timing_cache.empty()) extend_timing_file(options_.timing_cache, timings, observer_);
-      return;
+      const auto keep_timings = [&] {
+        if (!options_.timing_cache.empty()) extend_timing_file(options_.timing_cache, timings, observer_);
+      };
+      try {
+        tune_plan(plan, target_.device, timings, sample_, target_.options, observer_);
+      } catch (const Error&) {
+        if (!timings.empty()) keep_timings();  // The device's memory may run out late.
+        throw;
+      }
+      return keep_timings();
     }
     const std::string& device = target_.device->traits().name;
     if (options_.workspace_bytes)

@@ -98,12 +98,7 @@ void Engine::export_model(const std::filesystem::path& path) const {
   const Graph graph = stored_graph(file);
   if (file.model.bytes.size() + file.weights.bytes.size() <= kProtobufLimit)
     return write_file(path, write_onnx(graph).model, "model");
-  const std::string location = path.filename().string() + ".data";
-  protect_sources(state_->sources, path.parent_path() / location, "model's weights");
-  FileWriter model(path, "model"), weights(path.parent_path() / location, "model's weights");
-  model.write(write_onnx(graph, location, [&](std::string_view piece) { weights.write(piece); }));
-  weights.commit();
-  model.commit();
+  write_split_model(graph, path, state_->sources);
 }
 
 void Engine::export_ranges(const std::filesystem::path& path, const Observer& observer) const {

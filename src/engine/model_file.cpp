@@ -2,6 +2,7 @@
 
 #include "base/arrays.h"
 #include "base/text.h"
+#include "onnx/writer.h"
 
 namespace octavo {
 
@@ -30,6 +31,15 @@ void protect_sources(const Paths& sources, const std::filesystem::path& destinat
                          quote(destination.string())),
              "choose another name");
   }
+}
+
+void write_split_model(const Graph& graph, const std::filesystem::path& path, const Paths& sources) {
+  const std::string location = path.filename().string() + ".data";
+  protect_sources(sources, path.parent_path() / location, "model's weights");
+  FileWriter model(path, "model"), weights(path.parent_path() / location, "model's weights");
+  model.write(write_onnx(graph, location, [&](std::string_view piece) { weights.write(piece); }));
+  weights.commit();
+  model.commit();
 }
 
 std::map<std::string, std::string> hash_weights(const Graph& graph) {

@@ -20,8 +20,11 @@ constexpr FileKind kTimings{.magic = "OCTAVO-T",
 // is that one build's timings are lost.
 class FolderLock {
  public:
-  explicit FolderLock(const std::filesystem::path& file)
-      : descriptor_(open(std::filesystem::absolute(file).parent_path().c_str(), O_RDONLY | O_CLOEXEC)) {
+  explicit FolderLock(const std::filesystem::path& file) {
+    std::error_code ignored;
+    const std::filesystem::path real =
+        std::filesystem::weakly_canonical(std::filesystem::absolute(file), ignored);
+    descriptor_ = open(real.parent_path().c_str(), O_RDONLY | O_CLOEXEC);
     if (descriptor_ >= 0) flock(descriptor_, LOCK_EX);
   }
   FolderLock(const FolderLock&) = delete;

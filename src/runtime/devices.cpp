@@ -4,6 +4,7 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/cuda/backend.h"
+#include "backends/cuda/diagnosis.h"
 #include "backends/cuda/nvrtc.h"
 #include "base/text.h"
 
@@ -33,7 +34,7 @@ std::shared_ptr<Backend> open_backend(const std::string& device, int threads, co
       warn(observer,
            "running on the CPU, since the GPU's kernels cannot be compiled: " + cuda::why_no_nvrtc());
     } else {
-      detail(observer, "running on the CPU: " + why_not);
+      (cuda::machine_lacks_gpu() ? detail : warn)(observer, "running on the CPU: " + why_not);
     }
   }
   if (device == "auto" || device == "cpu") return make_cpu_backend(threads);

@@ -1,7 +1,6 @@
 """Bad input exits with status 2, names the cause and the remedy, and loses nothing."""
 
 import os
-import resource
 import subprocess
 
 import numpy as np
@@ -152,21 +151,6 @@ def test_cuda_without_a_driver(octavo):
     assert "--device cpu" in refusal(octavo, *BUILD, "--device", "cuda")
     octavo(*BUILD, "--device", "cuda:sm_90")
     assert "cpu" in refusal(octavo, "bench", "e", "--device", "cuda:sm_90")
-
-
-@pytest.mark.parametrize("command", [BUILD, ("run", "good", "--inputs", "x.npy", "--outputs", "e")])
-def test_a_write_that_fails_halfway_leaves_the_old_file(octavo, tmp_path, command):
-    octavo("build", "m.onnx", "-o", "good")
-    (tmp_path / "e").write_text("the old file")
-    result = subprocess.run(
-        octavo.command(*command, "--device", "cpu"),
-        cwd=tmp_path,
-        capture_output=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (256, 256)),
-    )
-    assert (result.returncode, b"cannot write" in result.stderr) == (1, True)
-    assert (tmp_path / "e").read_text() == "the old file"
-    assert not list(tmp_path.glob(".*"))
 
 
 def test_a_killed_build_leaves_the_old_engine(octavo, tmp_path):

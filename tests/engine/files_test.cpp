@@ -1,9 +1,15 @@
 #include <gmock/gmock.h>
+#include <sys/resource.h>
+
+#include <csignal>
 
 #include "data/scratch_folder.h"
 #include "engine/container.h"
 #include "engine/manifest.h"
+#include "engine/model_file.h"
 #include "engine/timing_file.h"
+#include "engine/tiny_model.h"
+#include "octavo/octavo.h"
 
 namespace octavo {
 namespace {
@@ -43,6 +49,60 @@ TEST(Container, DetectsEveryChangedBitAndEveryOtherLength) {
     }
   }
   EXPECT_THROW(read_container(make_blob(bytes + '\0'), kKind, "file"), InputError);
+}
+
+TEST(EngineFile, NoneLoadsWithAChangedMissingOrAddedByte) {
+  const LoadOptions cpu{.device = "cpu", .threads = 1};
+  const std::string bytes = to_bytes(build_from_bytes(tiny_model(), {cpu}));
+  EXPECT_EQ(to_bytes(load_from_bytes(bytes, cpu)), bytes);
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    std::string changed = bytes;
+    changed[at] ^= 1 << at % 8;
+    for (const std::string& damaged :
+         {changed, bytes.substr(0, at), std::string(bytes).insert(at + 1, 1, '\0')})
+      EXPECT_THROW(load_from_bytes(damaged, cpu), InputError) << at;
+  }
+}
+
+TEST(FileWriterDeathTest, AKillInMidWriteLeavesTheOldFileAndNoPile) {
+  const ScratchFolder folder;
+  write_file(folder / "engine", "old", "engine");
+  const auto write_half = [&] {
+    FileWriter file(folder / "engine", "engine");
+    file.write("half of the new");
+    (void)std::raise(SIGKILL);
+  };
+  for (int turn = 0; turn < 3; ++turn) EXPECT_EXIT(write_half(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(read_file(folder / "engine", "engine").bytes, "old");
+  EXPECT_LE(folder.entries(), 2);  // Where files must have names, the last kill's is still there.
+}
+
+TEST(ModelFile, AFullDiskLeavesBothTheModelAndItsWeights) {
+  const ScratchFolder folder;
+  write_file(folder / "m", "model", "model");
+  write_file(folder / "m.data", "weights", "weights");
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit full{4096, usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  // First the weights do not fit, and then the model.
+  for (const int64_t count : {2000, 500}) {
+    Graph graph;
+    graph.add_output(graph.add_constant(std::string(2500 - count, 'w'), Tensor(DType::kFloat32, {count})));
+    graph.add_input(std::string(2500 - count, 'x'), DType::kFloat32, {});
+    std::string cause;
+    setrlimit(RLIMIT_FSIZE, &full);
+    try {
+      write_split_model(graph, folder / "m", {});
+    } catch (const Error& error) {
+      cause = error.cause();
+    }
+    setrlimit(RLIMIT_FSIZE, &usual);
+    EXPECT_THAT(cause, HasSubstr(count == 2000 ? "m.data': File too large" : "m': File too large"));
+    EXPECT_EQ(read_file(folder / "m", "model").bytes, "model");
+    EXPECT_EQ(read_file(folder / "m.data", "weights").bytes, "weights");
+  }
+  (void)std::signal(SIGXFSZ, handler);
 }
 
 TEST(Container, NamesALaterFormat) {

@@ -10,7 +10,7 @@ import pytest
 
 import octavo
 from one_node import SUM
-from scripts.harness.program import ROOT
+from tests.python.fake_libraries import make_driver
 
 HERE = Path(__file__).parent
 STREAMS = {"0": "", "1": "default", "2": "thread", "9": "own", "100000": "current", "200000": "named"}
@@ -20,12 +20,7 @@ STREAMS = {"0": "", "1": "default", "2": "thread", "9": "own", "100000": "curren
 def calls(tmp_path_factory):
     """By the headings of fake_gpu_runs.py."""
     folder = tmp_path_factory.mktemp("driver")
-    source = (HERE / "fake_driver.c").read_text()
-    for symbol in re.findall(r"X\(\w+, (cu\w+)", (ROOT / "src/backends/cuda/driver.h").read_text()):
-        if f" {symbol}(" not in source:
-            source += f"int {symbol}(void) {{ return 0; }}\n"
-    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "libcuda.so.1"]
-    subprocess.run(command, input=source.encode(), check=True)
+    make_driver(folder)
     # Compiled here, since NVRTC expects more of a driver than this one has.
     try:
         octavo.build(SUM, device="cuda:sm_90", log=lambda *_: None).save(folder / "engine")

@@ -5,6 +5,8 @@
 #include <map>
 #include <mutex>
 
+#include "backends/cuda/diagnosis.h"
+
 namespace octavo::cuda {
 namespace {
 
@@ -52,7 +54,9 @@ const Device& Device::open(int ordinal, const Chip& chip) {
 std::shared_ptr<void> Device::allocate(size_t bytes) const {
   const ContextScope scope(*this);
   void* memory = nullptr;
-  driver().allocate(&memory, std::max<size_t>(bytes, 1));
+  const int status = driver().allocate.unchecked(&memory, std::max<size_t>(bytes, 1));
+  if (status == kOutOfMemory) gpu_memory_failed(bytes);
+  if (status != 0) driver_failed(driver().allocate.symbol, status);
   return own(*this, memory, driver().free);
 }
 

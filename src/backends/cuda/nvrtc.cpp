@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <optional>
+#include <filesystem>
 #include <sstream>
 
 #include "backends/cuda/driver.h"
 #include "backends/cuda/embedded.h"
+#include "backends/cuda/kernel_cache.h"
 #include "base/check.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -19,6 +20,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using Program = struct OpaqueProgram*;
+
+constexpr int kOldestNvrtc = 12;
 
 struct Nvrtc {
   int (*version)(int*, int*);
@@ -38,6 +41,21 @@ std::string environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
+// A driver cannot load the code of a later major version.
+int newest_usable_major() {
+  int driver_version = 13000;
+  if (why_no_driver().empty()) driver().version(&driver_version);
+  return std::min(driver_version / 1000, 13);
+}
+
+std::string how_to_get_nvrtc() {
+  const bool latest = newest_usable_major() == 13;
+  return fmt::format(
+      "install the CUDA toolkit ({}), or `pip install nvidia-cuda-nvrtc{}`; outside Octavo's Python "
+      "package, also set OCTAVO_NVRTC to the folder that holds its libnvrtc.so. --device cpu needs neither",
+      latest ? "12 or 13" : "12, which this driver needs", latest ? "" : "-cu12");
+}
+
 std::vector<fs::path> places_to_look() {
   std::vector<fs::path> folders;
   if (const fs::path given = environment("OCTAVO_NVRTC"); !given.empty()) {
@@ -51,32 +69,44 @@ std::vector<fs::path> places_to_look() {
     for (std::string folder; std::getline(more, folder, ':');) folders.emplace_back(folder);
     folders.insert(folders.end(), {"", "/usr/local/cuda/lib64"});  // "" leaves the search to the loader.
   }
-  // A driver cannot load the code of a later major version.
-  int driver_version = 13000;
-  if (why_no_driver().empty()) driver().version(&driver_version);
   std::vector<fs::path> places;
-  for (int major = std::min(driver_version / 1000, 13); major >= 12; --major)
+  for (int major = newest_usable_major(); major >= kOldestNvrtc; --major)
     for (const fs::path& folder : folders) places.push_back(folder / fmt::format("libnvrtc.so.{}", major));
+  // All of CUDA 11 has this name. It is opened only to say that it is too old.
+  for (const fs::path& folder : folders)
+    if (std::error_code ignored; fs::exists(folder / "libnvrtc.so.11.2", ignored))
+      places.push_back(folder / "libnvrtc.so.11.2");
   return places;
 }
 
+// If the library is there but will not do, `nvrtc.problem` says why.
 bool try_to_open(const fs::path& path, Nvrtc& nvrtc) {
+  const auto reject = [&](const std::string& fault) {
+    nvrtc.problem = fmt::format("{} {}", quote(path.string()), fault);
+    return false;
+  };
   void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (std::error_code ignored; handle == nullptr)
+    return fs::exists(path, ignored) && reject("cannot be loaded: " + printable(dlerror()));
   const auto find = [&]<class F>(F& function, const char* symbol) {
     function = reinterpret_cast<F>(dlsym(handle, symbol));
     return function != nullptr;
   };
-  if (handle == nullptr || !find(nvrtc.version, "nvrtcVersion") ||
-      !find(nvrtc.create, "nvrtcCreateProgram") || !find(nvrtc.destroy, "nvrtcDestroyProgram") ||
+  if (!find(nvrtc.version, "nvrtcVersion")) return reject("is another library");
+  nvrtc.version(&nvrtc.major, &nvrtc.minor);
+  if (nvrtc.major < kOldestNvrtc)
+    return reject(fmt::format("is version {}.{}, and Octavo needs {} or later", nvrtc.major, nvrtc.minor,
+                              kOldestNvrtc));
+  if (!find(nvrtc.create, "nvrtcCreateProgram") || !find(nvrtc.destroy, "nvrtcDestroyProgram") ||
       !find(nvrtc.compile, "nvrtcCompileProgram") || !find(nvrtc.log_size, "nvrtcGetProgramLogSize") ||
       !find(nvrtc.log, "nvrtcGetProgramLog") || !find(nvrtc.cubin_size, "nvrtcGetCUBINSize") ||
       !find(nvrtc.cubin, "nvrtcGetCUBIN"))
-    return false;
-  nvrtc.version(&nvrtc.major, &nvrtc.minor);
+    return reject("lacks a function");
   // NVRTC asks for this library by name alone, which fails in a folder that the loader does not search.
   const std::string builtins = fmt::format("libnvrtc-builtins.so.{}.{}", nvrtc.major, nvrtc.minor);
   dlopen((path.parent_path() / builtins).c_str(), RTLD_NOW | RTLD_LOCAL);
-  return nvrtc.major >= 12;
+  nvrtc.problem.clear();
+  return true;
 }
 
 const Nvrtc& nvrtc() {
@@ -87,7 +117,9 @@ const Nvrtc& nvrtc() {
       if (try_to_open(path, opened)) return opened;
       tried.push_back(printable(path.string()));
     }
-    opened.problem = "NVRTC, which compiles the GPU's kernels, was not found as " + join(tried, ", ");
+    opened.problem = "NVRTC, which compiles the GPU's kernels, " +
+                     (opened.problem.empty() ? "was not found as " + join(tried, ", ")
+                                             : "cannot be used: " + opened.problem);
     return opened;
   }();
   return instance;
@@ -140,49 +172,15 @@ std::string run_nvrtc(const Source& source, int architecture) {
   nvrtc().destroy(&program);
   if (status == 0) return result;
 
-  constexpr int kInvalidOption = 5;
+  constexpr int kInvalidOption = 5, kNoBuiltins = 7;
+  if (status == kNoBuiltins)
+    refuse(fmt::format("NVRTC cannot open its libnvrtc-builtins.so.{}.{}", nvrtc().major, nvrtc().minor),
+           how_to_get_nvrtc());
   if (status == kInvalidOption)
     refuse(fmt::format("NVRTC {}.{} cannot compile for sm_{}", nvrtc().major, nvrtc().minor, architecture),
            "install a later NVRTC, and name it in OCTAVO_NVRTC");
   result.resize(std::min(result.size(), result.find('\0')));
   internal_error(fmt::format("NVRTC failed on the kernel {}:\n{}\n{}", source.entry, result, source.text));
-}
-
-fs::path cache_folder() {
-  if (const fs::path given = environment("OCTAVO_CACHE_DIR"); !given.empty()) return given / "kernels";
-  if (const fs::path xdg = environment("XDG_CACHE_HOME"); xdg.is_absolute()) return xdg / "octavo/kernels";
-  if (const fs::path home = environment("HOME"); home.is_absolute()) return home / ".cache/octavo/kernels";
-  return {};
-}
-
-// An entry is a checksum, then the code. The checksum covers the entry's name too, so a misplaced one fails.
-std::string checksum(const fs::path& entry, std::string_view cubin) {
-  return content_hash(entry.filename().string() + content_hash(cubin));
-}
-
-std::optional<std::string> read_entry(const fs::path& entry) {
-  constexpr size_t kChecksumBytes = 32;
-  std::error_code ignored;
-  if (!fs::is_regular_file(entry, ignored)) return {};
-  try {
-    const Blob file = read_file(entry, "cached kernel");
-    if (file.bytes.size() <= kChecksumBytes) return {};
-    const std::string_view cubin = file.bytes.substr(kChecksumBytes);
-    if (!file.bytes.starts_with(checksum(entry, cubin))) return {};
-    return std::string(cubin);
-  } catch (const Error&) {
-    return {};
-  }
-}
-
-void write_entry(const fs::path& entry, const std::string& cubin) {
-  std::error_code ignored;
-  fs::create_directories(entry.parent_path(), ignored);
-  try {
-    write_file(entry, checksum(entry, cubin) + cubin, "cached kernel");
-  } catch (const Error&) {
-    return;  // A full or read-only cache costs time, and nothing else.
-  }
 }
 
 }  // namespace
@@ -196,18 +194,10 @@ std::string source_key(const Source& source, int architecture) {
 const std::string& why_no_nvrtc() { return nvrtc().problem; }
 
 std::string compile_cubin(const Source& source, int architecture) {
-  if (!why_no_nvrtc().empty())
-    refuse(why_no_nvrtc(),
-           "install the CUDA toolkit (12 or 13), or `pip install nvidia-cuda-nvrtc`; outside Octavo's Python "
-           "package, also set OCTAVO_NVRTC to the folder that holds its libnvrtc.so");
-  const fs::path folder = cache_folder();
-  if (folder.empty()) return run_nvrtc(source, architecture);
-  const fs::path entry = folder / fmt::format("{}-{}-{}.{}", source.entry, source_key(source, architecture),
-                                              nvrtc().major, nvrtc().minor);
-  if (std::optional<std::string> cached = read_entry(entry)) return std::move(*cached);
-  std::string cubin = run_nvrtc(source, architecture);
-  write_entry(entry, cubin);
-  return cubin;
+  if (!why_no_nvrtc().empty()) refuse(why_no_nvrtc(), how_to_get_nvrtc());
+  const std::string name = fmt::format("{}-{}-{}.{}", source.entry, source_key(source, architecture),
+                                       nvrtc().major, nvrtc().minor);
+  return cached_kernel(name, [&] { return run_nvrtc(source, architecture); });
 }
 
 }  // namespace octavo::cuda
