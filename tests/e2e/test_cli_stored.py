@@ -4,15 +4,26 @@ Format 1 is small_models.save_classifier(), built with
 
     --device cpu --calib x.npy --calibrator minmax --shape x:1x3x8x8,2x3x8x8,4x3x8x8 --io-format x:fp16:nhwc
     --layer-precision y_node:fp32 --no-fuse stem_relu_node --workspace 1M --timing-cache format1.timings
+
+and, with compiled kernels in its cached part, with
+
+    --device cuda:sm_90 --calib x.npy --shape x:1x3x8x8,2x3x8x8,4x3x8x8
 """
 
+import json
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
+import pytest
 
 from scripts.harness.oracle import Oracle, sqnr_db
+from scripts.harness.program import ROOT
+from tests.e2e.container import read_sections, read_table
 from tests.e2e.small_models import normal, save_classifier
+from tests.python.fake_libraries import fake_gpu
 
 STORED = Path(__file__).parent / "stored"
 
@@ -31,9 +42,68 @@ def test_an_engine_of_format_1(octavo, tmp_path, device):
 
 def test_a_timing_cache_of_format_1_is_extended(octavo, tmp_path):
     shutil.copy(STORED / "format1.timings", tmp_path / "t")
-    before = (tmp_path / "t").read_bytes()
-    first_key = before[72 : 72 + int.from_bytes(before[64:72], "little")]
+
+    def timings():
+        return read_table(read_sections((tmp_path / "t").read_bytes(), b"OCTAVO-T")[0])
+
+    before = timings()
     save_classifier(tmp_path / "m.onnx")
     assert octavo("build", "m.onnx", "-o", "e", "--timing-cache", "t").stderr == ""
-    assert first_key
-    assert first_key in (tmp_path / "t").read_bytes()
+    assert before
+    assert before.items() <= timings().items()
+
+
+def test_an_engine_with_an_earlier_releases_kernels(octavo, tmp_path, device):
+    engine, x = STORED / "format1-sm_90.engine", normal(9, 3, 8, 8)
+    np.save(tmp_path / "x.npy", x)
+    run = ("run", engine, "--inputs", "x.npy", "--outputs", "y.npz", "--device", device)
+    # On the very chip that it was built for, its tactics hold for as long as the kernels' lists do.
+    assert octavo(*run).stderr.count("not tuned") in ((1,) if device == "cpu" else (0, 1))
+    expected = Oracle(save_classifier(tmp_path / "m.onnx"))({"x": x})["y"]
+    assert sqnr_db(expected, np.load(tmp_path / "y.npz")["y"]) > 30
+
+
+def test_another_sm_90_chip_says_once_that_it_is_not_tuned(octavo, tmp_path):
+    np.save(tmp_path / "x.npy", normal(9, 3, 8, 8))
+    run = (
+        "run",
+        STORED / "format1-sm_90.engine",
+        "--inputs",
+        "x.npy",
+        "--outputs",
+        "y.npz",
+        "--device",
+        "cuda",
+    )
+    result = octavo(*run, env=fake_gpu(tmp_path / "gpu"))
+    (warning,) = result.stderr.splitlines()
+    assert "not tuned for cuda:sm_90" in warning
+    assert result.stdout.count("launch") == 3  # The stand-in prints its calls.
+
+
+@pytest.mark.parametrize(
+    "engine", [*sorted(STORED.glob("*.engine")), Path("new")], ids=lambda path: path.name
+)
+def test_the_documented_format_is_enough_to_read_an_engine(octavo, tmp_path, engine):
+    model, x = save_classifier(tmp_path / "m.onnx"), normal(16, 3, 8, 8)
+    if engine.name == "new":
+        np.save(tmp_path / "x.npy", x)
+        octavo("build", "m.onnx", "-o", engine, "--calib", "x.npy", "--min-sqnr", 20, "--device", "cpu")
+    manifest, graph, weights, tactics, kernels = read_sections((tmp_path / engine).read_bytes(), b"OCTAVO-E")
+    built_for = json.loads(manifest)["built_for"]
+    assert {code[:4] for code in read_table(kernels).values()} == (
+        set() if built_for == "cpu" else {b"\x7fELF"}
+    )
+    assert read_table(tactics)
+    (tmp_path / "graph.onnx").write_bytes(graph)
+    (tmp_path / "weights").write_bytes(weights)
+    inputs = {"x": x[:4]}
+    assert sqnr_db(Oracle(model)(inputs)["y"], Oracle(onnx.load(tmp_path / "graph.onnx"))(inputs)["y"]) > 30
+
+
+def test_every_key_of_the_manifest_is_documented():
+    source = (ROOT / "src/engine/manifest.cpp").read_text()
+    written = set(re.findall(r'(?:json|entry)\["(\w+)"\]|\{"(\w+)",', source))
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/engine-format.md").read_text()))
+    assert len(written) > 30
+    assert {"".join(key) for key in written} - documented == set()

@@ -11,6 +11,9 @@ import numpy as np
 import pytest
 
 from scripts.harness.program import ROOT
+from tests.e2e.small_models import save_classifier
+
+FROZEN = Path(__file__).parent / "frozen"
 
 # What every Linux with Python has.
 SYSTEM_LIBRARIES = ("linux-vdso", "ld-linux", "libc.", "libm.", "libgcc_s.", "libstdc++.")
@@ -70,11 +73,16 @@ def test_the_wheel_runs_the_readme_in_a_new_environment(work, digits, digits_eng
     assert "int8" in run(work / "venv/bin/octavo", "inspect", "model.engine", cwd=work)
 
 
-def test_a_program_builds_against_the_cmake_package(work, digits, digits_engine):
+@pytest.fixture
+def prefix(work):
+    """Where Octavo is installed."""
     if not (ROOT / "build/liboctavo.so").exists():
         pytest.skip("scripts/build.sh has not run")
     run("cmake", "--install", ROOT / "build", "--prefix", work / "first", cwd=work)
-    prefix = (work / "first").rename(work / "moved")
+    return (work / "first").rename(work / "moved")
+
+
+def test_a_program_builds_against_the_cmake_package(work, prefix, digits, digits_engine):
     shutil.copytree(ROOT / "examples/cpp", work / "source")
     run("cmake", "-S", "source", "-B", "out", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=work)
     run("cmake", "--build", "out", cwd=work)
@@ -82,3 +90,24 @@ def test_a_program_builds_against_the_cmake_package(work, digits, digits_engine)
     printed = run(work / "out/classify", "model.onnx", "samples.npy", "model.engine", "samples.npy", cwd=work)
     assert np.mean(np.array(printed.split(), int) == digits_engine.run(digits)["logits"].argmax(1)) > 0.9
     assert "int8" in run(prefix / "bin/octavo", "inspect", "model.engine", cwd=work)
+
+
+@pytest.mark.parametrize("source", sorted(FROZEN.glob("*.cpp")), ids=lambda path: path.name)
+def test_an_earlier_releases_program_still_compiles_and_passes(work, prefix, source):
+    (work / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.25)
+        project(Frozen LANGUAGES CXX)
+        find_package(Octavo REQUIRED)
+        add_executable(frozen "{source}")
+        target_link_libraries(frozen PRIVATE Octavo::octavo)
+    """)
+    run("cmake", "-B", "out", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=work)
+    run("cmake", "--build", "out", cwd=work)
+    save_classifier(work / "m.onnx")
+    assert run(work / "out/frozen", cwd=work) == "passed\n"
+
+
+@pytest.mark.parametrize("script", sorted(FROZEN.glob("*.py")), ids=lambda path: path.name)
+def test_an_earlier_releases_script_still_passes(tmp_path, script):
+    save_classifier(tmp_path / "m.onnx")
+    assert run(sys.executable, script, cwd=tmp_path) == "passed\n"
