@@ -66,6 +66,8 @@ def test_a_cache_gives_real_ranges_and_is_not_written(octavo):
     plan = built(octavo, "--int8", "--calib=q.cache")
     assert (plan["int8_mac_share"], plan["warnings"].count("timing only")) == (1, 0)
     assert (octavo.folder / "q.cache").read_bytes() == cache
+    (octavo.folder / "мой cache").write_text(cache.decode(), "utf-16", newline="\r\n")
+    assert built(octavo, "--int8", "--calib=мой cache")["int8_mac_share"] == 1
     assert "--calib has no effect without --int8" in built(octavo, "--calib=q.cache")["warnings"]
 
 

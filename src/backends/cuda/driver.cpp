@@ -75,8 +75,9 @@ void driver_failed(const char* symbol, int status) {
 
 void gpu_memory_failed(size_t wanted_bytes) {
   const auto mebibytes = [](size_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
-  std::string cause =
-      fmt::format("the GPU is out of memory: another {:.2f} MiB were needed", mebibytes(wanted_bytes));
+  const std::string wanted = mebibytes(wanted_bytes) < 1 ? fmt::format("{} bytes", wanted_bytes)
+                                                         : fmt::format("{:.2f} MiB", mebibytes(wanted_bytes));
+  std::string cause = fmt::format("the GPU is out of memory: another {} were needed", wanted);
   if (size_t free = 0, total = 0;
       library().memory_info != nullptr && library().memory_info(&free, &total) == 0)
     cause += fmt::format(", and {:.2f} of its {:.0f} MiB are free", mebibytes(free), mebibytes(total));

@@ -46,7 +46,7 @@ def test_a_build_from_the_cache_has_the_calibrated_bits(base, header):
     assert layer_with(engine, "conv1")["Precision"].lower() == "int8"
     assert 20 < sqnr_db(EXPECTED, y) < 60
 
-    second = calibrator(base, first.cache.replace(b"\n", b"\r\n"))
+    second = calibrator(base, first.cache.decode().replace("\n", "\r\n").encode("utf-16"))
     np.testing.assert_array_equal(infer(calibrated(source=second).build(), X)["y"], y)
     assert second.fetched == 0
 
