@@ -33,8 +33,10 @@ bool is_bound(const Dim& size, const Bindings& bindings) {
 }  // namespace
 
 Bindings bind_shapes(const Plan& plan, const std::map<std::string, Extents>& shapes) {
+  const auto given_inputs =
+      std::ranges::count_if(plan.inputs, [&](const Port& port) { return shapes.contains(port.name); });
   for (const auto& [name, shape] : shapes)
-    if (std::ranges::count(plan.inputs, name, &Port::name) == 0)
+    if (given_inputs < std::ssize(shapes) && std::ranges::count(plan.inputs, name, &Port::name) == 0)
       refuse("the model has no input " + quote(name), "give it " + input_names(plan));
 
   Bindings bindings;

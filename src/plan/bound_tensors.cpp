@@ -87,21 +87,22 @@ std::vector<bool> find_bound_nodes(const Graph& graph) {
 
 std::function<Tensor(const Bindings&)> bound_computation(const Graph& graph, ValueId value, DType dtype) {
   Computation computation{value, dtype};
-  std::set<NodeId> needed;
-  for (std::vector<ValueId> pending{value}; !pending.empty();) {
-    const ValueId id = pending.back();
+  // Depth first. A node is listed when its entry comes to the top again, after those of its inputs.
+  std::set<NodeId> entered;
+  for (std::vector<std::pair<ValueId, bool>> pending{{value, false}}; !pending.empty();) {
+    const auto [id, inputs_done] = pending.back();
     pending.pop_back();
-    if (id == kNone || !computation.values.emplace(id, graph.value(id)).second) continue;
-    if (is_weight(graph, id)) computation.values[id].constant = weight_values(graph, id);
+    if (id == kNone) continue;
+    if (computation.values.emplace(id, graph.value(id)).second && is_weight(graph, id))
+      computation.values[id].constant = weight_values(graph, id);
     if (is_known(graph, id)) continue;
     check(graph.value(id).producer != kNone, "a tensor is read before it is written");
-    const Node& node = graph.node(*needed.insert(graph.value(id).producer).first);
-    pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
-    pending.insert(pending.end(), node.outputs.begin(), node.outputs.end());
-  }
-  if (!needed.empty()) {
-    for (const NodeId id : graph.order())
-      if (needed.contains(id)) computation.nodes.push_back(graph.node(id));
+    const Node& node = graph.node(graph.value(id).producer);
+    if (inputs_done) computation.nodes.push_back(node);
+    if (!entered.insert(graph.value(id).producer).second) continue;
+    pending.emplace_back(id, true);
+    for (const auto* values : {&node.outputs, &node.inputs})
+      for (const ValueId other : *values) pending.emplace_back(other, false);
   }
   return computation;
 }

@@ -49,9 +49,14 @@ class Grouper {
     // A product may round in the midst of its steps, but an unrounded path has the first claim.
     for (const bool through_roundings : {false, true})
       for (Group& group : groups_) grow(group, through_roundings);
-    for (const NodeId id : order_)
-      if (is(id, Kind::kRow) || is(id, Kind::kMatMul) || is(id, Kind::kLookup))
-        grow(start(id), !is(id, Kind::kRow));
+    int reach = 0;
+    for (const NodeId id : order_) {
+      if (!is(id, Kind::kRow) && !is(id, Kind::kMatMul) && !is(id, Kind::kLookup)) continue;
+      if (nodes_[id].position > reach) settled_ = nodes_[id].position;
+      Group& group = start(id);
+      grow(group, !is(id, Kind::kRow));
+      if (group.kind == Kind::kRow) reach = std::max(reach, nodes_[group.nodes.back()].position);
+    }
     for (const NodeId id : order_) {
       if (!nodes_[id].kind || nodes_[id].group != nullptr) continue;
       Group& group = start(id);
@@ -126,7 +131,8 @@ class Grouper {
       const NodeId id = pending.back();
       pending.pop_back();
       if (is_member(id)) return true;
-      if (seen.insert(id).second) std::ranges::copy(needs_of(id), std::back_inserter(pending));
+      if (nodes_[id].position >= settled_ && seen.insert(id).second)
+        std::ranges::copy(needs_of(id), std::back_inserter(pending));
     }
     return false;
   }
@@ -262,6 +268,7 @@ class Grouper {
   std::vector<NodeId> order_;
   std::vector<Facts> nodes_;
   std::vector<Group> groups_;  // Never reallocated.
+  int settled_ = 0;            // No row spans this position, so nothing before it waits for anything after.
 };
 
 }  // namespace

@@ -84,8 +84,8 @@ class Layout {
     std::vector<int>& stored = std::get<Row>(layer.main).stored;
     for (size_t i = 0; i < draft.writes.size() && layer.outputs.size() < most_stores(Group::Kind::kRow);
          ++i) {
-      const size_t index = std::ranges::find(graph_.outputs(), draft.writes[i]) - graph_.outputs().begin();
-      if (index == graph_.outputs().size() || !is_float(layer.outputs[i].dtype)) continue;
+      if (!graph_.is_output(draft.writes[i]) || !is_float(layer.outputs[i].dtype)) continue;
+      const size_t index = places_.output_index(draft.writes[i]);
       const Operand port = places_.output_port(index).operand;
       if (same_place(layer.outputs[i], port)) continue;
       layer.outputs.push_back(port);
@@ -267,9 +267,9 @@ class Layout {
 
   Place concatenate(const Draft& draft, const Node& node, bool& copied_all) {
     Place whole = places_.reserve(node.output());
+    const std::vector<Operand> parts = concat_parts(graph_, node, whole.operand);
     for (size_t i = 0; i < draft.reads.size(); ++i) {
-      const Operand from = places_.of(draft.reads[i]).operand,
-                    to = *view_backward(graph_, node, i, whole.operand);
+      const Operand from = places_.of(draft.reads[i]).operand, &to = parts[i];
       if (same_place(from, to)) {
         copied_all = false;
       } else {
@@ -284,11 +284,11 @@ class Layout {
     const ValueId value = node.output();
     const Shape& shape = graph_.value(value).shape;
     std::optional<Place> place = places_.destination(value);
-    const auto reachable = [&] { return place && view_backward(graph_, node, 0, place->operand); };
+    const auto reachable = [&] { return place && view_backward(graph_, node, place->operand); };
     if (!reachable()) place = places_.allocate_for(value, row_major(shape.size()));
     if (!reachable()) place = places_.allocate(shape, places_.type_of(value), row_major(shape.size()), false);
     // After a Transpose, the model itself asks for the elements to move.
-    add_copy(draft, from, *view_backward(graph_, node, 0, place->operand),
+    add_copy(draft, from, *view_backward(graph_, node, place->operand),
              graph_.producer(node.input(0), "Transpose") != nullptr,
              "its input's layout cannot be read in the new shape");
     return *place;

@@ -56,6 +56,7 @@ Places::Places(const Graph& graph, const std::vector<Draft>& drafts, const std::
     places_[input_values[i]] = port_place(Storage::Kind::kInput, i, plan.inputs[i]);
   for (size_t i = 0; i < plan.outputs.size(); ++i)
     outputs_.push_back(port_place(Storage::Kind::kOutput, i, plan.outputs[i]));
+  for (size_t i = 0; i < plan.outputs.size(); ++i) output_indices_.emplace(graph.outputs()[i], i);
   gather_wishes(drafts);
 }
 
@@ -162,29 +163,38 @@ Place Places::allocate_for(ValueId value, const Order& otherwise) {
                   wished && wish->second.image);
 }
 
-std::optional<Place> Places::wanted_at(ValueId value) {
-  for (size_t i = 0; i < outputs_.size(); ++i)
-    if (graph_.outputs()[i] == value) return outputs_[i];
+Place Places::part_of(const Node& concat, ValueId part, int depth) {
+  if (!parts_.contains(concat.output())) {
+    const Place whole = reserve(concat.output(), depth);
+    const std::vector<Operand> parts = concat_parts(graph_, concat, whole.operand);
+    for (size_t i = 0; i < parts.size(); ++i)
+      parts_[concat.output()].emplace(concat.inputs[i],
+                                      Place{parts[i], whole.owns_padding && i + 1 == parts.size()});
+  }
+  return parts_[concat.output()].at(part);
+}
+
+std::optional<Place> Places::wanted_at(ValueId value, int depth) {
+  constexpr int kMostViews = 128;  // Spares the stack. Beyond, a tensor is copied to where it is wanted.
+  if (graph_.is_output(value)) return outputs_[output_index(value)];
   for (const NodeId reader : graph_.value(value).readers) {
     const Node& node = graph_.node(reader);
-    const size_t index = std::ranges::find(node.inputs, value) - node.inputs.begin();
-    if (!is_view_[reader] || (index > 0 && !node.is("Concat")) || node.is("Slice") || node.is("Expand"))
-      continue;
+    if (!is_view_[reader] || depth == kMostViews) continue;
+    if (node.is("Concat")) return part_of(node, value, depth + 1);
+    if (node.input(0) != value || node.is("Slice") || node.is("Expand")) continue;
     // An order alone cannot say that an image's pitch is padded, so such a view's result is placed first.
     const auto wish = wishes_.find(node.output());
-    const bool first =
-        node.is("Concat") || (only_reshapes(node) && wish != wishes_.end() && wish->second.image);
-    std::optional<Place> place = first ? reserve(node.output()) : destination(node.output());
-    const std::optional<Operand> operand =
-        place ? view_backward(graph_, node, index, place->operand) : std::nullopt;
-    if (operand)
-      return Place{*operand, place->owns_padding && (!node.is("Concat") || index + 1 == node.inputs.size())};
+    const bool first = only_reshapes(node) && wish != wishes_.end() && wish->second.image;
+    std::optional<Place> place =
+        first ? reserve(node.output(), depth + 1) : destination(node.output(), depth + 1);
+    const std::optional<Operand> operand = place ? view_backward(graph_, node, place->operand) : std::nullopt;
+    if (operand) return Place{*operand, place->owns_padding};
   }
   return {};
 }
 
-std::optional<Place> Places::destination(ValueId value) {
-  std::optional<Place> place = wanted_at(value);
+std::optional<Place> Places::destination(ValueId value, int depth) {
+  std::optional<Place> place = wanted_at(value, depth);
   if (!place || !is_placed_in_time(graph_.value(value), place->operand, plan_)) return {};
   // The caller's type may be narrower than what other readers are owed.
   const bool retyped = place->operand.dtype != type_of(value);
@@ -198,9 +208,9 @@ std::optional<Place> Places::destination(ValueId value) {
              : std::nullopt;
 }
 
-Place Places::reserve(ValueId value) {
+Place Places::reserve(ValueId value, int depth) {
   if (const auto found = reserved_.find(value); found != reserved_.end()) return found->second;
-  std::optional<Place> place = destination(value);
+  std::optional<Place> place = destination(value, depth);
   const auto written = written_in_.find(value);
   if (!place && written != written_in_.end() && !wishes_.contains(value))
     place = allocate(graph_.value(value).shape, type_of(value), written->second, true);

@@ -33,10 +33,12 @@ class Places {
   // Memory of its own, in the order that its readers wish, or else in this one.
   Place allocate_for(ValueId value, const Order& otherwise);
   // Inside an output or a Concat, if that is where it will be wanted and its other readers can bear it.
-  std::optional<Place> destination(ValueId value);
+  // `depth` counts the views that the question has come through.
+  std::optional<Place> destination(ValueId value, int depth = 0);
   // The place of a Concat's result, which its parts may already have asked for.
-  Place reserve(ValueId value);
+  Place reserve(ValueId value, int depth = 0);
   Place output_port(size_t index) const;
+  size_t output_index(ValueId output) const { return output_indices_.at(output); }
 
  private:
   struct Wish {
@@ -47,7 +49,8 @@ class Places {
   void add_wish(ValueId value, Wish wish);
   void gather_wishes(const std::vector<Draft>& drafts);
   Place add_storage(Storage storage, Operand operand, const Order& order, int64_t unit = 1);
-  std::optional<Place> wanted_at(ValueId value);
+  std::optional<Place> wanted_at(ValueId value, int depth);
+  Place part_of(const Node& concat, ValueId part, int depth);
 
   const Graph& graph_;
   const std::vector<DType>& float_types_;
@@ -58,6 +61,8 @@ class Places {
   std::map<ValueId, Order> written_in_;  // The order that its producer would choose.
   std::map<ValueId, Place> places_, reserved_;
   std::vector<Place> outputs_;
+  std::map<ValueId, size_t> output_indices_;
+  std::map<ValueId, std::map<ValueId, Place>> parts_;  // By a Concat's result, and then by its input.
 };
 
 }  // namespace octavo

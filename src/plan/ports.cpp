@@ -22,21 +22,26 @@ Node transpose(const std::string& name, ValueId input, const Order& order) {
 }
 
 // The nodes that read the elements of `value`, past whatever only moves them.
-void collect_readers(const Graph& graph, ValueId value, std::set<NodeId>& readers) {
-  for (const NodeId reader : graph.value(value).readers) {
-    const Node& node = graph.node(reader);
-    if (role_of(graph, node) == QuantRole::kMoves && (node.input(0) == value || node.is("Concat"))) {
-      collect_readers(graph, node.output(), readers);
-    } else if (!node.is("Shape") && !node.is("Size")) {
-      readers.insert(reader);
+std::set<NodeId> readers_of_elements(const Graph& graph, ValueId source) {
+  std::set<NodeId> readers, movers;
+  for (std::vector<ValueId> pending{source}; !pending.empty();) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    for (const NodeId reader : graph.value(value).readers) {
+      const Node& node = graph.node(reader);
+      if (role_of(graph, node) == QuantRole::kMoves && (node.input(0) == value || node.is("Concat"))) {
+        if (movers.insert(reader).second) pending.push_back(node.output());
+      } else if (!node.is("Shape") && !node.is("Size")) {
+        readers.insert(reader);
+      }
     }
   }
+  return readers;
 }
 
 // The caller's codes reach every reader, so all must want the same ones.
 std::optional<Rounding> rounding_below(const Graph& graph, ValueId value, const std::string& request) {
-  std::set<NodeId> readers;
-  collect_readers(graph, value, readers);
+  const std::set<NodeId> readers = readers_of_elements(graph, value);
   std::optional<Rounding> common;
   for (const NodeId reader : readers)
     if (!common) common = rounding_of(graph, &graph.node(reader));
@@ -51,12 +56,12 @@ std::optional<Rounding> rounding_below(const Graph& graph, ValueId value, const 
 }
 
 std::optional<Rounding> rounding_above(const Graph& graph, ValueId value) {
-  const NodeId producer = graph.value(value).producer;
-  if (producer == kNone) return {};
-  const Node& node = graph.node(producer);
-  return role_of(graph, node) == QuantRole::kMoves && !node.is("Concat")
-             ? rounding_above(graph, node.input(0))
-             : dequantized_from(graph, value);
+  while (graph.value(value).producer != kNone) {
+    const Node& node = graph.node(graph.value(value).producer);
+    if (role_of(graph, node) != QuantRole::kMoves || node.is("Concat")) break;
+    value = node.input(0);
+  }
+  return dequantized_from(graph, value);
 }
 
 Port port_for(const Graph& graph, ValueId id, const PlanOptions& options, bool input) {

@@ -67,6 +67,9 @@ bool overwrites(const Layer& layer, int storage) {
   return works_in_place(layer) && layer.outputs[0].storage == storage;
 }
 
+// Bounds on the search, which would be quadratic where thousands of products share an input or a Concat.
+constexpr size_t kMostUsersOfStorage = 1024, kMostSetsOnInput = 64;
+
 class SiblingFinder {
  public:
   SiblingFinder(const Plan& plan, const Backend& backend, bool only_projections)
@@ -82,7 +85,7 @@ class SiblingFinder {
       if (is_eligible(plan_.layers[i])) by_input[plan_.layers[i].inputs[0].storage].push_back(i);
     std::vector<Siblings> sets;
     for (auto& [storage, layers] : by_input) {
-      while (layers.size() > 1) {
+      for (size_t tried = 0; layers.size() > 1 && tried < kMostSetsOnInput; ++tried) {
         const Layer& first = plan_.layers[layers[0]];
         const auto others = std::stable_partition(layers.begin(), layers.end(), [&](size_t i) {
           return can_share_a_kernel(first, plan_.layers[i]);
@@ -105,6 +108,7 @@ class SiblingFinder {
     const Operand& output = layer.outputs[0];
     if (plan_.storages[output.storage].kind != Storage::Kind::kArena || output.dtype == DType::kInt32)
       return false;
+    if (users_[output.storage].size() > kMostUsersOfStorage) return false;
     const auto attends = [](const auto& user) { return std::holds_alternative<Attention>(user.first->main); };
     if (only_projections_ && (!product->matrix || std::ranges::none_of(users_[output.storage], attends)))
       return false;
@@ -236,31 +240,42 @@ Layer merged_layer(Plan& plan, const Siblings& set, std::string_view why) {
   return merged;
 }
 
+// Where a sibling's storage lies in the one that its set shares.
+struct WidenedPart {
+  Layer sibling;
+  int64_t shift;
+  int storage;
+  int64_t pitch;
+  Shape strides;
+};
+
 // Puts the siblings' storages side by side in the first one's.
-void widen_storage(Plan& plan, const Siblings& set) {
-  struct Part {
-    Layer sibling;
-    int64_t shift;
-  };
-  std::map<int, Part> parts;
-  int64_t pitch = 0;
+void list_widened_parts(Plan& plan, const Siblings& set, std::map<int, WidenedPart>& parts) {
+  int64_t pitch = 0, shift = 0;
   Dim bytes;
   for (const size_t i : set.layers) {
-    const Layer& sibling = plan.layers[i];
-    parts[sibling.outputs[0].storage] = {sibling, pitch};
-    pitch += pitch_of(sibling);
-    bytes = bytes + plan.storages[sibling.outputs[0].storage].bytes;
+    pitch += pitch_of(plan.layers[i]);
+    bytes = bytes + plan.storages[plan.layers[i].outputs[0].storage].bytes;
   }
   const Layer& first = plan.layers[set.layers[0]];
   const int storage = first.outputs[0].storage;
-  const Shape strides = strides_at_pitch(first, pitch);
   plan.storages[storage].bytes = bytes;
+  for (const size_t i : set.layers) {
+    const Layer& sibling = plan.layers[i];
+    parts[sibling.outputs[0].storage] = {sibling, shift, storage, pitch, strides_at_pitch(first, pitch)};
+    shift += pitch_of(sibling);
+  }
+}
+
+void widen_storages(Plan& plan, std::span<const Siblings> sets) {
+  std::map<int, WidenedPart> parts;
+  for (const Siblings& set : sets) list_widened_parts(plan, set, parts);
   for (Layer& layer : plan.layers) {
     for (auto* operands : {&layer.inputs, &layer.outputs}) {
       for (Operand& operand : *operands) {
         const auto part = parts.find(operand.storage);
         if (part == parts.end()) continue;
-        const auto& [sibling, shift] = part->second;
+        const auto& [sibling, shift, storage, pitch, strides] = part->second;
         const bool same_pixels = is_in_same_pixels(sibling, operand);
         for (size_t axis = 0; axis < operand.strides.size(); ++axis) {
           Dim& stride = operand.strides[axis];
@@ -282,8 +297,8 @@ void widen_storage(Plan& plan, const Siblings& set) {
 std::vector<size_t> merge(Plan& plan, std::span<const Siblings> sets, std::string_view why) {
   std::vector<size_t> leaders(plan.layers.size());
   for (size_t i = 0; i < leaders.size(); ++i) leaders[i] = i;
+  widen_storages(plan, sets);
   for (const Siblings& set : sets) {
-    widen_storage(plan, set);
     const size_t leader = std::ranges::min(set.layers);
     plan.layers[leader] = merged_layer(plan, set, why);
     for (const size_t i : set.layers) {
@@ -322,18 +337,20 @@ void decide_siblings(const Plan& plan, std::span<const Siblings> sets, const Bac
   Plan apart = plan, merged = plan;
   const std::vector<size_t> places = merge_siblings(merged, sets, trial, backend);
   const std::vector<double> before = time_layers(apart), after = time_layers(merged);
+  std::map<int, std::set<size_t>> readers;  // By the merged plan's storage, as layers of `plan`.
+  for (size_t i = 0; i < places.size(); ++i)
+    if (const Layer& layer = merged.layers[places[i]]; layer.name == plan.layers[i].name)
+      for (const Operand& input : layer.inputs) readers[input.storage].insert(i);
   for (const Siblings& set : sets) {
     if (!trial.contains(set.key)) continue;
     // The readers count too, since they see another pitch.
     const size_t leader = places[set.layers[0]];
     const int storage = merged.layers[leader].outputs[0].storage;
     double apart_ms = 0, merged_ms = after[leader];
-    for (size_t i = 0; i < places.size(); ++i) {
-      const bool reads = places[i] != leader &&
-                         std::ranges::count(merged.layers[places[i]].inputs, storage, &Operand::storage) > 0;
-      const bool alone = merged.layers[places[i]].name == plan.layers[i].name;
-      if (places[i] == leader || (reads && alone)) apart_ms += before[i];
-      if (reads && alone) merged_ms += after[places[i]];
+    for (const size_t i : set.layers) apart_ms += before[i];
+    for (const size_t i : readers[storage]) {
+      apart_ms += before[i];
+      merged_ms += after[places[i]];
     }
     cache[set.key] = merged_ms < apart_ms ? Siblings::kMerged : Siblings::kApart;
     detail(observer,

@@ -40,23 +40,29 @@ std::optional<Operand> view_forward(const Graph& graph, const Node& node, Operan
   return input;
 }
 
-std::optional<Operand> view_backward(const Graph& graph, const Node& node, size_t index, Operand output) {
-  const Shape& shape = graph.value(node.input(index)).shape;
+std::optional<Operand> view_backward(const Graph& graph, const Node& node, Operand output) {
+  const Shape& shape = graph.value(node.input(0)).shape;
   const Shape strides = output.strides;
   if (node.is("Slice") || node.is("Expand")) return {};
   if (node.is("Transpose")) {
     const Extents order = permutation_of(graph, node);
     for (size_t axis = 0; axis < order.size(); ++axis) output.strides[order[axis]] = strides[axis];
-  } else if (node.is("Concat")) {
-    const auto rank = static_cast<int64_t>(shape.size());
-    const int64_t axis = (node.attributes.integer("axis") + rank) % rank;
-    for (size_t i = 0; i < index; ++i)
-      output.offset = output.offset + graph.value(node.input(i)).shape[axis] * strides[axis];
   } else {
     return reshaped(std::move(output), shape);
   }
   output.shape = shape;
   return output;
+}
+
+std::vector<Operand> concat_parts(const Graph& graph, const Node& concat, Operand output) {
+  const int64_t rank = std::ssize(output.shape), axis = (concat.attributes.integer("axis") + rank) % rank;
+  std::vector<Operand> parts;
+  for (const ValueId input : concat.inputs) {
+    output.shape = graph.value(input).shape;
+    parts.push_back(output);
+    output.offset = output.offset + output.shape[axis] * output.strides[axis];
+  }
+  return parts;
 }
 
 std::optional<Order> order_backward(const Graph& graph, const Node& node, const Order& order) {

@@ -94,8 +94,10 @@ std::optional<Patch> merge_twins(const Site& site) {
   if (node.outputs.size() != 1 || node.inputs.empty() || !may_merge(site)) return {};
   const auto computed =
       std::ranges::find_if(node.inputs, [&](ValueId id) { return id != kNone && !site.graph.constant(id); });
-  for (const NodeId reader :
-       site.graph.value(computed != node.inputs.end() ? *computed : node.input(0)).readers) {
+  const std::span<const NodeId> readers =
+      site.graph.value(computed != node.inputs.end() ? *computed : node.input(0)).readers;
+  constexpr size_t kMostCompared = 1024;  // Or a tensor's thousands of slices would take quadratic time.
+  for (const NodeId reader : readers.first(std::min(readers.size(), kMostCompared))) {
     const Node& twin = site.graph.node(reader);
     if (reader < site.id && same_work(site.graph, node, twin)) return bypass(site, twin.output());
   }

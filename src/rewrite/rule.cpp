@@ -80,6 +80,8 @@ Node part_of(const Node& node, std::string_view op_name, std::vector<ValueId> in
 }
 
 std::string why_not_merged(const Node& main, const Node& other) {
+  constexpr size_t kMostOrigins = 256;  // Each merge copies them, so a long chain would take quadratic time.
+  if (main.notes.origins.size() >= kMostOrigins) return "it does the work of many nodes already";
   if (main.notes.no_fuse || other.notes.no_fuse) return "--no-fuse keeps them apart";
   // A constraint to INT8 can pass to the main node, which has to be INT8 for it to hold at all.
   const bool passes = other.notes.precision == Precision::kInt8 && !main.notes.precision;

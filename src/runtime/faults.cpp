@@ -91,16 +91,16 @@ void Faults::raise(const Bindings& bindings) const {
 
 void Faults::forget() const { std::uninitialized_fill_n(slots_.get(), layers_.size(), Fault{}); }
 
-std::optional<int64_t> index_bound(const Plan& plan, int input, const Bindings& bindings) {
-  std::optional<int64_t> bound;
+std::vector<std::optional<int64_t>> index_bounds(const Plan& plan, const Bindings& bindings) {
+  std::vector<std::optional<int64_t>> bounds(plan.inputs.size());
   for (const Layer& layer : plan.layers) {
     for (const auto& [indices, size] : indexed_axes(layer, bindings)) {
       const Storage& storage = plan.storages[indices.storage];
-      if (storage.kind == Storage::Kind::kInput && storage.port == input)
-        bound = std::min(bound.value_or(size), size);
+      if (storage.kind == Storage::Kind::kInput)
+        bounds[storage.port] = std::min(bounds[storage.port].value_or(size), size);
     }
   }
-  return bound;
+  return bounds;
 }
 
 }  // namespace octavo

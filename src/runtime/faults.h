@@ -22,7 +22,7 @@ class Faults {
   std::shared_ptr<Fault> slots_;
 };
 
-// The size of the smallest table that reads this input as its indices. Empty if none does.
-std::optional<int64_t> index_bound(const Plan& plan, int input, const Bindings& bindings);
+// For each input, the size of the smallest table that reads it as its indices. Empty if none does.
+std::vector<std::optional<int64_t>> index_bounds(const Plan& plan, const Bindings& bindings);
 
 }  // namespace octavo
