@@ -97,12 +97,15 @@ std::vector<T> values_as(const Tensor& tensor, DType dtype) {
 int64_t element_count(const Extents& shape) {
   // Far beyond any memory, yet small enough that a count of bytes cannot overflow.
   constexpr int64_t kMost = int64_t{1} << 48;
+  // An empty tensor has strides too, so its other axes count.
   int64_t count = 1;
+  bool empty = false;
   for (const int64_t extent : shape) {
-    if (extent < 0 || __builtin_mul_overflow(count, extent, &count) || count > kMost)
+    if (extent < 0 || __builtin_mul_overflow(count, std::max<int64_t>(extent, 1), &count) || count > kMost)
       refuse(fmt::format("no tensor can have the shape {}", shape_text(shape)), "check the sizes");
+    empty = empty || extent == 0;
   }
-  return count;
+  return empty ? 0 : count;
 }
 
 Extents dense_strides(const Extents& shape) {

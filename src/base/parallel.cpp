@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cmath>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -41,7 +42,11 @@ void parallel_for(size_t count, int threads, const std::function<void(size_t)>& 
   {
     std::vector<std::jthread> others;
     const size_t wanted = std::min<size_t>(count, threads > 0 ? threads : available_threads());
-    for (size_t i = 1; i < wanted; ++i) others.emplace_back(work);
+    try {
+      for (size_t i = 1; i < wanted; ++i) others.emplace_back(work);
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+      // There is no room for another stack. The threads that did start do all the work.
+    }
     work();
   }
   if (failure) std::rethrow_exception(failure);

@@ -61,7 +61,7 @@ int exit_status_of(const std::function<void()>& work, const std::function<void(s
     report(error.what());
     return 2;
   } catch (const std::bad_alloc&) {
-    report("out of memory\n  try: a smaller batch or shape");
+    report("out of memory\n  try: a smaller batch or shape, or a machine with more memory");
   } catch (const std::exception& error) {
     report(error.what());
   }

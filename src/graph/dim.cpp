@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/check.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "graph/found.h"
 
@@ -18,6 +19,7 @@ struct Atom {
   Dim a, b;
   std::string key;
   bool never_negative;
+  int depth = 0;  // Of the atoms within it.
 };
 using AtomPtr = std::shared_ptr<const Atom>;
 
@@ -26,6 +28,13 @@ constexpr int64_t kEndless = 2147483647;
 
 [[noreturn]] void overflow() {
   refuse("a size does not fit 64 bits", "check the model's shapes and the inputs'");
+}
+
+// Each node can square a formula, or double its length.
+void require_plain(bool within_limits) {
+  if (!within_limits)
+    refuse("a size's formula in the free dimensions is past the limit on its length or nesting",
+           "fix the inputs' shapes with --shape");
 }
 
 int64_t add(int64_t a, int64_t b) {
@@ -66,7 +75,25 @@ struct Polynomial {
   static Dim from_atom(Atom atom) {
     if (atom.kind != Atom::Kind::kSymbol)
       atom.key = fmt::format("{}({},{})", static_cast<int>(atom.kind), key(atom.a), key(atom.b));
+    atom.depth = 1 + std::max(depth(atom.a), depth(atom.b));
+    require_plain(atom.depth <= limits::kFormulaDepth);
     return Polynomial{0, {{1, {std::make_shared<const Atom>(std::move(atom))}}}}.normalized();
+  }
+
+  static int depth(const Dim& dim) {
+    int deepest = 0;
+    for (const Term& term : of(dim).terms)
+      for (const AtomPtr& atom : term.factors) deepest = std::max(deepest, atom->depth);
+    return deepest;
+  }
+
+  static void check_length(const std::vector<Term>& terms) {
+    size_t characters = 0;
+    for (const Term& term : terms) {
+      require_plain(term.factors.size() <= limits::kFormulaDegree);
+      for (const AtomPtr& atom : term.factors) characters += atom->key.size();
+    }
+    require_plain(terms.size() <= limits::kFormulaTerms && characters <= limits::kFormulaCharacters);
   }
 
   static std::string key(const Dim& dim) {
@@ -95,6 +122,7 @@ struct Polynomial {
       }
     }
     std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
+    check_length(merged);
     Dim result(constant);
     if (!merged.empty()) result.terms_ = std::make_shared<const std::vector<Term>>(std::move(merged));
     return result;
@@ -239,6 +267,7 @@ Dim operator*(const Dim& a, const Dim& b) {
   Polynomial result;
   for (const Dim::Term& x : Polynomial::all_terms(a)) {
     for (const Dim::Term& y : Polynomial::all_terms(b)) {
+      require_plain(result.terms.size() < 16 * limits::kFormulaTerms);
       Dim::Term& term = result.terms.emplace_back(Dim::Term{multiply(x.coefficient, y.coefficient), {}});
       std::ranges::merge(x.factors, y.factors, std::back_inserter(term.factors), by_key);
     }
@@ -281,7 +310,7 @@ Dim floor_div(const Dim& a, const Dim& b) {
 
   // Whole multiples of the divisor move outside.
   Polynomial whole{divide_down(a.constant_, divisor), {}},
-      rest{(a.constant_ % divisor + divisor) % divisor, {}};
+      rest{a.constant_ % divisor + (a.constant_ % divisor < 0 ? divisor : 0), {}};
   int64_t common = divisor;
   for (const Dim::Term& term : *a.terms_) {
     if (term.coefficient % divisor == 0) {

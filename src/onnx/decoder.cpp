@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "base/limits.h"
+#include "graph/shape_limits.h"
 #include "onnx/schema.h"
 #include "ops/element_type.h"
 #include "ops/evaluate.h"
@@ -72,11 +74,7 @@ Tensor Decoder::tensor(const Message& proto) {
   const StoredType type = stored_type_from_onnx(proto.integer(schema::tensor::kDataType));
   const DType dtype = type.held_as;
   const Extents shape = proto.integers(schema::tensor::kDims);
-  double magnitude = 1;
-  for (const int64_t size : shape) {
-    magnitude *= static_cast<double>(std::max<int64_t>(size, 1));
-    if (size < 0 || size > kMaxExtent || magnitude > 0x1p48) invalid("it has the shape " + shape_text(shape));
-  }
+  check_shape(to_shape(shape), limits::kElements);
   // Nothing is allocated until the file has shown that it holds this much.
   const uint64_t expected = divide_up(element_count(shape) * type.bits, 8);
   const Blob stored = stored_bytes(proto, container_of(type), expected);

@@ -2,6 +2,7 @@
 
 #include <queue>
 
+#include "base/limits.h"
 #include "onnx/schema.h"
 #include "ops/registry.h"
 #include "ops/rules.h"
@@ -38,7 +39,7 @@ NamedMessages attributes_of(const Message& node, const Body& body) {
 
 // The values that the graph in an attribute reads, and does not give itself.
 std::set<std::string> captured_by(const Message& attribute, int depth) {
-  if (depth > kDeepestBody) unsupported("branches or loops that nest so deeply");
+  limits::check_body_depth(depth);
   const Message graph = attribute.message(schema::attribute::kGraph);
   const std::vector<std::string_view> nodes = graph.list(schema::graph::kNode);
   std::set<std::string> names;

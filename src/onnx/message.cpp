@@ -6,6 +6,8 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "base/check.h"
+#include "base/limits.h"
+#include "base/text.h"
 
 namespace octavo {
 namespace {
@@ -23,6 +25,9 @@ Message::Message(std::string_view bytes) {
   try {
     protozero::pbf_reader reader(bytes.data(), bytes.size());
     while (reader.next()) {
+      if (fields_.size() == limits::kMessageFields)
+        refuse(fmt::format("one of its messages is past the limit of {} fields", limits::kMessageFields),
+               "store large tensors as raw_data");
       const uint32_t tag = reader.tag();
       if (reader.wire_type() == protozero::pbf_wire_type::varint) {
         fields_.push_back({tag, kInteger, reader.get_uint64()});

@@ -1,5 +1,6 @@
 #include "onnx/node_reader.h"
 
+#include "base/limits.h"
 #include "octavo/interruption.h"
 #include "onnx/resolved_operators.h"
 #include "onnx/schema.h"
@@ -8,12 +9,6 @@
 #include "ops/rules.h"
 
 namespace octavo {
-namespace {
-
-// A few functions that each call the next twice would come to billions of nodes.
-constexpr size_t kMostInlined = 200000;
-
-}  // namespace
 
 std::vector<std::string> output_names(const Message& graph) {
   std::vector<std::string> names;
@@ -263,6 +258,9 @@ void NodeReader::add_call(const FileNode& call, const Body& outer) {
 }
 
 void NodeReader::name_values(const std::vector<std::string>& own, Body& body) {
+  if (body.prefix.size() > limits::kPrefixCharacters)
+    unsupported(
+        fmt::format("functions or bodies whose names come to over {} bytes", limits::kPrefixCharacters));
   for (const std::string& name : own) {
     if (body.values.contains(name)) invalid(fmt::format("it gives two values the name {}", quote(name)));
     body.values[name] = fresh_name(body.prefix + name, scope_.value_names);
@@ -273,8 +271,9 @@ std::vector<Item> NodeReader::add_body(const std::vector<std::string_view>& node
                                        std::vector<std::string> results, const Wanted& wanted) {
   InterruptionScope::poll();
   file_->inlined += nodes.size() + 1;
-  if (body.depth > kDeepestBody || file_->inlined > kMostInlined)
-    unsupported("functions, branches or loops that nest so deeply");
+  // A function may call itself, and a few that each call the next twice would come to billions of nodes.
+  limits::check_body_depth(body.depth);
+  limits::check_nodes(file_->inlined, is_canonical());
   if (wanted && wanted->size() > results.size())
     invalid(fmt::format("it has {} outputs, but gives only {}", wanted->size(), results.size()));
   if (wanted) results.resize(wanted->size());

@@ -1,6 +1,8 @@
 #include "onnx/reader.h"
 
+#include "base/limits.h"
 #include "graph/found.h"
+#include "graph/shape_limits.h"
 #include "onnx/node_reader.h"
 #include "onnx/schema.h"
 #include "ops/element_type.h"
@@ -23,14 +25,10 @@ Shape declared_shape(const std::string& input, const Message& type) {
     refuse("it is not a tensor with a known number of axes", "export the model with a shape for each input");
   }
   Shape shape;
-  double magnitude = 1;
   for (const std::string_view bytes : type.message(schema::tensor_type::kShape).list(schema::shape::kDim)) {
     const Message dim(bytes);
     const int64_t size = dim.integer(schema::dim::kValue, -1);
     const std::string name = dim.text(schema::dim::kParam);
-    magnitude *= static_cast<double>(std::max<int64_t>(size, 1));
-    if (size > kMaxExtent || magnitude > 0x1p40)
-      invalid(fmt::format("axis {} has size {}", shape.size(), size));
     if (size >= 0) {
       shape.emplace_back(size);
     } else {
@@ -84,6 +82,7 @@ void add_inputs(const Message& graph, const ReadOptions& options, const Synonyms
       const auto found = synonyms.find(size.symbol_name().value_or(""));
       if (found != synonyms.end()) size = Dim::symbol(found->second);
     }
+    within("input " + quote(name), [&] { check_shape(shape, limits::kElements); });
     reader.add_input(name, dtype, shape);
   }
 }
@@ -120,7 +119,9 @@ Model read_model(const Blob& bytes, const ReadOptions& options, const Synonyms& 
   Model model;
   const Message graph = file.message(schema::model::kGraph);
   const Functions functions = read_functions(file);
-  std::vector<FileNode> nodes = read_nodes(graph.list(schema::graph::kNode), body, functions);
+  const std::vector<std::string_view> protos = graph.list(schema::graph::kNode);
+  limits::check_nodes(protos.size(), options.canonical);
+  std::vector<FileNode> nodes = read_nodes(protos, body, functions);
   NodeReader reader(bytes, options, functions, model);
   reader.add_initializers(graph, body);
   add_inputs(graph, options, synonyms, reader);
@@ -183,6 +184,9 @@ Blob read_external(const std::filesystem::path& model, const std::string& locati
     refuse(fmt::format("its external data {} lies outside the model's folder", quote(location)),
            "save the model with its external data beside it");
   }
+  // Opening a pipe would wait for ever.
+  if (std::error_code ignored; std::filesystem::is_other(file, ignored))
+    refuse(fmt::format("its external data {} is not a file", quote(location)), "save the model again");
   return read_file(file, "external data");
 }
 

@@ -1,14 +1,12 @@
 #include "ops/evaluate.h"
 
+#include "base/limits.h"
 #include "graph/inference.h"
+#include "graph/shape_limits.h"
 #include "ops/rules.h"
 
 namespace octavo {
 namespace {
-
-// A damaged file must not make anyone allocate terabytes.
-constexpr double kMaxElements = 0x1p36;
-constexpr double kMaxConstantElements = 0x1p30;
 
 const Tensor& find_input(const Batch& inputs, const Value& input) {
   const auto found = inputs.find(input.name);
@@ -65,16 +63,7 @@ bool is_found(const Node& node, const Dim& size) {
 }  // namespace
 
 void check_result_size(const Value& result, bool from_constants) {
-  double count = 1;
-  bool possible = true;
-  for (const Dim& size : result.shape) {
-    if (!size.is_constant()) continue;
-    possible = possible && size.value() >= 0 && size.value() <= kMaxExtent;
-    count *= static_cast<double>(std::max<int64_t>(size.value(), 1));
-  }
-  if (!possible || count > (from_constants ? kMaxConstantElements : kMaxElements)) {
-    invalid(fmt::format("its result would have the shape {}", printable(shape_text(result.shape))));
-  }
+  check_shape(result.shape, from_constants ? limits::kConstantElements : limits::kElements);
 }
 
 bool has_found_size(const Node& node, const Shape& output) {

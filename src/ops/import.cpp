@@ -1,7 +1,9 @@
 #include "ops/import.h"
 
+#include "base/limits.h"
 #include "graph/inference.h"
 #include "ops/evaluate.h"
+#include "ops/folding.h"
 #include "ops/random.h"
 #include "ops/registry.h"
 #include "ops/rules.h"
@@ -30,8 +32,9 @@ bool is_small(const Value& value) {
 }
 
 // The node's results, if they are already known, and small or of a size that would otherwise stay open.
-std::vector<Tensor> fold(const Graph& graph, const Node& node, const std::vector<Value>& results,
+std::vector<Tensor> fold(ImportScope& scope, const Node& node, const std::vector<Value>& results,
                          bool from_constants) {
+  const Graph& graph = scope.graph;
   // Q and DQ say where values are rounded, so they stay even on constants.
   if (node.op->role == QuantRole::kQuantizer) return {};
   if (const Tensor known = known_tensor(results[0]); known && results.size() == 1) return {known};
@@ -48,6 +51,7 @@ std::vector<Tensor> fold(const Graph& graph, const Node& node, const std::vector
     if (!found && !(finds ? is_constant(output.shape) : is_small(output))) return {};
     outputs.push_back(found ? Tensor() : Tensor(output.dtype, evaluate(output.shape)));
   }
+  if (reference_work(graph, node, results[0]) > limits::kFoldedNodeWork) return {};
   evaluate_unnamed(node, inputs, outputs);
   return outputs;
 }
@@ -56,7 +60,9 @@ std::vector<Tensor> fold(const Graph& graph, const Node& node, const std::vector
 
 std::string fresh_name(const std::string& stem, std::unordered_set<std::string>& taken) {
   std::string name = stem;
-  for (int number = 2; !taken.insert(name).second; ++number) name = fmt::format("{}_{}", stem, number);
+  // After a few clashes the number leaps, so that thousands on one stem do not take quadratic time.
+  for (size_t number = 2; !taken.insert(name).second; number += number == 64 ? taken.size() : 1)
+    name = fmt::format("{}_{}", stem, number);
   return name;
 }
 
@@ -208,7 +214,7 @@ std::vector<ValueId> Import::add(Node node, const std::vector<std::string>& outp
   for (const Value& result : results) check_result_size(result, from_constants);
 
   const std::vector<Tensor> folded =
-      scope_.canonical ? std::vector<Tensor>() : fold(graph, node, results, from_constants);
+      scope_.canonical ? std::vector<Tensor>() : fold(scope_, node, results, from_constants);
   if (folded.empty()) {
     node.notes.origins = {name_};
     return graph.node(graph.add_node(std::move(node), outputs)).outputs;

@@ -1,14 +1,12 @@
 // Computes at build time what does not depend on the inputs.
 #include "ops/evaluate.h"
+#include "ops/folding.h"
 #include "ops/random.h"
 #include "rewrite/rounding.h"
 #include "rewrite/rules.h"
 
 namespace octavo {
 namespace {
-
-// Beyond this, a constant that grows (ConstantOfShape, Expand) is cheaper to compute than to store.
-constexpr size_t kMostGrowth = size_t{64} << 20;
 
 // Where `axis` of `from` stands in `to`, which has the same elements in the same order.
 std::optional<int64_t> axis_after_reshape(const Extents& from, int64_t axis, const Extents& to) {
@@ -70,16 +68,14 @@ std::optional<Patch> fold_constants(const Site& site) {
   if (!node.found.empty()) return {};
   if (draws_numbers(node)) return {};
   std::vector<Tensor> inputs, outputs;
-  size_t budget = kMostGrowth;
-  for (const ValueId input : node.inputs) {
+  for (const ValueId input : node.inputs)
     if (input != kNone && !graph.constant(input)) return {};
-    budget += 4 * inputs.emplace_back(graph.constant(input)).bytes();
-  }
+  if (!can_fold(graph, node))
+    return site.decline("the result is much larger than its inputs, or too much work");
+  for (const ValueId input : node.inputs) inputs.push_back(graph.constant(input));
   for (const ValueId output : node.outputs) {
     const Value& value = graph.value(output);
     if (!is_constant(value.shape)) return {};
-    if (element_count(evaluate(value.shape)) * size_of(value.dtype) > budget)
-      return site.decline("the result is much larger than its inputs");
     outputs.emplace_back(value.dtype, evaluate(value.shape));
   }
   evaluate_node(node, inputs, outputs);

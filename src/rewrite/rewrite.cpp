@@ -1,23 +1,33 @@
 #include "rewrite/rewrite.h"
 
+#include "ops/folding.h"
 #include "rewrite/found_sizes.h"
 #include "rewrite/rules.h"
 
 namespace octavo {
 namespace {
 
-constexpr Rule kFold{"fold constants", fold_constants};
 constexpr Rule kTwins{"merge equal nodes", merge_twins};
 constexpr Rule kRepeated{"drop a repeated rounding", drop_repeated_rounding};
 constexpr Rule kIdle{"drop what does nothing", drop_identity};
 constexpr Rule kViews{"merge views", merge_views};
 constexpr Rule kRejoin{"rejoin slices", rejoin_slices};
 
+std::optional<Patch> fold_small_constants(const Site& site) {
+  const bool small = site.output().symbolic || folding_cost(site.graph, site.node).is_negligible();
+  return small ? fold_constants(site) : std::nullopt;
+}
+
+// What is not folded is computed when the engine runs.
+Rule folding_for(const Graph& graph) {
+  return {"fold constants", can_fold_all(graph) ? fold_constants : fold_small_constants};
+}
+
 }  // namespace
 
 void simplify(Graph& graph, const Observer& observer) {
-  constexpr Rule kRules[] = {
-      kFold,
+  const Rule rules[] = {
+      folding_for(graph),
       kIdle,
       {"take sizes from the inputs", measure_inputs},
       {"put the weights second", put_weights_second},
@@ -46,39 +56,39 @@ void simplify(Graph& graph, const Observer& observer) {
       {"fold a scale or shift into weights", fold_affine},
       {"move a view below an element-wise node", sink_view},
   };
-  apply_rules(graph, kRules, observer);
+  apply_rules(graph, rules, observer);
 }
 
 void fuse_for_kernels(Graph& graph, const Observer& observer) {
-  constexpr Rule kRules[] = {kFold,
-                             kIdle,
-                             kTwins,
-                             kViews,
-                             {"recognize RMSNorm", recognize_rms_norm},
-                             {"recognize attention", recognize_attention},
-                             {"share repeated heads", share_repeated_heads},
-                             {"move a mask above its views", raise_mask},
-                             {"take a scale into attention", absorb_scale},
-                             {"untangle the views around attention", untangle_views}};
-  apply_rules(graph, kRules, observer);
+  const Rule rules[] = {folding_for(graph),
+                        kIdle,
+                        kTwins,
+                        kViews,
+                        {"recognize RMSNorm", recognize_rms_norm},
+                        {"recognize attention", recognize_attention},
+                        {"share repeated heads", share_repeated_heads},
+                        {"move a mask above its views", raise_mask},
+                        {"take a scale into attention", absorb_scale},
+                        {"untangle the views around attention", untangle_views}};
+  apply_rules(graph, rules, observer);
 }
 
 // Q goes first: a pool or Resize that ends up between DQ and Q then converts as it stores.
 void propagate_quantization(Graph& graph, const Observer& observer) {
-  constexpr Rule kUp[] = {kFold,
-                          kTwins,
-                          kRepeated,
-                          {"spell out a rounding by channel", expand_channel_rounding},
-                          {"fold channel scales into weights", fold_channel_scales},
-                          {"move Relu up", raise_relu},
-                          {"move QuantizeLinear up", raise_quantize}};
+  const Rule up[] = {folding_for(graph),
+                     kTwins,
+                     kRepeated,
+                     {"spell out a rounding by channel", expand_channel_rounding},
+                     {"fold channel scales into weights", fold_channel_scales},
+                     {"move Relu up", raise_relu},
+                     {"move QuantizeLinear up", raise_quantize}};
   constexpr Rule kDown[] = {kTwins,
                             kRepeated,
                             kRejoin,
                             kViews,
                             {"move DequantizeLinear down", sink_dequantize},
                             {"keep Relu quantized", keep_relu_quantized}};
-  apply_rules(graph, kUp, observer);
+  apply_rules(graph, up, observer);
   apply_rules(graph, kDown, observer);
 }
 

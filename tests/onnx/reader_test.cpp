@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include <filesystem>
 
 #include "onnx/model_file.h"
@@ -113,7 +115,7 @@ TEST(Reader, AllocatesNothingOnAFilesWord) {
   EXPECT_THAT(refusal(floats("w", {-1}, {1}) + output("w")), HasSubstr("initializer 'w'"));
   EXPECT_THAT(
       refusal(integers("s", {1 << 20, 1 << 20}) + node("ConstantOfShape", "n", {"s"}, {"y"}) + output("y")),
-      HasSubstr("ConstantOfShape 'n': its result would have the shape"));
+      HasSubstr("ConstantOfShape 'n': a tensor would have the shape"));
 }
 
 class ExternalData : public testing::Test {
@@ -149,10 +151,29 @@ TEST_F(ExternalData, IsReadAtAnyOffsetWithinItsFile) {
 
 TEST_F(ExternalData, MayNotLeaveTheModelsFolder) {
   std::filesystem::create_symlink(root / "outside", root / "model/link");
-  for (const std::string& location :
-       {std::string("../outside"), (root / "outside").string(), std::string("link")}) {
+  std::filesystem::create_directory_symlink(root, root / "model/above");
+  for (const std::string& location : std::vector<std::string>{"../outside", root / "outside", "link",
+                                                              "above/outside", "absent/../../outside"}) {
     EXPECT_THAT(refusal_of([&] { weights(location); }), HasSubstr("outside the model's folder"));
   }
+}
+
+TEST_F(ExternalData, MayLinkToWhereTheModelLinks) {
+  std::filesystem::create_directory(root / "blobs");
+  std::filesystem::rename(root / "model/weights", root / "blobs/1");
+  write_file(root / "blobs/2", "", "model");
+  std::filesystem::create_symlink("../blobs/1", root / "model/weights");
+  std::filesystem::create_symlink("../blobs/2", root / "model/model.onnx");
+  std::filesystem::create_symlink("../outside", root / "model/link");
+  EXPECT_THAT(weights("weights"), ElementsAre(3, 4));
+  EXPECT_TRUE(std::filesystem::is_symlink(root / "model/model.onnx"));
+  for (const char* location : {"link", "../blobs/1"})
+    EXPECT_THAT(refusal_of([&] { weights(location); }), HasSubstr("outside the model's folder"));
+}
+
+TEST_F(ExternalData, MayNotBeAPipe) {
+  ASSERT_EQ(mkfifo((root / "model/pipe").c_str(), 0600), 0);
+  EXPECT_THAT(refusal_of([&] { weights("pipe"); }), HasSubstr("is not a file"));
 }
 
 }  // namespace
