@@ -34,9 +34,20 @@ void infer_reduce(Inference& node, Reduction reduction) {
   const std::vector<bool> reduced =
       reduced_axes(node.attributes, axes ? required_integers(*axes) : Extents(), input.rank());
   set_output(node, input.dtype, reduced_shape(input.shape, reduced, keeps_axes(node.attributes)));
-  if (reduction == Reduction::kProduct && input.symbolic && input.rank() == 1 && reduced[0]) {
-    node.outputs[0].symbolic = Shape{product(*input.symbolic)};
-  }
+  if (!input.symbolic || input.rank() != 1 || !reduced[0]) return;
+  const Shape& sizes = *input.symbolic;
+  if (reduction == Reduction::kProduct) node.outputs[0].symbolic = Shape{product(sizes)};
+  // Exporters write min(k, size) so. A huge constant could overflow the arithmetic on sizes.
+  const auto is_huge = [](const Dim& size) {
+    return size.is_constant() && (size.value() > kMaxExtent || size.value() < -kMaxExtent);
+  };
+  if ((reduction != Reduction::kMin && reduction != Reduction::kMax) || sizes.empty() ||
+      std::ranges::any_of(sizes, is_huge))
+    return;
+  Dim result = sizes[0];
+  for (const Dim& size : sizes)
+    result = reduction == Reduction::kMin ? min_of(result, size) : max_of(result, size);
+  node.outputs[0].symbolic = Shape{result};
 }
 
 void infer_late_reduce(Inference& node) {
