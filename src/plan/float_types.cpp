@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "ops/padded.h"
 #include "plan/magnitudes.h"
 #include "plan/whole_numbers.h"
 
@@ -62,7 +63,8 @@ class Classes {
   struct Wants {
     bool fp16_product = false;  // One reads it, or an FP16 attention does.
     bool pinned_fp32 = false, pinned_fp16 = false;
-    bool fp32 = false;  // FP16 would gain nothing, or is not known to be safe.
+    bool fp32 = false;        // FP16 would gain nothing, or is not known to be safe.
+    bool all_digits = false;  // See keep_all_digits().
   };
 
   Classes(int values, const std::vector<Draft>& drafts) : parents_(values), wants_(values) {
@@ -156,6 +158,32 @@ bool is_safe(const Graph& graph, ValueId value, const Magnitude& magnitude, cons
          !(whole && whole->magnitude() > kLargestWholeHalf);
 }
 
+// Scores that are ranked, and coordinates. In FP16 scores would tie, and a box be half a pixel off.
+bool needs_all_digits(const NodeCall& call, int input) {
+  const std::string_view op = call.node.op->name;
+  if (op == "RoiAlign" || op == "GridSample") return input == call.inputs[1];
+  return op == "TopK" || op == "NonMaxSuppression" || op == kPaddedSuppression;
+}
+
+// Those, and what they are made from since the last product or normalization.
+void keep_all_digits(const std::vector<Draft>& drafts, Classes& classes) {
+  for (auto draft = drafts.rbegin(); draft != drafts.rend(); ++draft) {
+    const Layer& layer = draft->layer;
+    const auto* row = layer.as<Row>();
+    const auto* call = layer.as<NodeCall>();
+    const bool passes_on =
+        (layer.as<Map>() != nullptr || layer.as<Lookup>() != nullptr ||
+         (row != nullptr && row->kind > Row::Kind::kRmsNorm)) &&
+        std::ranges::any_of(draft->writes, [&](ValueId id) { return classes[id].all_digits; });
+    for (int i = 0; i < std::ssize(draft->reads); ++i) {
+      if (draft->reads[i] == kNone || !(passes_on || (call != nullptr && needs_all_digits(*call, i))))
+        continue;
+      Classes::Wants& wants = classes[draft->reads[i]];
+      wants.all_digits = wants.fp32 = true;
+    }
+  }
+}
+
 void explain_wide_store(const Graph& graph, Draft& draft, const std::vector<DType>& types,
                         const std::vector<Magnitude>& magnitudes) {
   const auto is_wide = [&](ValueId id) {
@@ -211,6 +239,8 @@ std::vector<DType> choose_float_types(const Graph& graph, std::vector<Draft>& dr
       });
     }
   }
+
+  keep_all_digits(drafts, classes);
 
   std::vector<DType> types(graph.value_count());
   for (ValueId value = 0; value < graph.value_count(); ++value) {
