@@ -62,7 +62,7 @@ class Search {
     std::vector<Batch> batches = data.held_out().batches;
     if (!options.metric)
       batches.insert(batches.end(), data.seen().batches.begin(), data.seen().batches.end());
-    examples_ = make_examples(data.fitted(model), std::move(batches), target.cpu);
+    examples_ = make_examples(data.fitted(model), std::move(batches), target.cpu, options.metric.has_value());
   }
 
   Searched run() {

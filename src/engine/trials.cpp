@@ -5,6 +5,7 @@
 #include "base/arrays.h"
 #include "plan/node_kinds.h"
 #include "quantize/quantize.h"
+#include "quantize/selection.h"
 #include "rewrite/rewrite.h"
 
 namespace octavo {
@@ -18,14 +19,18 @@ std::vector<Batch> run_on(const std::shared_ptr<const Executable>& executable,
     Batch inputs;
     for (const Port& port : executable->plan->inputs)
       inputs[port.name] = cast(example.inputs.at(port.name), port.dtype);
-    for (auto& [name, tensor] : results.emplace_back(runner.run(inputs)))
-      tensor = cast(tensor, example.outputs.at(name).dtype());
+    Batch& outputs = results.emplace_back(runner.run(inputs));
+    std::erase_if(outputs, [&](const auto& output) { return !example.outputs.contains(output.first); });
+    for (auto& [name, tensor] : outputs) tensor = cast(tensor, example.outputs.at(name).dtype());
   }
   return results;
 }
 
-// Calibration samples need not fit the shapes that the engine is built for.
+// Calibration samples need not fit the shapes that the engine is built for, and a detector is not judged by
+// its own outputs.
 bool takes(const Plan& plan, const Example& example) {
+  for (const auto& [name, tensor] : example.outputs)
+    if (std::ranges::count(plan.outputs, name, &Port::name) == 0) return false;
   std::map<std::string, Extents> shapes;
   for (const auto& [name, tensor] : example.inputs) shapes[name] = tensor.shape();
   try {
@@ -55,7 +60,9 @@ std::vector<Batch> run_trial(const Graph& graph, std::span<const Example> exampl
   for (const auto& [name, format] : target.options.io_formats)
     if (format.dtype == DType::kFloat16) options.io_formats[name].dtype = format.dtype;
   const std::shared_ptr<Backend>& backend = target.device->traits().runnable ? target.device : target.cpu;
-  return run_on(make_untuned(data.fitted(graph), backend, options), examples);
+  Graph fitted = data.fitted(graph);
+  expose_before_selection(fitted);
+  return run_on(make_untuned(std::move(fitted), backend, options), examples);
 }
 
 Sqnrs output_sqnrs(std::span<const Example> examples, std::span<const Batch> outputs) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/arrays.h"
+#include "quantize/selection.h"
 
 namespace octavo {
 
@@ -45,7 +46,8 @@ double Sqnr::db() const {
 }
 
 void add_sqnrs(Sqnrs& sums, const Batch& expected, const Batch& actual) {
-  for (const auto& [name, tensor] : expected) sums[name].add(tensor, actual.at(name));
+  for (const auto& [name, tensor] : expected)
+    if (const auto found = actual.find(name); found != actual.end()) sums[name].add(tensor, found->second);
 }
 
 double worst_db(const Sqnrs& sums) {
@@ -60,13 +62,16 @@ std::shared_ptr<const Executable> make_untuned(Graph graph, const std::shared_pt
 }
 
 std::vector<Example> make_examples(Graph model, std::vector<Batch> batches,
-                                   const std::shared_ptr<Backend>& backend) {
+                                   const std::shared_ptr<Backend>& backend, bool own_outputs) {
+  const std::set<std::string> selected =
+      own_outputs ? std::set<std::string>{} : expose_before_selection(model);
   for (const NodeId id : model.order()) model.notes(id) = {};  // A constraint may ask for FP16.
   Runner runner(make_untuned(std::move(model), backend));
   std::vector<Example> examples;
   examples.reserve(batches.size());
   for (Batch& inputs : batches) {
     Batch outputs = runner.run(inputs);
+    for (const std::string& name : selected) outputs.erase(name);
     examples.push_back({std::move(inputs), std::move(outputs)});
   }
   return examples;
@@ -74,6 +79,7 @@ std::vector<Example> make_examples(Graph model, std::vector<Batch> batches,
 
 Sqnrs measure_sqnr(Graph graph, std::span<const Example> examples, const std::shared_ptr<Backend>& backend,
                    const PlanOptions& options) {
+  expose_before_selection(graph);
   Runner runner(make_untuned(std::move(graph), backend, options));
   Sqnrs sums;
   for (const Example& example : examples) add_sqnrs(sums, example.outputs, runner.run(example.inputs));

@@ -26,7 +26,7 @@ Tensor padded_like(const Tensor& tensor, const Tensor& other);
 // By output.
 using Sqnrs = std::map<std::string, Sqnr>;
 
-// For each tensor of `expected`.
+// For each tensor that both have.
 void add_sqnrs(Sqnrs& sums, const Batch& expected, const Batch& actual);
 // kExactDb if there are none.
 double worst_db(const Sqnrs& sums);
@@ -40,9 +40,10 @@ struct Example {
   Batch inputs, outputs;
 };
 
-// What the simplified float `model` makes of each batch.
+// What the simplified float `model` makes of each batch. Unless `own_outputs` is set, a detector gives what
+// it selects from; see quantize/selection.h.
 std::vector<Example> make_examples(Graph model, std::vector<Batch> batches,
-                                   const std::shared_ptr<Backend>& backend);
+                                   const std::shared_ptr<Backend>& backend, bool own_outputs = false);
 
 // Of the simplified graph's outputs, against the examples'.
 Sqnrs measure_sqnr(Graph graph, std::span<const Example> examples, const std::shared_ptr<Backend>& backend,
