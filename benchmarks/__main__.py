@@ -12,9 +12,9 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks import accuracy, checks, costs, cpu, footprint, gpu, outputs
+from benchmarks import accuracy, checks, costs, cpu, footprint, gpu, host_share, outputs
 from benchmarks.caching import note
-from benchmarks.catalogue import MODELS, Model
+from benchmarks.catalogue import HOST_MODELS, MODELS, Model
 from benchmarks.data_sets import DataSet, Pictures, Sentences
 from benchmarks.session import CpuCase, Session
 from benchmarks.workspace import Subject
@@ -24,6 +24,7 @@ from scripts.harness.table import Row, markdown
 SECTIONS: dict[str, tuple[str, Callable[[Session, list[Subject]], Iterator[Row]]]] = {
     "gpu": ("GPU latency, inputs resident on the device", gpu.measure),
     "footprint": ("Loading and holding an INT8 engine on the GPU", footprint.measure),
+    "host": ("The host's share of an INT8 engine's time on the GPU", host_share.measure),
     "cpu": ("CPU latency", cpu.measure),
     "accuracy": ("Accuracy on the samples that did not calibrate", accuracy.measure),
     "outputs": ("The worst output's SQNR on unseen samples", outputs.measure),
@@ -35,15 +36,16 @@ SECTIONS: dict[str, tuple[str, Callable[[Session, list[Subject]], Iterator[Row]]
     "layers": ("Each layer against ONNX Runtime, on identical inputs", checks.agreement),
 }
 
-GPU_SECTIONS = {"gpu", "footprint"}
+GPU_SECTIONS = {"gpu", "footprint", "host"}
+KNOWN_MODELS = {model.name: model for model in MODELS + HOST_MODELS}
 
 
 def known_model(text: str) -> Model:
     name, _, batches = text.partition(":")
-    for model in MODELS:
-        if model.name == name:
-            return replace(model, gpu_batches=tuple(map(int, batches.split(",")))) if batches else model
-    raise argparse.ArgumentTypeError(f"'{name}' is none of {', '.join(model.name for model in MODELS)}")
+    if name not in KNOWN_MODELS:
+        raise argparse.ArgumentTypeError(f"'{name}' is none of {', '.join(KNOWN_MODELS)}")
+    model = KNOWN_MODELS[name]
+    return replace(model, gpu_batches=tuple(map(int, batches.split(",")))) if batches else model
 
 
 def users_model(text: str) -> Model:
@@ -69,9 +71,8 @@ def parse_arguments() -> argparse.Namespace:
         "--models",
         nargs="*",
         type=known_model,
-        default=MODELS,
         metavar="NAME[:BATCH,...]",
-        help=f"of {', '.join(model.name for model in MODELS)}; the batch sizes are for the GPU",
+        help=f"of {', '.join(KNOWN_MODELS)}; the batch sizes are for the GPU",
     )
     add(
         "--onnx",
@@ -110,7 +111,7 @@ def parse_arguments() -> argparse.Namespace:
         if folder and not folder.is_dir():
             parser.error(f"{folder} is not a folder")
     if GPU_SECTIONS & set(options.sections or []) and not has_gpu():
-        parser.error("the gpu and footprint sections need an NVIDIA GPU")
+        parser.error("the gpu, footprint and host sections need an NVIDIA GPU")
     return options
 
 
@@ -123,9 +124,9 @@ def data_for(model: Model, options: argparse.Namespace) -> DataSet | None:
     return kind(source.resolve(), work, model, options.score_every)
 
 
-def prepare(options: argparse.Namespace) -> list[Subject]:
-    work = options.work.resolve()
-    models = [replace(model, trained=False) if options.random_weights else model for model in options.models]
+def prepare(options: argparse.Namespace, usual: list[Model]) -> list[Subject]:
+    work, chosen = options.work.resolve(), usual if options.models is None else options.models
+    models = [replace(model, trained=False) if options.random_weights else model for model in chosen]
     subjects = [Subject(model, work, data_for(model, options)) for model in models + options.onnx]
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         list(pool.map(Subject.onnx, subjects))
@@ -145,7 +146,6 @@ def describe_machine(threads: int) -> str:
 def main() -> int:
     options = parse_arguments()
     print(describe_machine(options.threads), flush=True)
-    subjects = prepare(options)
     with tempfile.TemporaryDirectory() as scratch:
         session = Session(
             octavo=Octavo(options.program.resolve()),
@@ -160,6 +160,7 @@ def main() -> int:
         )
         for name in options.sections or [name for name in SECTIONS if name not in GPU_SECTIONS or has_gpu()]:
             title, measure = SECTIONS[name]
+            subjects = prepare(options, HOST_MODELS if name == "host" else MODELS)
             rows = []
             try:
                 for row in measure(session, subjects):

@@ -20,6 +20,7 @@ class Model:
     reads: Literal["pictures", "sentences"] = "pictures"
     pixels: Literal["imagenet", "centred"] = "imagenet"  # How pictures are normalized.
     scored: str = "logits"  # The output whose accuracy is measured.
+    suppression: Literal["", "by class", "by offset"] = ""  # How a detector ends in NonMaxSuppression.
     file: Path | None = None  # A user's model, which is taken as it is.
     data: Path | None = None  # Its samples.
     unseen: Path | None = None  # Other samples, on which its accuracy is measured.
@@ -65,4 +66,10 @@ MODELS = [
         has_trunk=True,
         scored="pred_boxes",
     ),
+]
+
+# These end in work that other runtimes leave to the host. Only the section "host" takes them by default.
+HOST_MODELS = [
+    Model("detector-nms", 640, (8, 1), suppression="by class"),
+    Model("detector-offset-nms", 640, (8, 1), suppression="by offset"),
 ]

@@ -60,6 +60,10 @@ class Subject:
                 transformer_networks.write_onnx(self.model, path)
                 if self.model.pruned:
                     prune_matrices(path)
+            elif self.model.suppression:
+                from benchmarks import suppression
+
+                suppression.write_onnx(self.model, self.batch(1)["input"], path)
             else:
                 from benchmarks.networks import create, write_onnx
 
