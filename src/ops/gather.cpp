@@ -1,4 +1,5 @@
 // Gather, GatherElements and GatherND.
+#include "ops/import.h"
 #include "ops/indexing.h"
 #include "ops/rules.h"
 
@@ -44,6 +45,11 @@ void infer_blocks(Inference& node) {
   move_symbolic(node, reference_blocks);
 }
 
+void import_blocks(Import& node) {
+  widen_tuples(node);
+  node.keep();
+}
+
 }  // namespace
 
 void define_gather(Catalog& catalog) {
@@ -53,7 +59,7 @@ void define_gather(Catalog& catalog) {
       {
           {{"Gather", 2, 2, kMoves, infer_gather, reference_gather}, "axis"},
           {{"GatherElements", 2, 2, kMoves, infer_elements, reference_elements}, "axis"},
-          {{"GatherND", 2, 2, kMoves, infer_blocks, reference_blocks, import_tuples}, "batch_dims"},
+          {{"GatherND", 2, 2, kMoves, infer_blocks, reference_blocks, import_blocks}, "batch_dims"},
       });
 }
 

@@ -85,10 +85,9 @@ Shape selected_shape(Inference& node) {
   return shape;
 }
 
-void import_tuples(Import& node) {
+void widen_tuples(Import& node) {
   if (node.value(node.input(1)).dtype == DType::kInt32)
     node.inputs[1] = node.cast_to(node.input(1), DType::kInt64);
-  node.keep();
 }
 
 Selection select_elements(const Attributes& attributes, Inputs inputs) {

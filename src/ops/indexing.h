@@ -16,7 +16,7 @@ void check_element_indices(Inference& node);
 // The last axis of the indices holds tuples, each of which selects a block of the data. Their shape, as one.
 Shape selected_shape(Inference& node);
 // Only later opsets let tuples be INT32.
-void import_tuples(Import& node);
+void widen_tuples(Import& node);
 
 // Runs of equal length in the data, inputs[0], in the order of the indices, inputs[1].
 struct Selection {

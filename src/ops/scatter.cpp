@@ -1,8 +1,9 @@
 // Scatter, ScatterElements, ScatterND and TensorScatter. Where updates meet and nothing reduces them, the
 // last one stays.
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
+#include "ops/expression.h"
 #include "ops/import.h"
 #include "ops/indexing.h"
 #include "ops/rules.h"
@@ -73,31 +74,43 @@ void infer_scattered_elements(Inference& node) {
 
 void infer_scattered_blocks(Inference& node) { infer_updates(node, selected_shape(node)); }
 
-void import_old_scatter(Import& node) { node.finish("ScatterElements", node.inputs, node.attributes); }
+// A mean is newer than kOpset. It counts the data's own element, and is rounded down for integers.
+void import_scatter_as(Import& node, std::string_view op) {
+  if (node.attributes.text("reduction", "none") != "mean")
+    return node.finish(op, node.inputs, node.attributes);
+  const Expr data = Expr::input(node, 0), indices = Expr::input(node, 1), updates = Expr::input(node, 2);
+  require_number(data.value());
+  require_type(updates.value(), data.dtype());
+  Attributes adding = std::exchange(node.attributes, {});
+  adding.values["reduction"] = std::string("add");
+  const bool real = is_float(data.dtype());
+  const auto wide = [&](const Expr& x) { return real ? x.widened() : x.to(DType::kInt64); };
+  const Expr sum = wide(data).op(op, {indices, wide(updates)}, adding);
+  const auto ones = [&](const Expr& like) { return sum.matched(1).op("Expand", {like.op("Shape")}); };
+  const Expr count = ones(data).op(op, {indices, ones(updates)}, adding);
+  ((real ? sum : sum - sum.op("Mod", {count})) / count).to(data.dtype()).finish();
+}
+
+void import_scattered_elements(Import& node) { import_scatter_as(node, "ScatterElements"); }
+
+void import_scattered_blocks(Import& node) {
+  widen_tuples(node);
+  import_scatter_as(node, "ScatterND");
+}
 
 // Each sample's update goes to successive positions of its cache, from its write index on.
 void import_tensor_scatter(Import& node) {
-  const ValueId cache = node.input(0), update = node.input(1);
-  const int rank = node.value(cache).rank(), axis = resolve_axis(node.take_integer("axis", -2), rank);
+  const Expr cache = Expr::input(node, 0), update = Expr::input(node, 1);
+  const int rank = cache.rank(), axis = resolve_axis(node.take_integer("axis", -2), rank);
   const std::string mode = node.take_text("mode", "linear");
   if (mode != "linear" && mode != "circular") unsupported("the mode " + quote(mode));
+  require_rank(update.value(), rank, rank);
   if (axis == 0) invalid("its axis cannot be that of the batch");
-  const auto number = [&](int64_t value) { return node.constant("number", integer_tensor({}, {value})); };
-  const auto length = [&](ValueId id) {
-    return node.step("Gather", {node.step("Shape", {id}), number(axis)});
-  };
-  const auto along = [&](ValueId vector, int kept) {
-    Extents others(rank);
-    std::iota(others.begin(), others.end(), 0);
-    others.erase(others.begin() + kept);
-    return node.step("Unsqueeze", {vector, node.integers("axes", others)});
-  };
-  ValueId positions = along(node.step("Range", {number(0), length(update), number(1)}), axis);
-  if (node.has_input(2)) positions = node.step("Add", {positions, along(node.input(2), 0)});
-  if (mode == "circular") positions = node.step("Mod", {positions, length(cache)});
+  Expr positions = update.positions(axis).along(axis, rank);
+  if (node.has_input(2)) positions = positions + Expr::input(node, 2).along(0, rank);
+  if (mode == "circular") positions = positions.op("Mod", {cache.size(axis)});
   node.attributes.values["axis"] = int64_t{axis};
-  node.finish("ScatterElements",
-              {cache, node.step("Expand", {positions, node.step("Shape", {update})}), update},
+  node.finish("ScatterElements", {cache.id(), positions.op("Expand", {update.op("Shape")}).id(), update.id()},
               node.attributes);
 }
 
@@ -105,17 +118,16 @@ void import_tensor_scatter(Import& node) {
 
 void define_scatter(Catalog& catalog) {
   using enum QuantRole;
-  catalog.insert(
-      catalog.end(),
-      {
-          {{"ScatterElements", 3, 3, kFloat, infer_scattered_elements, reference_scatter<select_elements>},
-           "axis reduction"},
-          {{"ScatterND", 3, 3, kFloat, infer_scattered_blocks, reference_scatter<select_blocks>,
-            import_tuples},
-           "reduction"},
-          spelled_out("Scatter", 3, import_old_scatter),
-          spelled_out("TensorScatter", 3, import_tensor_scatter),
-      });
+  catalog.insert(catalog.end(), {
+                                    {{"ScatterElements", 3, 3, kFloat, infer_scattered_elements,
+                                      reference_scatter<select_elements>, import_scattered_elements},
+                                     "axis reduction"},
+                                    {{"ScatterND", 3, 3, kFloat, infer_scattered_blocks,
+                                      reference_scatter<select_blocks>, import_scattered_blocks},
+                                     "reduction"},
+                                    spelled_out("Scatter", 3, import_scattered_elements),
+                                    spelled_out("TensorScatter", 3, import_tensor_scatter),
+                                });
 }
 
 }  // namespace octavo
