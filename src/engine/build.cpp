@@ -13,6 +13,8 @@
 #include "engine/search.h"
 #include "engine/state.h"
 #include "engine/timing_file.h"
+#include "ops/control_flow.h"
+#include "plan/bodies.h"
 #include "plan/node_kinds.h"
 #include "plan/padding.h"
 #include "quantize/prune.h"
@@ -88,7 +90,7 @@ class Builder {
     choose_tactics(plan, timings);
     file_.tactics = tactics_of(plan, *target_.device);
     file_.tactics[kTunedOnKey] = target_.device->traits().fingerprint;
-    file_.binaries = target_.device->compile(choices_of(plan));
+    file_.binaries = target_.device->compile(all_choices(plan));
     if (is_int8()) weigh_against_float(plan);
     cuda::warn_of_kernel_cache(observer_);
     return std::make_shared<Engine::State>(std::move(file_), target_.device, std::move(plan));
@@ -117,7 +119,7 @@ class Builder {
     manifest.precision = choose_precision(graph, options_);
     if (is_int8() && options_.soft_precision) release_coded_outputs(graph, options_);
     invents_ranges_ = is_int8() && options_.invent_ranges && !brings_ranges(options_) && !came_quantized;
-    if (options_.force_sparsity) prune_for_timing(graph);
+    if (options_.force_sparsity) edit_graphs(graph, [](Graph& part) { prune_for_timing(part); });
     mark_if_timing_only();
 
     if (options_.calibration)

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "engine/stopwatch.h"
 #include "graph/operator.h"
+#include "plan/bodies.h"
 #include "runtime/devices.h"
 
 namespace octavo {
@@ -23,11 +24,13 @@ Laps race_on(const std::shared_ptr<Backend>& backend, Executable int8, Executabl
 
 void warn_if_all_float(const Plan& plan, const Observer& observer) {
   const Layer* first = nullptr;
-  for (const Layer& layer : plan.layers) {
-    const NodeCall* call = layer.as<NodeCall>();
-    if (!layer.as<Product>() && !(call && call->node.op->role == QuantRole::kProduct)) continue;
-    if (layer.precision == Precision::kInt8) return;
-    if (first == nullptr) first = &layer;
+  for (const Plan* part : with_bodies(plan)) {
+    for (const Layer& layer : part->layers) {
+      const NodeCall* call = layer.as<NodeCall>();
+      if (!layer.as<Product>() && !(call && call->node.op->role == QuantRole::kProduct)) continue;
+      if (layer.precision == Precision::kInt8) return;
+      if (first == nullptr) first = &layer;
+    }
   }
   const std::string cause =
       first ? fmt::format("the first, {}, stays float: {}", quote(first->name), printable(first->why))

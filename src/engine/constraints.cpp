@@ -6,6 +6,7 @@
 
 #include "base/check.h"
 #include "base/text.h"
+#include "ops/control_flow.h"
 #include "plan/node_kinds.h"
 #include "quantize/remove.h"
 
@@ -39,32 +40,39 @@ std::string example_names(const Model& model, const std::string& pattern) {
   return join(names, ", ");
 }
 
-// One of the user's nodes may have been read as several, and a match takes them all.
-std::vector<NodeId> select(const Model& model, const std::string& pattern, std::string_view flag) {
-  const Graph& graph = model.graph;
-  const std::vector<NodeId> order = graph.order();
+// One of the user's nodes may have been read as several, and a match takes them all. With `reaches_inside`,
+// that of an If or a Loop takes all that it holds.
+void constrain(Model& model, const std::string& pattern, std::string_view flag, bool reaches_inside,
+               const std::function<void(Notes&)>& set) {
   std::unordered_set<std::string> chosen;
   for (const std::string& name : model.node_names)
     if (matches(pattern, name)) chosen.insert(name);
-  for (const NodeId id : order)
-    if (const Node& node = graph.node(id); writes_match(graph, node, pattern))
-      chosen.insert(node.notes.origins.begin(), node.notes.origins.end());
+  visit_graphs(model.graph, [&](const Graph& graph) {
+    for (const NodeId id : graph.order())
+      if (const Node& node = graph.node(id); writes_match(graph, node, pattern))
+        chosen.insert(node.notes.origins.begin(), node.notes.origins.end());
+  });
   if (chosen.empty())
     refuse(fmt::format("{} {} matches no node and no node's output", flag, quote(pattern)),
            fmt::format("a pattern must match a whole name, such as {}; * stands for any text",
                        example_names(model, pattern)));
 
-  std::vector<NodeId> nodes;
-  for (const NodeId id : order)
-    if (std::ranges::any_of(graph.node(id).notes.origins,
-                            [&](const std::string& origin) { return chosen.contains(origin); }))
-      nodes.push_back(id);
-  return nodes;
+  const auto is_chosen = [&](const Node& node) {
+    return std::ranges::any_of(node.notes.origins,
+                               [&](const std::string& origin) { return chosen.contains(origin); });
+  };
+  const std::function<void(Graph&, bool)> apply = [&](Graph& graph, bool all) {
+    for (const NodeId id : graph.order())
+      if (all || is_chosen(graph.node(id))) set(graph.notes(id));
+    edit_bodies(graph, [&](Graph& body, const Node& holder, size_t) {
+      apply(body, all || (reaches_inside && is_chosen(holder)));
+    });
+  };
+  apply(model.graph, false);
 }
 
 // Takes off the constraints that could fail a build. Without one, a product runs in INT8 wherever it can.
-Wishes soften(Graph& graph) {
-  Wishes wishes;
+void soften(Graph& graph, Wishes& wishes) {
   for (const NodeId id : graph.order()) {
     Notes& notes = graph.notes(id);
     if (!notes.precision || (notes.precision != Precision::kInt8 && !is_integer_product(graph.node(id))))
@@ -72,24 +80,24 @@ Wishes soften(Graph& graph) {
     for (const std::string& origin : notes.origins) wishes[origin] = *notes.precision;
     notes.precision.reset();
   }
-  return wishes;
 }
 
 }  // namespace
 
 Wishes apply_constraints(Model& model, const BuildOptions& options) {
   for (const PrecisionRule& rule : options.layer_precision)
-    for (const NodeId id : select(model, rule.pattern, "--layer-precision"))
-      model.graph.notes(id).precision = rule.precision;
-  Wishes wishes = options.soft_precision ? soften(model.graph) : Wishes{};
+    constrain(model, rule.pattern, "--layer-precision", rule.precision != Precision::kInt8,
+              [&](Notes& notes) { notes.precision = rule.precision; });
+  Wishes wishes;
+  if (options.soft_precision) edit_graphs(model.graph, [&](Graph& graph) { soften(graph, wishes); });
   for (const PrecisionRule& rule : options.output_precision) {
     if (rule.precision == Precision::kInt8)
       refuse(fmt::format("--output-precision {} asks for int8", quote(rule.pattern)), "use fp32 or fp16");
-    for (const NodeId id : select(model, rule.pattern, "--output-precision"))
-      model.graph.notes(id).output_precision = rule.precision;
+    constrain(model, rule.pattern, "--output-precision", false,
+              [&](Notes& notes) { notes.output_precision = rule.precision; });
   }
   for (const std::string& pattern : options.no_fuse)
-    for (const NodeId id : select(model, pattern, "--no-fuse")) model.graph.notes(id).no_fuse = true;
+    constrain(model, pattern, "--no-fuse", true, [](Notes& notes) { notes.no_fuse = true; });
   return wishes;
 }
 

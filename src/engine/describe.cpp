@@ -1,9 +1,11 @@
 #include "engine/describe.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "base/text.h"
 #include "graph/found.h"
+#include "plan/bodies.h"
 #include "plan/sparsity.h"
 #include "plan/traffic.h"
 
@@ -89,8 +91,36 @@ LayerInfo describe_layer(const Layer& layer, const Bindings& typical) {
   return info;
 }
 
+// The counts of a layer in a body are for all of its runs; see typical_runs().
+std::vector<LayerInfo> describe_layers(const Plan& plan, double runs) {
+  const auto scale = [&](LayerInfo& info) {
+    constexpr double kMostCounted = 1e15;
+    for (int64_t* count : {&info.multiply_adds, &info.bytes})
+      if (runs != 1) *count = std::llround(std::min(static_cast<double>(*count) * runs, kMostCounted));
+  };
+  std::vector<LayerInfo> layers;
+  for (const Layer& layer : plan.layers) {
+    LayerInfo& info = layers.emplace_back(describe_layer(layer, plan.typical));
+    scale(info);
+    std::ranges::for_each(info.links, scale);
+    if (!steers(layer)) continue;
+    info.bytes = 0;
+    for (const auto& body : layer.as<NodeCall>()->bodies) {
+      for (const LayerInfo& inner :
+           info.bodies.emplace_back(describe_layers(*body, runs * typical_runs(plan, layer)))) {
+        info.multiply_adds += inner.multiply_adds;
+        info.bytes += inner.bytes;
+      }
+    }
+  }
+  return layers;
+}
+
 int64_t int8_multiply_adds(const LayerInfo& layer) {
-  int64_t sum = layer.links.empty() && layer.precision == Precision::kInt8 ? layer.multiply_adds : 0;
+  const bool own = layer.links.empty() && layer.bodies.empty() && layer.precision == Precision::kInt8;
+  int64_t sum = own ? layer.multiply_adds : 0;
+  for (const std::vector<LayerInfo>& body : layer.bodies)
+    for (const LayerInfo& inner : body) sum += int8_multiply_adds(inner);
   for (const LayerInfo& link : layer.links) sum += int8_multiply_adds(link);
   return sum;
 }
@@ -133,9 +163,10 @@ Description describe_plan(const Plan& plan, const std::vector<std::string>& user
 
   std::unordered_set<std::string> placed;
   double all = 0, int8 = 0;
-  for (const Layer& layer : plan.layers) {
-    const LayerInfo& info = description.layers.emplace_back(describe_layer(layer, plan.typical));
-    placed.insert(layer.nodes.begin(), layer.nodes.end());
+  for (const Plan* part : with_bodies(plan))
+    for (const Layer& layer : part->layers) placed.insert(layer.nodes.begin(), layer.nodes.end());
+  description.layers = describe_layers(plan, 1);
+  for (const LayerInfo& info : description.layers) {
     all += static_cast<double>(info.multiply_adds);
     int8 += static_cast<double>(int8_multiply_adds(info));
   }

@@ -1,8 +1,10 @@
 #include "engine/engine_file.h"
 
+#include "base/text.h"
 #include "engine/container.h"
 #include "onnx/reader.h"
 #include "onnx/writer.h"
+#include "ops/control_flow.h"
 
 namespace octavo {
 namespace {
@@ -27,15 +29,40 @@ struct Encoded {
   std::vector<std::string_view> sections;
 };
 
+// A node's name is unique only in its own graph.
+std::string body_prefix(const std::string& prefix, const Node& holder, size_t index) {
+  return fmt::format("{}{}\n{}\n", prefix, holder.name, index);
+}
+
+void store_notes(const Graph& graph, const std::string& prefix, Manifest& manifest) {
+  for (const NodeId id : graph.order()) {
+    const Node& node = graph.node(id);
+    manifest.notes[prefix + node.name] = node.notes;
+    const std::vector<HeldGraph> bodies = bodies_of(node);
+    for (size_t i = 0; i < bodies.size(); ++i)
+      store_notes(*bodies[i].graph, body_prefix(prefix, node, i), manifest);
+  }
+}
+
+void restore_notes(Graph& graph, const std::string& prefix, const Manifest& manifest) {
+  for (const NodeId id : graph.order()) {
+    const auto found = manifest.notes.find(prefix + graph.node(id).name);
+    graph.notes(id) = found == manifest.notes.end() ? Notes{} : found->second;
+  }
+  edit_bodies(graph, [&](Graph& body, const Node& holder, size_t index) {
+    restore_notes(body, body_prefix(prefix, holder, index), manifest);
+  });
+}
+
 }  // namespace
 
 void store_graph(const Graph& graph, EngineFile& file) {
   OnnxBytes bytes = write_onnx(graph, "weights");
   file.model = make_blob(std::move(bytes.model));
   file.weights = make_blob(std::move(bytes.external));
+  store_notes(graph, "", file.manifest);
   for (const NodeId id : graph.order()) {
     const Node& node = graph.node(id);
-    file.manifest.notes[node.name] = node.notes;
     for (const auto* values : {&node.inputs, &node.outputs})
       for (const ValueId value : *values)
         if (value != kNone && !graph.value(value).aliases.empty())
@@ -46,10 +73,7 @@ void store_graph(const Graph& graph, EngineFile& file) {
 Graph stored_graph(const EngineFile& file) {
   const ReadOptions options{.external = [&](const std::string&) { return file.weights; }, .canonical = true};
   Graph graph = read_onnx(file.model, "the engine's model", options).graph;
-  for (const NodeId id : graph.order()) {
-    const auto found = file.manifest.notes.find(graph.node(id).name);
-    graph.notes(id) = found == file.manifest.notes.end() ? Notes{} : found->second;
-  }
+  restore_notes(graph, "", file.manifest);
   for (const auto& [name, aliases] : file.manifest.aliases)
     if (const ValueId value = graph.find_value(name); value != kNone)
       for (const std::string& alias : aliases) graph.add_alias(value, alias);

@@ -5,6 +5,7 @@
 #include "base/arrays.h"
 #include "plan/node_kinds.h"
 #include "quantize/quantize.h"
+#include "quantize/remove.h"
 #include "quantize/selection.h"
 #include "rewrite/rewrite.h"
 
@@ -44,7 +45,7 @@ bool takes(const Plan& plan, const Example& example) {
 }  // namespace
 
 Graph float_model(Graph graph) {
-  for (const NodeId id : graph.order()) graph.notes(id) = {.origins = graph.node(id).notes.origins};
+  forget_constraints(graph);
   // Some pairs show only once the graph has been simplified.
   for (int pass = 0; pass < 2 && has_quantized_nodes(graph); ++pass) {
     remove_quantization(graph, /*everything=*/true);

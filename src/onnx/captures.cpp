@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "ops/control_flow.h"
+#include "ops/random.h"
 
 namespace octavo {
 namespace {
@@ -15,7 +16,7 @@ bool follows_from_constants(const Graph& graph, ValueId id, int& visits) {
   if (id == kNone || graph.constant(id)) return true;
   if (graph.value(id).producer == kNone || ++visits > kMostWeightNodes) return false;
   const Node& node = graph.node(graph.value(id).producer);
-  return !has_bodies(node) && node.found.empty() && !node.inputs.empty() &&
+  return !has_bodies(node) && node.found.empty() && !draws_numbers(node) &&
          std::ranges::all_of(node.inputs,
                              [&](ValueId input) { return follows_from_constants(graph, input, visits); });
 }

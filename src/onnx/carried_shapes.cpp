@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/text.h"
+#include "graph/found.h"
 
 namespace octavo {
 
@@ -39,7 +39,7 @@ bool CarriedShapes::widen(const std::vector<Shape>& results) {
         groups[i], {}, [&](const Place& place) { return (before(place) - before(groups[i][0])).value(); });
     for (const Place& place : groups[i])
       wider[place.first][place.second] =
-          Dim::symbol(fmt::format("{}.carried{}", loop_, i)) + (before(place) - before(least));
+          Dim::symbol(found_name(loop_ + "/carried", i)) + (before(place) - before(least));
   }
   return std::exchange(shapes_, wider) != wider;
 }

@@ -129,8 +129,9 @@ void add_loop(NodeReader& reader, const FileNode& node, const Body& body) {
   if (parameters.size() < 2 || output_names(graph).empty())
     invalid("its body lacks the turn's number or the condition");
   Repetition loop{.holder = node, .names_outputs = true};
-  if (node.has_input(0)) loop.trips = reader.resolve(node.inputs[0]);
-  if (node.has_input(1)) loop.condition = reader.resolve(node.inputs[1]);
+  Import outside = reader.builder(node);
+  if (node.has_input(0)) loop.trips = as_scalar(outside, reader.resolve(node.inputs[0]));
+  if (node.has_input(1)) loop.condition = as_scalar(outside, reader.resolve(node.inputs[1]));
   for (size_t i = 2; i < node.inputs.size(); ++i) loop.initial.push_back(reader.find(node.inputs[i]));
   loop.read_turn = [&](NodeReader& inside, const std::string& prefix, ValueId number,
                        std::vector<Item> items) {
@@ -141,7 +142,7 @@ void add_loop(NodeReader& reader, const FileNode& node, const Body& body) {
                                  in_declared_rank(builder, condition, parameters[1])});
     const std::vector<Item> outputs = inside.add_graph(graph, body, prefix, items);
     Turn turn = turn_from(std::span(outputs).subspan(1), loop.initial.size());
-    turn.again = tensor_in(outputs[0]);
+    turn.again = as_scalar(builder, tensor_in(outputs[0]));
     return turn;
   };
   give_all(reader, node, repeat(reader, loop));

@@ -87,8 +87,9 @@ void infer_loop(Inference& node) {
   require_scalar(*node.inputs[0]);
   require_condition(*node.inputs[1]);
   require_condition(result_of(*body, 0));
-  OuterSizes sizes(node);
-  sizes.check_names(*body);
+  // A size that the turns change is not the same in the last of them as after it.
+  OuterSizes after(node), during(node);
+  after.check_names(*body);
   std::optional<Dim> turns = turns_of(node, *body);
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     const Value& inner =
@@ -99,7 +100,8 @@ void infer_loop(Inference& node) {
       if (!turns) turns = node.found_size();
       output.shape.push_back(*turns);
     }
-    for (const Dim& size : inner.shape) output.shape.push_back(sizes.either(size, size));
+    for (const Dim& size : inner.shape)
+      output.shape.push_back((i < carried ? after : during).either(size, size));
   }
 }
 
@@ -134,13 +136,12 @@ void reference_loop(const Attributes& attributes, Inputs inputs, Outputs outputs
   const size_t carried = attributes.integer(kCarried);
   const int64_t trips = to_integers(inputs[0])[0];
   std::vector<Tensor> state(inputs.begin(), inputs.end());
-  state[1] = inputs[1].reshaped({});
   std::vector<std::vector<Tensor>> scanned(outputs.size());
   for (int64_t turn = 0; turn < trips && is_true(state[1]); ++turn) {
     InterruptionScope::poll();
     state[0] = integer_tensor({}, {turn});
     const std::vector<Tensor> results = evaluate_body(*body, state);
-    state[1] = results[0].reshaped({});
+    state[1] = results[0];
     for (size_t i = 0; i < carried; ++i) state[kFirstCarried + i] = results[1 + i];
     for (size_t i = carried; i < outputs.size(); ++i) {
       scanned[i].push_back(results[1 + i]);
@@ -208,6 +209,11 @@ void visit_graphs(const Graph& graph, const std::function<void(const Graph&)>& v
 void edit_graphs(Graph& graph, const std::function<void(Graph&)>& edit) {
   edit(graph);
   edit_bodies(graph, [&](Graph& body, const Node&, size_t) { edit_graphs(body, edit); });
+}
+
+bool reads_elements(const Graph& body, size_t input) {
+  return std::ranges::any_of(body.value(body.inputs()[input]).readers,
+                             [&](NodeId id) { return !body.node(id).is("Shape"); });
 }
 
 bool never_breaks(const Graph& body) { return is_true(known_tensor(result_of(body, 0))); }

@@ -36,6 +36,8 @@ void edit_bodies(Graph& graph,
 void visit_graphs(const Graph& graph, const std::function<void(const Graph&)>& visit);
 void edit_graphs(Graph& graph, const std::function<void(Graph&)>& edit);
 
+// False if it needs at most the shape of that input.
+bool reads_elements(const Graph& body, size_t input);
 // Whether the condition that a Loop's body gives is always true.
 bool never_breaks(const Graph& body);
 // The free dimensions of a body whose inputs have these shapes.

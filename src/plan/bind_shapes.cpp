@@ -54,7 +54,9 @@ Bindings bind_shapes(const Plan& plan, const std::map<std::string, Extents>& sha
     if (shape.size() != port.shape.size()) mismatch("");
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const std::optional<std::string> name = port.shape[axis].symbol_name();
-      if (shape[axis] < 0 || (!name && port.shape[axis].evaluate(bindings) != shape[axis])) mismatch("");
+      // An input of a body may have a size that follows from later ones.
+      const bool known = !name && is_bound(port.shape[axis], bindings);
+      if (shape[axis] < 0 || (known && port.shape[axis].evaluate(bindings) != shape[axis])) mismatch("");
       if (!name) continue;
       bound_by.emplace(*name, port.name);
       if (bindings.emplace(*name, shape[axis]).first->second != shape[axis])

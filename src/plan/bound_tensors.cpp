@@ -1,6 +1,7 @@
 #include "plan/bound_tensors.h"
 
 #include "base/arrays.h"
+#include "ops/control_flow.h"
 #include "ops/evaluate.h"
 #include "ops/random.h"
 #include "plan/node_kinds.h"
@@ -31,7 +32,7 @@ bool spreads(const Graph& graph, const Node& node, Group::Kind kind) {
 State state_of(const Graph& graph, const Node& node, const std::vector<State>& states) {
   if (node.op->role == QuantRole::kProduct || node.op->role == QuantRole::kQuantizer) return State::kComputed;
   if (node.late || !node.found.empty()) return State::kComputed;
-  if (draws_numbers(node)) return State::kComputed;
+  if (draws_numbers(node) || has_bodies(node)) return State::kComputed;
   State least = State::kKnown;
   for (const ValueId input : node.inputs) {
     const NodeId producer = is_known(graph, input) ? kNone : graph.value(input).producer;

@@ -113,7 +113,8 @@ std::string kind_of(const Layer& layer) {
   if (layer.as<Pool>() != nullptr) return "pool";
   if (layer.as<Resample>() != nullptr) return "resample";
   if (layer.as<Alias>() != nullptr) return "view";
-  if (const auto* call = layer.as<NodeCall>()) return call->has_kernel ? kind_of_node(call->node) : "host";
+  if (const auto* call = layer.as<NodeCall>())
+    return call->has_kernel || !call->bodies.empty() ? kind_of_node(call->node) : "host";
   return layer.steps.empty() && !layer.as<Map>()->rearranges ? "reformat" : "map";
 }
 

@@ -1,6 +1,7 @@
 // Walks the drafts in order and turns each into layers whose operands have places.
 #include "base/text.h"
 #include "ops/found_views.h"
+#include "plan/bodies.h"
 #include "plan/places.h"
 #include "plan/reasons.h"
 #include "plan/stages.h"
@@ -108,6 +109,7 @@ class Layout {
   Operand input(const Draft& draft, size_t index) {
     const Layer& layer = draft.layer;
     Operand operand = standing_for(places_.of(draft.reads[index]).operand, layer.inputs[index]);
+    if (steers(layer)) return input_for_bodies(layer, index, operand);
     const auto* product = layer.as<Product>();
     if (needs_image(draft, index)) {
       DType dtype = operand.dtype == DType::kFloat16 && !traits_.fp16 ? DType::kFloat32 : operand.dtype;
@@ -132,6 +134,25 @@ class Layout {
     if (dense && operand.quantized == layer.inputs[index].quantized) return broadcast(operand, shape);
     const DType dtype = layer.inputs[index].quantized ? operand.dtype : DType::kFloat32;
     return broadcast(converted(operand, dtype, row_major(operand.shape.size()), false, layer), shape);
+  }
+
+  Operand input_for_bodies(const Layer& layer, size_t index, const Operand& operand) {
+    const std::optional<DType> dtype = type_for_bodies(layer, index);
+    if (!dtype) return operand;
+    const Storage::Kind kind = plan_.storages[operand.storage].kind;
+    const bool on_device =
+        traits_.host_memory || (kind != Storage::Kind::kConstant && kind != Storage::Kind::kBound);
+    const Order order = row_major(operand.shape.size());
+    const Shape dense = strides_for(operand.shape, order);
+    bool fits = on_device && operand.dtype == *dtype && operand.offset == 0;
+    for (size_t axis = 0; axis < dense.size(); ++axis)
+      fits = fits && (operand.shape[axis] == 1 || operand.strides[axis] == dense[axis]);
+    if (fits) return operand;
+    const Operand copy = converted(operand, *dtype, order, false, layer);
+    if (Layer& last = plan_.layers.back(); last.outputs[0].storage == copy.storage)
+      last.why =
+          fmt::format("{} takes {} dense, as {}", quote(layer.name), quote(operand.name), name_of(*dtype));
+    return copy;
   }
 
   // Of a Row, an Attention, a MatMul or a Lookup.
@@ -209,6 +230,11 @@ class Layout {
                        : std::nullopt)
         return {*fitting, place->owns_padding};
       return places_.allocate(shape, places_.type_of(value), image_order(layer), true);
+    }
+    if (steers(layer)) {
+      const DType dtype = graph_.value(value).dtype;
+      if (place && graph_.is_output(value) && place->operand.dtype == dtype) return *place;
+      return places_.allocate(shape, dtype, row_major(shape.size()), false);
     }
     if (layer.as<NodeCall>() != nullptr) {
       // The host writes whole spans of memory, so it cannot share one.

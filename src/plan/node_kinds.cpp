@@ -1,6 +1,7 @@
 #include "plan/node_kinds.h"
 
 #include "base/text.h"
+#include "ops/control_flow.h"
 #include "ops/fused.h"
 #include "ops/geometry.h"
 #include "plan/whole_numbers.h"
@@ -144,9 +145,15 @@ bool is_matrix_product(const Node& node) {
   return node.is("Gemm") || node.is("MatMul") || node.is("MatMulInteger");
 }
 
+bool holds_quantized_nodes(const Node& node) {
+  return std::ranges::any_of(bodies_of(node),
+                             [](const HeldGraph& body) { return has_quantized_nodes(*body.graph); });
+}
+
 bool has_quantized_nodes(const Graph& graph) {
   return std::ranges::any_of(graph.order(), [&](NodeId id) {
-    return graph.node(id).op->role == QuantRole::kQuantizer || is_integer_product(graph.node(id));
+    const Node& node = graph.node(id);
+    return node.op->role == QuantRole::kQuantizer || is_integer_product(node) || holds_quantized_nodes(node);
   });
 }
 

@@ -30,5 +30,6 @@ bool is_lookup(const Node& node);
 bool is_matrix_product(const Node& node);
 bool is_integer_product(const Node& node);
 bool has_quantized_nodes(const Graph& graph);
+bool holds_quantized_nodes(const Node& node);  // In its bodies.
 
 }  // namespace octavo

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "graph/found.h"
+#include "plan/bodies.h"
 #include "plan/candidates.h"
 #include "plan/draft.h"
 #include "plan/lowering.h"
@@ -74,6 +75,7 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, 
   overwrite_residuals(plan);
   merge_projections(plan, backend);
   take_first_tactics(plan, backend);
+  plan_bodies(plan, backend, options, observer);
   return plan;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "plan/bodies.h"
 #include "plan/candidates.h"
 #include "plan/fusion.h"
 #include "plan/lanes.h"
@@ -65,6 +66,7 @@ int apply_cache(Plan& plan, const Backend& backend, const TimingCache& cache) {
   const std::vector<Siblings> sets = find_siblings(plan, backend);
   merge_siblings(plan, sets, cache, backend);
   int missing = 0;
+  edit_body_plans(plan, [&](Plan& body) { missing += apply_cache(body, backend, cache); });
   const std::vector<Candidates> all = candidates_by_layer(plan, backend);
   for (Layer& layer : plan.layers) {
     const std::vector<std::string>& tactics = all[&layer - plan.layers.data()].tactics;
@@ -81,9 +83,12 @@ int apply_cache(Plan& plan, const Backend& backend, const TimingCache& cache) {
 }
 
 TimingCache tactics_of(const Plan& plan, const Backend& backend) {
-  TimingCache cache = plan.decisions;
-  for (const Choice& choice : choices_of(plan))
-    cache[timing_key(*choice.layer, plan.typical, backend)] = choice.tactic;
+  TimingCache cache;
+  for (const Plan* part : with_bodies(plan)) {
+    cache.insert(part->decisions.begin(), part->decisions.end());
+    for (const Choice& choice : choices_of(*part))
+      cache[timing_key(*choice.layer, part->typical, backend)] = choice.tactic;
+  }
   return cache;
 }
 

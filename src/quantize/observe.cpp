@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
+#include "ops/control_flow.h"
 #include "quantize/filters.h"
 #include "runtime/runner.h"
 
@@ -34,7 +35,9 @@ std::shared_ptr<const Executable> make_probe(Graph graph, const std::set<ValueId
                                              const QuantizeOptions& quantize,
                                              const std::shared_ptr<Backend>& backend) {
   PlanOptions options;
-  for (const NodeId node : graph.order()) graph.notes(node) = {};
+  edit_graphs(graph, [](Graph& part) {
+    for (const NodeId node : part.order()) part.notes(node) = {};
+  });
   for (const ValueId id : wanted) {
     if (graph.is_input(id)) continue;
     if (!graph.is_output(id)) graph.add_output(id);

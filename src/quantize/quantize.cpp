@@ -13,11 +13,13 @@
 #include "base/text.h"
 #include "plan/node_kinds.h"
 #include "quantize/aids.h"
+#include "quantize/bodies.h"
 #include "quantize/given.h"
 #include "quantize/remove.h"
 #include "quantize/tensor_histogram.h"
 #include "quantize/weights.h"
 #include "quantize/zero_inputs.h"
+#include "runtime/steering.h"
 
 namespace octavo {
 namespace {
@@ -55,12 +57,13 @@ class Quantizer {
   }
 
   // Observes what would be rounded if every range turned out usable.
-  void calibrate(const std::shared_ptr<Backend>& backend) {
+  void calibrate(const std::shared_ptr<Backend>& backend, BodySamples& bodies) {
     std::set<ValueId> wanted;
     const Placement placement = place();
     for (const Read& read : placement.reads)
       if (!read.copies && !given_.tensors.contains(read.value)) wanted.insert(read.value);
-    if (wanted.empty()) return;
+    if (wanted.empty() && !bodies.has_bodies()) return;
+    const SteeringScope watching({.watch = std::bind_front(&BodySamples::offer, &bodies)});
     calibration_ = observe(graph_, wanted, possible_zeros(graph_),
                            automatic() ? placement.int8_products : std::vector<NodeId>{}, rules_.calibrator,
                            options_, backend, observer_);
@@ -244,12 +247,14 @@ Rescalings quantize_graph(Graph& graph, const QuantizeOptions& options,
     return {};
   }
   Rescalings rescalings;
+  BodySamples bodies(graph);
   {
     Quantizer quantizer(graph, options, observer);
     quantizer.take_ranges();
-    if (options.data != nullptr) quantizer.calibrate(backend);
+    if (options.data != nullptr) quantizer.calibrate(backend, bodies);
     rescalings = quantizer.round();
   }
+  bodies.quantize_bodies(graph, options, backend, observer);
   release_free_memory();
   return rescalings;
 }

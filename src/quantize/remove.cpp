@@ -6,6 +6,7 @@
 
 #include "base/arrays.h"
 #include "base/text.h"
+#include "ops/control_flow.h"
 #include "ops/registry.h"
 #include "plan/node_kinds.h"
 #include "quantize/bounds.h"
@@ -289,9 +290,20 @@ std::map<ValueId, std::string> remove_constrained(Graph& graph, const Observer& 
   return apply_pair_constraints(graph, restoring);
 }
 
-void strip_pairs(Graph& graph) { remove_all(graph, {false, {}}); }
+void forget_constraints(Graph& graph) {
+  edit_graphs(graph, [](Graph& part) {
+    for (const NodeId id : part.order()) part.notes(id) = {.origins = part.node(id).notes.origins};
+  });
+}
+
+void strip_pairs(Graph& graph) {
+  edit_graphs(graph, [](Graph& part) { remove_all(part, {false, {}}); });
+}
 
 void remove_quantization(Graph& graph, bool everything, const Observer& observer) {
+  edit_bodies(graph, [&](Graph& body, const Node& holder, size_t) {
+    remove_quantization(body, everything || constrained_to_float(holder), observer);
+  });
   if (!everything) {
     remove_constrained(graph, observer);
     return;

@@ -12,6 +12,9 @@ std::map<ValueId, NodeId> constrained_results(const Graph& graph);
 // or DQ node has left unrounded, each with the reason that its readers give.
 std::map<ValueId, std::string> remove_constrained(Graph& graph, const Observer& observer);
 
+// Leaves of each node's notes only its origins.
+void forget_constraints(Graph& graph);
+
 // Takes out every pair and puts no activation back, as a user who strips the model does.
 void strip_pairs(Graph& graph);
 

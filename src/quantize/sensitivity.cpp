@@ -8,6 +8,7 @@
 #include "quantize/grid.h"
 #include "quantize/placement.h"
 #include "quantize/quantize.h"
+#include "quantize/remove.h"
 #include "quantize/sqnr.h"
 #include "rewrite/rewrite.h"
 
@@ -45,7 +46,8 @@ QuantizedLayer layer_of(const Graph& graph, const Group& group) {
                          !graph.constant(node.input(1));
     const bool dynamic = graph.producer(node.input(0), "DynamicQuantizeLinear") != nullptr;
     if (weights) layer.product = id;
-    if (weights || !ancestry.roundings.empty() || (dynamic && is_integer_product(node)))
+    if (weights || !ancestry.roundings.empty() || (dynamic && is_integer_product(node)) ||
+        holds_quantized_nodes(node))
       layer.readers.push_back(id);
     layer.roundings.insert(layer.roundings.end(), ancestry.roundings.begin(), ancestry.roundings.end());
   }
@@ -81,10 +83,6 @@ void unround_output(Graph& graph, size_t index) {
   const ValueId with = graph.node(graph.add_node(std::move(copy), {"octavo:rounded"})).output();
   graph.set_output(index, with);
   graph.swap_names(old, with);
-}
-
-void forget_constraints(Graph& graph) {
-  for (const NodeId id : graph.order()) graph.notes(id) = {.origins = graph.node(id).notes.origins};
 }
 
 // Whether the node reads one of `inputs`, past whatever only rounds or moves it.
@@ -194,7 +192,7 @@ Graph Sensitivity::mixed(const std::map<size_t, std::string>& reasons, const std
   Graph graph = graph_;
   if (!reasons.empty()) {
     // The user's constraints have done their work, so they stand aside while ours take roundings out.
-    forget_constraints(graph);
+    for (const NodeId id : graph.order()) graph.notes(id) = {.origins = graph.node(id).notes.origins};
     std::map<NodeId, std::string> whys;
     for (const auto& [index, why] : reasons) {
       const QuantizedLayer& layer = layers_.at(index);

@@ -61,6 +61,10 @@ Json layer_json(const LayerInfo& layer) {
     json["sparsity"] = {
         {"eligible", sparsity->eligible}, {"chosen", sparsity->chosen}, {"why", sparsity->why}};
   for (const LayerInfo& link : layer.links) json["links"].push_back(layer_json(link));
+  for (const std::vector<LayerInfo>& body : layer.bodies) {
+    Json& layers = json["bodies"].emplace_back(Json::array());
+    for (const LayerInfo& inner : body) layers.push_back(layer_json(inner));
+  }
   return json;
 }
 

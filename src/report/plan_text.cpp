@@ -1,6 +1,7 @@
 #include "report/plan_text.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/text.h"
 #include "report/table.h"
@@ -24,10 +25,20 @@ std::string some_names(const Layers& layers) {
   return some_names(layers, [](const LayerInfo* layer) { return layer->name; });
 }
 
-Layers of_kind(const Description& engine, std::string_view kind) {
+// With the layers inside each If and Loop in its place.
+Layers without_steering(const std::vector<LayerInfo>& described) {
   Layers layers;
-  for (const LayerInfo& layer : engine.layers)
-    if (layer.kind == kind) layers.push_back(&layer);
+  for (const LayerInfo& layer : described) {
+    if (layer.bodies.empty()) layers.push_back(&layer);
+    for (const std::vector<LayerInfo>& body : layer.bodies)
+      std::ranges::copy(without_steering(body), std::back_inserter(layers));
+  }
+  return layers;
+}
+
+Layers of_kind(const Description& engine, std::string_view kind) {
+  Layers layers = without_steering(engine.layers);
+  std::erase_if(layers, [&](const LayerInfo* layer) { return layer->kind != kind; });
   return layers;
 }
 
@@ -58,9 +69,9 @@ std::vector<Layers> grouped(const Layers& layers, std::string LayerInfo::*key) {
 // A chain's links may differ in precision.
 std::vector<LayerInfo> without_chains(const Description& engine) {
   std::vector<LayerInfo> layers;
-  for (const LayerInfo& layer : engine.layers) {
-    if (layer.links.empty()) layers.push_back(layer);
-    layers.insert(layers.end(), layer.links.begin(), layer.links.end());
+  for (const LayerInfo* layer : without_steering(engine.layers)) {
+    if (layer->links.empty()) layers.push_back(*layer);
+    layers.insert(layers.end(), layer->links.begin(), layer->links.end());
   }
   return layers;
 }
@@ -243,9 +254,20 @@ std::string layers_text(const Description& engine) {
                     layer.multiply_adds > 0 ? with_prefix(static_cast<double>(layer.multiply_adds), "") : "",
                     result_text(layer), layer.tactic, indent + layer.name});
   };
+  const std::function<void(const LayerInfo&, const std::string&)> add_parts = [&](const LayerInfo& layer,
+                                                                                  const std::string& indent) {
+    for (const LayerInfo& link : layer.links) add_row(link, "", indent + "> ");
+    for (size_t body = 0; body < layer.bodies.size(); ++body) {
+      const std::string deeper = indent + (layer.bodies.size() == 1 ? "| " : body == 0 ? "then " : "else ");
+      for (const LayerInfo& inner : layer.bodies[body]) {
+        add_row(inner, "", deeper);
+        add_parts(inner, deeper);
+      }
+    }
+  };
   for (size_t i = 0; i < engine.layers.size(); ++i) {
     add_row(engine.layers[i], std::to_string(i), "");
-    for (const LayerInfo& link : engine.layers[i].links) add_row(link, "", "> ");
+    add_parts(engine.layers[i], "");
   }
   const bool sparse = std::any_of(rows.begin() + 1, rows.end(),
                                   [](const TableRow& row) { return !row[kSparseColumn].empty(); });

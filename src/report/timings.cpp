@@ -60,7 +60,9 @@ int64_t batch_of(const Engine& engine, const Shapes& shapes) {
 double least_arithmetic_ms(const LayerInfo& layer, const Roofline& roofline) {
   double ms = 0;
   for (const LayerInfo& link : layer.links) ms += least_arithmetic_ms(link, roofline);
-  if (!layer.links.empty()) return ms;
+  for (const std::vector<LayerInfo>& body : layer.bodies)
+    for (const LayerInfo& inner : body) ms += least_arithmetic_ms(inner, roofline);
+  if (!layer.links.empty() || !layer.bodies.empty()) return ms;
   const double dense = layer.precision == Precision::kInt8   ? roofline.int8_tops
                        : layer.precision == Precision::kFp16 ? roofline.fp16_tops
                                                              : roofline.fp32_tops;

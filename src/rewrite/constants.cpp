@@ -1,4 +1,5 @@
 // Computes at build time what does not depend on the inputs.
+#include "ops/control_flow.h"
 #include "ops/evaluate.h"
 #include "ops/folding.h"
 #include "ops/random.h"
@@ -66,7 +67,8 @@ std::optional<Patch> fold_constants(const Site& site) {
   if (node.is("DequantizeLinear") && !graph.is_output(node.output())) return {};
   // Other shapes hold the names of its sizes by now.
   if (!node.found.empty()) return {};
-  if (draws_numbers(node)) return {};
+  // A Loop may never end.
+  if (draws_numbers(node) || has_bodies(node)) return {};
   std::vector<Tensor> inputs, outputs;
   for (const ValueId input : node.inputs)
     if (input != kNone && !graph.constant(input)) return {};

@@ -1,5 +1,6 @@
 #include "rewrite/rewrite.h"
 
+#include "ops/control_flow.h"
 #include "ops/folding.h"
 #include "rewrite/found_sizes.h"
 #include "rewrite/rules.h"
@@ -21,6 +22,18 @@ std::optional<Patch> fold_small_constants(const Site& site) {
 // What is not folded is computed when the engine runs.
 Rule folding_for(const Graph& graph) {
   return {"fold constants", can_fold_all(graph) ? fold_constants : fold_small_constants};
+}
+
+// What a body captures may have been folded since it was read. Its own rules have to see that.
+void take_in_constants(Graph& body, const Graph& outer, const Node& holder, const HeldGraph& held) {
+  Patch patch(body);
+  for (size_t i = held.parameters; i < body.inputs().size(); ++i) {
+    const Value& input = body.value(body.inputs()[i]);
+    const Tensor constant = outer.constant(holder.inputs[held.first_input + i]);
+    if (constant && !input.readers.empty())
+      patch.replace(body.inputs()[i], patch.add_constant(input.name, constant));
+  }
+  patch.apply(body);
 }
 
 }  // namespace
@@ -57,6 +70,10 @@ void simplify(Graph& graph, const Observer& observer) {
       {"move a view below an element-wise node", sink_view},
   };
   apply_rules(graph, rules, observer);
+  edit_bodies(graph, [&](Graph& body, const Node& holder, size_t index) {
+    take_in_constants(body, graph, holder, bodies_of(holder)[index]);
+    simplify(body, observer);
+  });
 }
 
 void fuse_for_kernels(Graph& graph, const Observer& observer) {

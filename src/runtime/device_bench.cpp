@@ -18,7 +18,8 @@ DeviceBench::DeviceBench(const Plan& plan, std::shared_ptr<Backend> backend, std
 DeviceBench::DeviceBench(const Plan& plan, DeviceBench& other, std::span<const size_t> places)
     : DeviceBench(plan, other.backend_, other.inputs_) {
   if (!other.executable_) other.use(tactics_in(*other.plan_));
-  auto borrowed = std::make_shared<Executable>(Executable{backend_, plan_, {}, other.executable_->constants});
+  auto borrowed = std::make_shared<Executable>(
+      Executable{backend_, plan_, {}, other.executable_->constants, other.executable_->bodies});
   borrowed->kernels.resize(plan.layers.size());
   borrowed->constants.resize(plan.storages.size());
   tactics_.resize(plan.layers.size());

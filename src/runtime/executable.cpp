@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "base/text.h"
+#include "plan/bodies.h"
 
 namespace octavo {
 namespace {
@@ -38,7 +39,11 @@ std::shared_ptr<const Executable> make_executable(std::shared_ptr<Backend> backe
   auto executable = std::make_shared<Executable>(Executable{std::move(backend), std::move(plan)});
   Backend& device = *executable->backend;
   const std::vector<Layer>& layers = executable->plan->layers;
-  device.compile(choices_of(*executable->plan));
+  device.compile(all_choices(*executable->plan));
+  for (const Layer& layer : layers)
+    if (const auto* call = layer.as<NodeCall>())
+      for (const auto& body : call->bodies)
+        executable->bodies[body.get()] = make_executable(executable->backend, body);
   executable->kernels.resize(layers.size());
   // Tables of embeddings are large, and the heaviest layers come last in most networks. Started first, they
   // leave no thread idle at the end.

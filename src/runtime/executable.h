@@ -10,6 +10,7 @@ struct Executable {
   std::shared_ptr<const Plan> plan;
   std::vector<std::shared_ptr<const Kernel>> kernels;  // By layer; null where none is needed.
   std::vector<std::shared_ptr<void>> constants;  // By storage; null but for constants that kernels read.
+  std::map<const Plan*, std::shared_ptr<const Executable>> bodies;  // Of its own layers.
 };
 
 // Refuses a back end that is not runnable.

@@ -2,8 +2,10 @@
 
 #include "ops/evaluate.h"
 #include "ops/found_views.h"
+#include "plan/bodies.h"
 #include "plan/reference_node.h"
 #include "plan/stages.h"
+#include "runtime/steering.h"
 
 namespace octavo {
 namespace {
@@ -66,6 +68,8 @@ class ReferenceLayer : public HostLayer {
 }  // namespace
 
 std::unique_ptr<HostLayer> make_host_layer(const Executable& executable, size_t layer, Queue& queue) {
+  if (steers(executable.plan->layers[layer]))
+    return make_steering(executable, executable.plan->layers[layer], queue);
   return std::make_unique<ReferenceLayer>(executable.plan->layers[layer], queue);
 }
 

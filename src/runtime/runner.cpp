@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "octavo/interruption.h"
 #include "runtime/execution.h"
+#include "runtime/steering.h"
 
 namespace octavo {
 namespace {
@@ -57,12 +58,18 @@ struct Runner::State {
     if (!bound) refuse("the context has no inputs and outputs", "bind or stage them before launching");
   }
 
-  void launch() {
+  void attempt(const std::function<void()>& work) const {
+    if (!lenient) return work();
+    // On made-up inputs a Loop may never end, and one turn takes as long as another.
+    const SteeringScope few_turns({.most_turns = 4});
     try {
-      execution.launch();
-    } catch (const InputError&) {
-      if (!lenient) throw;
+      work();
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): what ran before it has been timed.
     }
+  }
+
+  void launch() {
+    attempt([this] { execution.launch(); });
   }
 
   // The milliseconds that the host spent.
@@ -178,7 +185,7 @@ void Runner::copy_output(size_t index, void* to, CudaStream stream) {
   cuda::on_stream(*state_->queue, stream.handle, [&] { copy_output(index, to); });
 }
 
-void Runner::tolerate_made_up_inputs() { state_->lenient = has_stages(state_->plan()); }
+void Runner::tolerate_made_up_inputs() { state_->lenient = true; }
 
 void Runner::launch() {
   state_->begin();
@@ -238,11 +245,7 @@ std::vector<double> Runner::profile() {
   State& s = *state_;
   s.begin();
   std::vector<double> times(s.plan().layers.size());
-  try {
-    s.execution.profile(times);
-  } catch (const InputError&) {
-    if (!s.lenient) throw;
-  }
+  s.attempt([&] { s.execution.profile(times); });
   return times;
 }
 

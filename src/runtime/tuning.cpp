@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/text.h"
+#include "plan/bodies.h"
 #include "plan/lanes.h"
 #include "plan/siblings.h"
 #include "plan/stages.h"
@@ -87,6 +88,7 @@ void tune_plan(Plan& plan, const std::shared_ptr<Backend>& backend, TimingCache&
     return warn(observer, "the engine is not tuned, for want of a typical shape (give one with --shape): " +
                               error.cause());
   }
+  edit_body_plans(plan, [&](Plan& body) { tune_plan(body, backend, cache, {}, options, observer); });
   Batch made;
   const auto inputs = [&] { return made.empty() ? made = timing_inputs(plan, plan.typical, sample) : made; };
   const auto tune_and_time = [&](Plan& variant, bool timed) {

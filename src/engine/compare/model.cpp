@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "engine/model_file.h"
 #include "engine/trials.h"
+#include "ops/control_flow.h"
 #include "plan/node_kinds.h"
 #include "quantize/sensitivity_originals.h"
 #include "rewrite/rewrite.h"
@@ -58,7 +59,9 @@ std::string difference_in_nodes(const std::vector<std::string>& model,
 bool came_quantized(const Graph& stored) {
   return std::ranges::any_of(stored.order(), [&](NodeId id) {
     const Node& node = stored.node(id);
-    return node.op->role == QuantRole::kQuantizer && !node.notes.origins.empty();
+    return (node.op->role == QuantRole::kQuantizer && !node.notes.origins.empty()) ||
+           std::ranges::any_of(bodies_of(node),
+                               [](const HeldGraph& body) { return came_quantized(*body.graph); });
   });
 }
 
@@ -112,7 +115,8 @@ Graph simplified_float(Graph graph) {
 
 bool lacks_weights(const Originals& originals, const Graph& stored) {
   return std::ranges::any_of(stored.order(), [&](NodeId id) {
-    return has_rounded_weights(stored, stored.node(id)) && !originals.contains(id);
+    const Node& node = stored.node(id);
+    return holds_quantized_nodes(node) || (has_rounded_weights(stored, node) && !originals.contains(id));
   });
 }
 
@@ -159,10 +163,12 @@ void check_same_function(const Sqnrs& unrounded, bool exact, const Observer& obs
   if (db >= kSameDb) return;
   const std::string fact = fmt::format("with no rounding at all, its outputs have {:.1f} dB", db);
   if (db < (exact ? kUnmovedDb : kRelatedDb)) reject(fact);
-  warn(observer,
-       fmt::format("the engine is not quite this model: {}. No layer is charged with that. It may come from "
-                   "training, or from float layers that keep a Q/DQ model's rounded weights",
-                   fact));
+  warn(
+      observer,
+      fmt::format("the engine is not quite this model: {}. No layer is charged with that. It may come from "
+                  "training, from float layers that keep a Q/DQ model's rounded weights, or from the rounded "
+                  "weights in an If or a Loop",
+                  fact));
 }
 
 }  // namespace octavo

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "engine/diff/changes.h"
 #include "graph/operator.h"
+#include "ops/control_flow.h"
 #include "quantize/sqnr.h"
 #include "rewrite/rounding.h"
 
@@ -79,6 +80,29 @@ std::string reading_text(const Graph& graph, ValueId id) {
   return "reads " + (id == kNone ? "nothing" : graph.value(unrounded(graph, id)).name);
 }
 
+// What a node holds in its bodies, at any depth.
+struct HeldParts {
+  explicit HeldParts(const Node& holder) {
+    for (const HeldGraph& body : bodies_of(holder))
+      visit_graphs(*body.graph, [&](const Graph& graph) { add(graph); });
+  }
+
+  void add(const Graph& graph) {
+    for (const NodeId id : graph.order()) {
+      const Node& node = graph.node(id);
+      operations.emplace_back(node.op, has_bodies(node) ? Attributes{} : node.attributes);
+      if (node.op->role != QuantRole::kQuantizer)
+        origins.insert(node.notes.origins.begin(), node.notes.origins.end());
+      for (const ValueId input : node.inputs)
+        if (graph.constant(input)) constants.push_back(graph.constant(input));
+    }
+  }
+
+  std::vector<std::pair<const Operator*, Attributes>> operations;
+  std::set<std::string> origins;
+  std::vector<Tensor> constants;
+};
+
 class GraphComparer {
  public:
   GraphComparer(Match& match, std::vector<Change>& general)
@@ -121,7 +145,10 @@ class GraphComparer {
     const Node &a = a_.node(a_id), &b = b_.node(b_id);
     int group = match_.a.node_groups[a_id];
     if (group == kNone) group = Match::group_writing(match_.a, a.output());
-    if (a.op != b.op || a.attributes != b.attributes) {
+    if (a.op == b.op && has_bodies(a)) {
+      // What bodies capture is in the order in which they read it, so only equal ones have inputs that match.
+      if (!compare_bodies(a, b, group)) return;
+    } else if (a.op != b.op || a.attributes != b.attributes) {
       changes_of(group).push_back({Kind::kModel, user_name(a), std::string(a.op->name),
                                    a.op == b.op ? "other attributes" : std::string(b.op->name)});
       if (a.op != b.op) return;
@@ -141,6 +168,18 @@ class GraphComparer {
         if (!a_fixed && !b_fixed) compare_grids(in_a, in_b, group);
       }
     }
+  }
+
+  // True if they are the same.
+  bool compare_bodies(const Node& a, const Node& b, int group) {
+    const HeldParts in_a(a), in_b(b);
+    if (in_a.operations == in_b.operations && std::ranges::equal(in_a.constants, in_b.constants, identical))
+      return true;
+    const bool same_nodes = in_a.origins == in_b.origins;
+    changes_of(group).push_back({same_nodes ? Kind::kWeights : Kind::kModel, user_name(a),
+                                 std::string(a.op->name),
+                                 same_nodes ? "other weights or scales inside" : "other nodes inside"});
+    return false;
   }
 
   void compare_sources(const Node& reader, ValueId in_a, ValueId in_b, int group) {

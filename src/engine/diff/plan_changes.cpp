@@ -95,6 +95,20 @@ void compare_precisions(const LayerInfo& a, const LayerInfo& b, std::vector<Chan
   }
 }
 
+// Layers inside an If or a Loop go by their names.
+void compare_inside(const LayerInfo& a, const LayerInfo& b, bool tactics, std::vector<Change>& changes) {
+  for (size_t body = 0; body < std::min(a.bodies.size(), b.bodies.size()); ++body) {
+    for (const LayerInfo& in_a : a.bodies[body]) {
+      const auto in_b = std::ranges::find(b.bodies[body], in_a.name, &LayerInfo::name);
+      if (in_b == b.bodies[body].end() || in_a.kind != in_b->kind || in_a.kind == "view") continue;
+      if (in_a.kind != "reformat") compare_precisions(in_a, *in_b, changes);
+      if (tactics && in_a.tactic != in_b->tactic)
+        changes.push_back({Kind::kTactic, in_a.name, in_a.tactic, in_b->tactic});
+      compare_inside(in_a, *in_b, tactics, changes);
+    }
+  }
+}
+
 void compare_group(const Match& match, LayerDiff& group) {
   const Layers a = kernels_of(group.a), b = kernels_of(group.b), a_links = links_of(a), b_links = links_of(b);
   std::vector<Change>& changes = group.changes;
@@ -109,12 +123,13 @@ void compare_group(const Match& match, LayerDiff& group) {
       changes.push_back({Kind::kFusion, group.name, a_text, b_text});
   }
   // Two kinds of device have no tactic in common.
-  if (match.a.side->state().backend->traits().host_memory !=
-      match.b.side->state().backend->traits().host_memory)
-    return;
-  for (const auto& [in_a, in_b] : counterparts(match, a, b))
-    if (in_a->tactic != in_b->tactic)
+  const bool tactics = match.a.side->state().backend->traits().host_memory ==
+                       match.b.side->state().backend->traits().host_memory;
+  for (const auto& [in_a, in_b] : counterparts(match, a, b)) {
+    if (tactics && in_a->tactic != in_b->tactic)
       changes.push_back({Kind::kTactic, in_a->name, in_a->tactic, in_b->tactic});
+    compare_inside(*in_a, *in_b, tactics, changes);
+  }
 }
 
 std::string port_text(const TensorInfo& port) {

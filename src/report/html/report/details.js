@@ -76,7 +76,14 @@ function linkDetails(link) {
     link.why && note(sentence(link.why)),
     link.sparsity && note(`${link.sparsity.chosen ? "2:4" : "Dense"}: ${link.sparsity.why}`),
     link.outputs.map(tensorDetails),
+    bodyDetails(link),
   );
+}
+
+// Of an If or a Loop.
+function bodyDetails({ bodies = [] }) {
+  const titles = bodies.length === 1 ? ["Layers of each turn"] : ["Layers if true", "Layers if false"];
+  return bodies.map((layers, index) => [el("h3", {}, titles[index]), layers.map(linkDetails)]);
 }
 
 // On one side, and past any views.
@@ -115,6 +122,7 @@ function itemDetails(item) {
     section("Reads", item.inputs, tensorDetails),
     section("Writes", item.outputs, tensorDetails),
     section("Layers in this kernel", item.links, linkDetails),
+    bodyDetails(item),
     section("Comes after", neighboursOf(item, "sources", "from"), neighbour),
     section("Comes before", neighboursOf(item, "readers", "to"), neighbour),
   ];
