@@ -160,7 +160,8 @@ def test_the_page_lists_the_layers_of_a_body(octavo, open_page):
 
 def test_building_does_not_wait_for_an_endless_loop(octavo):
     model = parse("""(float[N, 24] x) => (y) {
-        w = Loop("", yes, W) <body = b (int64 i, bool c, float[24, 24] h) => (go, g) { go = Identity(c) g = Sin(h) }>
+        w = Loop("", yes, W) <body = b (int64 i, bool c, float[24, 24] h) => (go, g) { go = Identity(c)
+            g = Sin(h) }>
         m = MatMul(x, W)
         y = MatMul(m, w)
     }""")

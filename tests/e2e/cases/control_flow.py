@@ -101,7 +101,8 @@ FLOWS["squeeze if one"] = flow(
         sizes = Shape(x)
         m = Gather(sizes, at1)
         c = Equal(m, at1)
-        s = If(c) <then_branch = a () => (p) { p = Squeeze(x, at1) }, else_branch = b () => (p) { p = Identity(x) }>
+        s = If(c) <then_branch = a () => (p) { p = Squeeze(x, at1) }, else_branch = b ()
+            => (p) { p = Identity(x) }>
         y = MatMul(s, U)
     }"""),
     (floats(3, 1, 4),),
@@ -116,14 +117,16 @@ FLOWS["counted loop"] = flow(
 FLOWS["while loop"] = flow(
     parse("""(float[4] x, bool start) => (y, count) {
         y, count = Loop("", start, x, zero) <body = b (int64 i, bool c, float[4] h, int64 k) => (go, g, l) {
-            g = Mul(h, half) l = Add(k, one) a = Abs(g) top = ReduceMax <keepdims = 0> (a) go = Greater(top, half) }>
+            g = Mul(h, half) l = Add(k, one) a = Abs(g) top = ReduceMax <keepdims = 0> (a)
+                go = Greater(top, half) }>
     }"""),
     (floats(4) * 100, True),
     (floats(4), False),
 )
 FLOWS["swapping loop"] = flow(
     parse("""(float[3] x, double[3] z, float[3] w, int64[1] n) => (a, b, d) {
-        a, b, d = Loop(n, yeses, x, w, z) <body = b (int64[1] i, bool[1] c, float[3] p, float[3] q, double[3] r)
+        a, b, d = Loop(n, yeses, x, w, z) <body = b (int64[1] i, bool[1] c, float[3] p, float[3] q,
+            double[3] r)
             => (go, s, t, u) { go = Identity(c) s = Identity(q) t = Add(p, q) u = Add(r, z) }>
     }"""),
     *((floats(3), floats(3).astype(np.float64) / 3, floats(3), [n]) for n in (4, 3)),
@@ -133,7 +136,8 @@ FLOWS["growing cache"] = flow(
         first = Concat <axis = 1> (past, x)
         weights = ReduceMean <keepdims = 0> (first, at2)
         cache, mask, y = Loop(n, yes, past, weights, x) <
-            body = b (int64 i, bool c, float[?, ?, 4] k, float[?, ?] m, float[?, 1, 4] q) => (go, l, wider, r) {
+            body = b (int64 i, bool c, float[?, ?, 4] k, float[?, ?] m, float[?, 1, 4] q)
+                => (go, l, wider, r) {
                 go = Identity(c)
                 l = Concat <axis = 1> (k, q)
                 t = Transpose <perm = [0, 2, 1]> (l)
@@ -156,7 +160,8 @@ FLOWS["nested loops"] = flow(
                 on = Identity(d)
                 top = ReduceMax <keepdims = 0> (p)
                 big = Greater(top, half)
-                q = If(big) <then_branch = a () => (r) { r = MatMul(p, U) }, else_branch = b () => (r) { r = Add(p, x) }> }>
+                q = If(big) <then_branch = a () => (r) { r = MatMul(p, U) }, else_branch = b ()
+                    => (r) { r = Add(p, x) }> }>
             more = Concat <axis = 0> (pile, rows) }>
     }""", none=floats(0)),
     (floats(4), 5),
@@ -178,7 +183,8 @@ FLOWS["short loop that breaks"] = flow(
 )
 FLOWS["loop on constants"] = flow(
     parse("""(float[4, 4] x) => (y) {
-        p = Loop(forty, yes, U) <body = b (int64 i, bool c, float[4, 4] h) => (go, g) { go = Identity(c) g = Sin(h) }>
+        p = Loop(forty, yes, U) <body = b (int64 i, bool c, float[4, 4] h) => (go, g) { go = Identity(c)
+            g = Sin(h) }>
         y = Add(p, x)
     }"""),
     (floats(4, 4),),
@@ -187,7 +193,8 @@ CELL = """body = b (float[4] h, float[4] a, float[4] e) => (float[4] g, float[4]
     m = MatMul(h, U) s = Add(m, a) g = Tanh(s) o = Mul(g, e) p = Identity(g) }"""
 FLOWS["scan"] = flow(
     parse(f"""(float[4] h0, float[T, 4] x, float[4, T] z) => (k, y, w) {{
-        k, y, w = Scan(h0, x, z) <num_scan_inputs = 2, scan_input_axes = [0, -1], scan_input_directions = [0, 1],
+        k, y, w = Scan(h0, x, z) <num_scan_inputs = 2, scan_input_axes = [0, -1],
+            scan_input_directions = [0, 1],
             scan_output_axes = [1, 0], scan_output_directions = [0, 1], {CELL}>
     }}"""),
     (floats(4), floats(11, 4), floats(4, 11)),
@@ -218,7 +225,8 @@ FLOWS["fixed sequence"] = flow(
         b = SequenceInsert(a, z, zero)
         c = SequenceInsert(b, U, last)
         d = SequenceErase(c, zero)
-        e = SequenceMap(d, U) <body = b (float[?, 4] p, float[4, 4] q) => (float[?, 4] r) { r = MatMul(p, q) }>
+        e = SequenceMap(d, U) <body = b (float[?, 4] p, float[4, 4] q)
+            => (float[?, 4] r) { r = MatMul(p, q) }>
         y = ConcatFromSequence <axis = 0> (e)
         n = SequenceLength(c)
         some = Optional(c)
@@ -258,7 +266,8 @@ FLOWS["list appended to"] = flow(
     parse("""(float[N, T] x, int64 n) => (y, length) {
         start = SequenceConstruct(x)
         seed = ReduceMean(x, at1)
-        list, h = Loop(n, yes, start, seed) <body = b (int64 i, bool c, seq(float[N, ?]) s, float[N, 1] p) => (go, u, q) {
+        list, h = Loop(n, yes, start, seed) <body = b (int64 i, bool c, seq(float[N, ?]) s, float[N, 1] p)
+            => (go, u, q) {
             go = Identity(c) q = Cos(p) t = SequenceInsert(s, q) u = SequenceInsert(t, p) }>
         y = ConcatFromSequence <axis = 1> (list)
         length = SequenceLength(list)
@@ -269,7 +278,8 @@ FLOWS["list appended to"] = flow(
 FLOWS["list of growing tensors"] = flow(
     parse("""(float[N, 1] x, int64 n) => (y, length) {
         start = SequenceEmpty()
-        list, h = Loop(n, yes, start, x) <body = b (int64 i, bool c, seq(float[N, ?]) s, float[N, ?] p) => (go, t, q) {
+        list, h = Loop(n, yes, start, x) <body = b (int64 i, bool c, seq(float[N, ?]) s, float[N, ?] p)
+            => (go, t, q) {
             go = Identity(c) r = Cos(p) q = Concat <axis = 1> (r, x) t = SequenceInsert(s, q) }>
         y = ConcatFromSequence <axis = 1> (list)
         length = SequenceLength(list)
@@ -280,7 +290,8 @@ FLOWS["list that is read"] = flow(
     parse("""(float[N, 4] x, int64 n) => (y, z) {
         start = SequenceConstruct(x)
         pair = SequenceConstruct(x, U)
-        list, both = Loop(n, yes, start, pair) <body = b (int64 i, bool c, seq(float[?, 4]) s, seq(float[?, 4]) v) => (go, t, w) {
+        list, both = Loop(n, yes, start, pair) <body = b (int64 i, bool c, seq(float[?, 4]) s,
+            seq(float[?, 4]) v) => (go, t, w) {
             go = Identity(c)
             p = SequenceAt(s, last) a = SequenceAt(v, zero) m = SequenceAt(v, one)
             q = MatMul(p, m) t = SequenceInsert(s, q) e = Add(a, q) w = SequenceConstruct(e, m) }>
@@ -321,7 +332,8 @@ FLOWS["functions"] = flow(
 FLOWS["sum that starts as one number"] = flow(
     parse("""(float[N] x, int64 n) => (y) {
         start = Unsqueeze(nought, at0)
-        y = Loop(n, yes, start) <body = b (int64 i, bool c, float[?] h) => (go, g) { go = Identity(c) g = Add(h, x) }>
+        y = Loop(n, yes, start) <body = b (int64 i, bool c, float[?] h) => (go, g) { go = Identity(c)
+            g = Add(h, x) }>
     }"""),
     (floats(5), 3),
     (floats(5), 0),
