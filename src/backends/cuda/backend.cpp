@@ -12,11 +12,6 @@
 namespace octavo {
 namespace cuda {
 
-void refuse_tactic(const Layer& layer, const std::string& tactic) {
-  refuse(fmt::format("layer {} has no GPU kernel named {}", quote(layer.name), quote(tactic)),
-         "build the engine again, without its timing cache");
-}
-
 namespace {
 
 struct FamilyTactic {

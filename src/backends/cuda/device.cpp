@@ -18,15 +18,16 @@ int device_handle(int ordinal) {
 
 }  // namespace
 
+int query_attribute(int ordinal, DeviceAttribute which) {
+  int value = 0;
+  driver().device_attribute(&value, which, device_handle(ordinal));
+  return value;
+}
+
 Chip query_chip(int ordinal) {
-  const int handle = device_handle(ordinal);
-  const auto attribute = [&](DeviceAttribute which) {
-    int value = 0;
-    driver().device_attribute(&value, which, handle);
-    return value;
-  };
+  const auto attribute = [&](DeviceAttribute which) { return query_attribute(ordinal, which); };
   std::array<char, 256> name{};
-  driver().device_name(name.data(), name.size() - 1, handle);
+  driver().device_name(name.data(), name.size() - 1, device_handle(ordinal));
   return {.model = name.data(),
           .architecture = 10 * attribute(DeviceAttribute::kMajor) + attribute(DeviceAttribute::kMinor),
           .multiprocessors = attribute(DeviceAttribute::kMultiprocessors),

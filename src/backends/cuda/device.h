@@ -10,7 +10,8 @@
 
 namespace octavo::cuda {
 
-// Needs a driver, and starts no context.
+// These need a driver, and start no context.
+int query_attribute(int ordinal, DeviceAttribute which);
 Chip query_chip(int ordinal);
 
 class Device {

@@ -30,4 +30,21 @@ class Family {
 
 [[noreturn]] void refuse_tactic(const Layer& layer, const std::string& tactic);
 
+// Kernels count threads and pixels in 31 bits. Refuses more.
+unsigned checked_count(const Layer& layer, int64_t count);
+
+template <class Tactic>
+Tactic find_tactic(const Layer& layer, const std::string& name, const std::vector<Tactic>& valid) {
+  for (const Tactic& tactic : valid)
+    if (tactic.name() == name) return tactic;
+  refuse_tactic(layer, name);
+}
+
+template <class Tactic>
+Candidates names_of(const std::vector<Tactic>& tactics) {
+  Candidates candidates;
+  for (const Tactic& tactic : tactics) candidates.tactics.push_back(tactic.name());
+  return candidates;
+}
+
 }  // namespace octavo::cuda

@@ -3,17 +3,13 @@
 #include <utility>
 
 #include "backends/cuda/interop.h"
-#include "backends/cuda/launch.h"
+#include "backends/cuda/streams.h"
 
 namespace octavo::cuda {
 namespace {
 
 using Graph = std::shared_ptr<OpaqueGraph>;
 using GraphExec = std::shared_ptr<OpaqueGraphExec>;
-
-void enqueue(const Call& call, Stream& stream) {
-  static_cast<const CudaKernel*>(call.kernel)->enqueue(call, stream);
-}
 
 int64_t tensor_bytes(const Call& call) {
   int64_t bytes = 0;
@@ -49,100 +45,6 @@ GraphExec instantiate(const Device& device, const Graph& graph) {
   return own(device, exec, driver().destroy_graph_exec);
 }
 
-std::shared_ptr<OpaqueStream> make_stream(const Device& device) {
-  StreamHandle handle = nullptr;
-  driver().create_stream(&handle, kStreamNonBlocking);
-  return own(device, handle, driver().destroy_stream);
-}
-
-// A queue's own stream, or for a while the caller's. All work stays in one order, since it shares an arena.
-// The device's context must be current.
-class Streams {
- public:
-  explicit Streams(const Device& device)
-      : own_(make_stream(device)), last_(make_event(device, kEventUntimed)) {}
-
-  // Graphs are captured here, which does not disturb the caller's stream.
-  StreamHandle own() const { return own_.get(); }
-
-  // Where to enqueue.
-  StreamHandle next() {
-    if (borrowed_) return *borrowed_;
-    if (std::exchange(place_, Place::kOwn) == Place::kElsewhere)
-      driver().wait_for_event(own(), last_.get(), 0);
-    return own();
-  }
-
-  void wait() {
-    if (borrowed_) return driver().wait_for_stream(*borrowed_);
-    driver().wait_for_stream(next());
-    place_ = Place::kNowhere;
-  }
-
-  void borrow(StreamHandle stream) {
-    if (place_ == Place::kOwn) driver().record_event(last_.get(), own(), 0);
-    if (place_ != Place::kNowhere) driver().wait_for_event(stream, last_.get(), 0);
-    borrowed_ = stream;
-  }
-
-  // Only the event remembers the caller's stream, which may be destroyed at once.
-  void give_back() {
-    place_ = Place::kElsewhere;
-    driver().record_event(last_.get(), std::exchange(borrowed_, {}).value_or(own()), 0);
-  }
-
- private:
-  enum class Place { kNowhere, kOwn, kElsewhere };  // Of the work that may be unfinished.
-
-  std::shared_ptr<OpaqueStream> own_;
-  std::shared_ptr<OpaqueEvent> last_;
-  std::optional<StreamHandle> borrowed_;
-  Place place_ = Place::kNowhere;
-};
-
-Streams make_streams(const Device& device) {
-  const ContextScope scope(device);
-  return Streams(device);
-}
-
-// Records each lane on a stream of its own. In the graph, streams and events leave only edges.
-class Lanes {
- public:
-  explicit Lanes(const Device& device) : device_(device) {}
-
-  // Lane 0 is `origin`, which is capturing. The others fork from its start, and join it at the end.
-  void enqueue_all(std::span<const Call> calls, Stream& first, StreamHandle origin) {
-    std::map<int, Stream> others;
-    std::map<size_t, std::shared_ptr<OpaqueEvent>> ends;  // Of the calls that another waits for.
-    for (const Call& call : calls) {
-      for (const size_t earlier : call.after) ends[earlier] = nullptr;
-      if (call.lane == 0 || others.contains(call.lane)) continue;
-      if (!streams_[call.lane]) streams_[call.lane] = make_stream(device_);
-      others.try_emplace(call.lane, device_.chip(), streams_[call.lane].get());
-      driver().wait_for_event(streams_[call.lane].get(), mark(origin).get(), 0);
-    }
-    for (size_t i = 0; i < calls.size(); ++i) {
-      const Call& call = calls[i];
-      StreamHandle handle = call.lane == 0 ? origin : streams_[call.lane].get();
-      for (const size_t earlier : call.after) driver().wait_for_event(handle, ends[earlier].get(), 0);
-      enqueue(call, call.lane == 0 ? first : others.at(call.lane));
-      if (ends.contains(i)) ends[i] = mark(handle);
-    }
-    for (const auto& [lane, stream] : others)
-      driver().wait_for_event(origin, mark(streams_[lane].get()).get(), 0);
-  }
-
- private:
-  std::shared_ptr<OpaqueEvent> mark(StreamHandle stream) const {
-    std::shared_ptr<OpaqueEvent> event = make_event(device_);
-    driver().record_event(event.get(), stream, 0);
-    return event;
-  }
-
-  const Device& device_;
-  std::map<int, std::shared_ptr<OpaqueStream>> streams_;
-};
-
 class CudaSequence : public Sequence {
  public:
   CudaSequence(const Device& device, Streams& streams, Lanes& lanes)
@@ -172,8 +74,7 @@ class CudaSequence : public Sequence {
 
 class CudaQueue : public Queue {
  public:
-  explicit CudaQueue(const Device& device)
-      : device_(device), lanes_(device), streams_(make_streams(device)) {}
+  explicit CudaQueue(const Device& device) : device_(device), lanes_(device), streams_(device) {}
 
   void on_stream(StreamHandle stream, const std::function<void()>& work) {
     const ContextScope scope(device_);
@@ -294,12 +195,6 @@ class CudaQueue : public Queue {
 };
 
 }  // namespace
-
-std::shared_ptr<OpaqueEvent> make_event(const Device& device, unsigned flags) {
-  EventHandle event = nullptr;
-  driver().create_event(&event, flags);
-  return own(device, event, driver().destroy_event);
-}
 
 void on_stream(Queue& queue, void* stream, const std::function<void()>& work) {
   auto* gpu = dynamic_cast<CudaQueue*>(&queue);

@@ -1,6 +1,6 @@
 #include "backends/cuda/ratings.h"
 
-#include "backends/cuda/driver.h"
+#include "backends/cuda/device.h"
 
 namespace octavo::cuda {
 namespace {
@@ -15,16 +15,10 @@ int tensor_width(int architecture) {
 }  // namespace
 
 Roofline ratings_of(int ordinal) {
-  int device = 0;
-  driver().get_device(&device, ordinal);
-  const auto attribute = [&](DeviceAttribute which) {
-    int value = 0;
-    driver().device_attribute(&value, which, device);
-    return value;
-  };
-  const int architecture = 10 * attribute(DeviceAttribute::kMajor) + attribute(DeviceAttribute::kMinor);
-  const double teracycles =
-      attribute(DeviceAttribute::kKilohertz) / 1e9 * attribute(DeviceAttribute::kMultiprocessors);
+  const auto attribute = [&](DeviceAttribute which) { return query_attribute(ordinal, which); };
+  const Chip chip = query_chip(ordinal);
+  const int architecture = chip.architecture;
+  const double teracycles = attribute(DeviceAttribute::kKilohertz) / 1e9 * chip.multiprocessors;
   const double int8 = teracycles * tensor_width(architecture);
   // Memory moves data on both edges of its clock.
   const double gigatransfers = 2 * (attribute(DeviceAttribute::kMemoryKilohertz) / 1e6);

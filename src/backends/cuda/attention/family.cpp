@@ -3,7 +3,6 @@
 #include "backends/cuda/attention/choice.h"
 #include "backends/cuda/attention/kernels/params.h"
 #include "backends/cuda/attention/source.h"
-#include "backends/cuda/direct/common.h"
 #include "backends/cuda/steps.h"
 
 namespace octavo::cuda {

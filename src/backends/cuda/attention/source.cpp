@@ -1,7 +1,7 @@
 #include "backends/cuda/attention/source.h"
 
 #include "backends/cuda/attention/kernels/params.h"
-#include "backends/cuda/direct/common.h"
+#include "backends/cuda/config.h"
 #include "backends/cuda/hopper/source.h"
 #include "backends/cuda/steps.h"
 #include "base/text.h"

@@ -113,10 +113,9 @@ std::optional<Pattern> match_on(const Layer& layer, const Chip& chip) {
 }
 
 std::pair<Pattern, Tactic> resolve(const Layer& layer, const std::string& name, const Chip& chip) {
-  if (const std::optional<Pattern> pattern = match_on(layer, chip))
-    for (const Tactic& tactic : valid_tactics(*pattern, chip))
-      if (tactic.name() == name) return {*pattern, tactic};
-  refuse_tactic(layer, name);
+  const std::optional<Pattern> pattern = match_on(layer, chip);
+  if (!pattern) refuse_tactic(layer, name);
+  return {*pattern, find_tactic(layer, name, valid_tactics(*pattern, chip))};
 }
 
 class BottleneckFamily : public Family {
@@ -128,10 +127,7 @@ class BottleneckFamily : public Family {
     if (!pattern) return {};
     const Layer& expand = pattern->link(kExpand);
     const int64_t pixels = image_of(expand, view_of(expand.outputs[0], typical)).pixels();
-    Candidates result;
-    for (const Tactic& tactic : promising_tactics(*pattern, pixels, chip))
-      result.tactics.push_back(tactic.name());
-    return result;
+    return names_of(promising_tactics(*pattern, pixels, chip));
   }
 
   std::vector<Source> sources(const Layer& layer, const std::string& name, const Chip& chip) const override {

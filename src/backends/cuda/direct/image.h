@@ -1,8 +1,8 @@
 // Fills the arguments that products and pools share.
 #pragma once
 
-#include "backends/cuda/direct/common.h"
 #include "backends/cuda/direct/image_params.h"
+#include "backends/cuda/direct/streaming.h"
 #include "backends/cuda/steps.h"
 
 namespace octavo::cuda {

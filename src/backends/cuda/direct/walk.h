@@ -7,7 +7,7 @@
 #pragma once
 
 #include "backends/cuda/direct/axes.h"
-#include "backends/cuda/direct/common.h"
+#include "backends/cuda/direct/streaming.h"
 #include "backends/cuda/direct/walk_params.h"
 
 namespace octavo::cuda {

@@ -1,7 +1,8 @@
 // The text that instantiates a kernel template: the layer's steps and a struct of constants.
 #pragma once
 
-#include "backends/cuda/direct/common.h"
+#include "backends/cuda/config.h"
+#include "backends/cuda/family.h"
 #include "backends/cuda/hopper/tactic.h"
 
 namespace octavo::cuda::hopper {

@@ -1,4 +1,4 @@
-#include "backends/cuda/direct/common.h"
+#include "backends/cuda/config.h"
 #include "backends/cuda/nodes/node_family.h"
 #include "backends/cuda/nodes/nodes.h"
 #include "backends/cuda/nodes/params.h"

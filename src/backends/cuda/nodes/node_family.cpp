@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "backends/cuda/direct/common.h"
+#include "backends/cuda/config.h"
 #include "backends/cuda/steps.h"
 #include "base/text.h"
 

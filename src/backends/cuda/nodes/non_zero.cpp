@@ -1,4 +1,3 @@
-#include "backends/cuda/direct/common.h"
 #include "backends/cuda/nodes/node_family.h"
 #include "backends/cuda/nodes/nodes.h"
 #include "backends/cuda/nodes/params.h"

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "backends/cuda/direct/common.h"
+#include "backends/cuda/config.h"
 #include "backends/cuda/nodes/node_family.h"
 #include "backends/cuda/nodes/nodes.h"
 #include "backends/cuda/nodes/params.h"

@@ -1,7 +1,6 @@
 #include <bit>
 #include <cmath>
 
-#include "backends/cuda/direct/common.h"
 #include "backends/cuda/nodes/node_family.h"
 #include "backends/cuda/nodes/nodes.h"
 #include "backends/cuda/nodes/params.h"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backends/cuda/direct/common.h"
 #include "backends/cuda/packing/params.h"
 #include "base/text.h"
 

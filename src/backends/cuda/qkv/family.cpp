@@ -1,7 +1,6 @@
 #include "backends/cuda/qkv/family.h"
 
 #include "backends/cuda/attention/family.h"
-#include "backends/cuda/direct/common.h"
 #include "backends/cuda/hopper/family.h"
 #include "backends/cuda/qkv/choice.h"
 #include "backends/cuda/qkv/kernel.h"

@@ -1,7 +1,7 @@
 #include "backends/cuda/qkv/source.h"
 
 #include "backends/cuda/attention/source.h"
-#include "backends/cuda/direct/common.h"
+#include "backends/cuda/config.h"
 #include "backends/cuda/hopper/source.h"
 #include "backends/cuda/sparse/source.h"
 #include "base/text.h"

@@ -1,6 +1,7 @@
 #include "backends/cuda/stem/cells.h"
 
-#include "backends/cuda/direct/common.h"
+#include "backends/cuda/config.h"
+#include "backends/cuda/family.h"
 #include "backends/cuda/steps.h"
 
 namespace octavo::cuda::stem {
