@@ -1,11 +1,13 @@
 // The scales of a Q/DQ graph, as ranges that fit the same model without its Q/DQ nodes.
 #include <algorithm>
 #include <bit>
+#include <iterator>
 
 #include "base/arrays.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "graph/operator.h"
+#include "quantize/channel_paths.h"
 #include "quantize/given.h"
 #include "quantize/quantize.h"
 #include "quantize/remove.h"
@@ -16,14 +18,20 @@ namespace {
 
 using Reads = std::set<std::pair<std::string, std::string>>;  // A tensor's name and a node's.
 
-// A tensor that a rewrite made is called after its node and a number, and has the user's name as an alias.
+// A tensor that a rewrite made is called after its node and a number, which another build will not repeat.
+// The user's name for its values is an alias, or else that of a view of it which something still reads.
 const std::string& users_name(const Graph& graph, ValueId id) {
   const Value& value = graph.value(id);
-  if (value.aliases.empty() || value.producer == kNone) return value.name;
+  if (value.producer == kNone) return value.name;
   const std::string& node = graph.node(value.producer).name;
   const bool made =
       value.name.starts_with(node + "_") && value.name.ends_with("_out") && value.name != node + "_out";
-  return made ? value.aliases.back() : value.name;
+  if (!made) return value.name;
+  if (!value.aliases.empty()) return value.aliases.back();
+  if (value.name.find_first_not_of("_0123456789", node.size()) + 3 != value.name.size()) return value.name;
+  for (const NodeId reader : value.readers)
+    if (only_rearranges(graph.node(reader))) return users_name(graph, graph.node(reader).output());
+  return value.name;
 }
 
 // What `auto` has smoothed stands for the model's tensor, which its range covers.
@@ -48,26 +56,39 @@ ValueId before_pairs(const Graph& graph, ValueId id) {
   return id;
 }
 
-// Every tensor that is rounded, with its readers.
-RangesFile activation_ranges(const Graph& graph, const Observer& observer) {
+// The node, or if it is a view, those that compute with its result.
+std::vector<std::string> past_views(const Graph& graph, const Node& node) {
+  std::vector<std::string> names;
+  if (only_rearranges(node) && !graph.is_output(node.output())) {
+    for (const NodeId reader : graph.value(node.output()).readers)
+      if (!graph.node(reader).is("QuantizeLinear"))
+        std::ranges::copy(past_views(graph, graph.node(reader)), std::back_inserter(names));
+  }
+  if (names.empty()) names.push_back(users_name(node));
+  return names;
+}
+
+// Every tensor that is rounded, with its readers. `direct` gets the reads as this graph has them.
+RangesFile activation_ranges(const Graph& graph, Reads& direct, const Observer& observer) {
   RangesFile file;
   for (const NodeId id : graph.order()) {
     const Node& node = graph.node(id);
     const std::optional<Rounding> grid = node.is("QuantizeLinear") ? rounding_of(graph, &node) : std::nullopt;
     if (!grid) continue;
-    std::string name = tensor_name(graph, before_pairs(graph, node.input(0)));
-    std::vector<std::string> readers;
+    const ValueId source = before_pairs(graph, node.input(0));
+    std::string name = tensor_name(graph, source);
+    std::vector<const Node*> readers;  // Null for the caller.
     for (const NodeId reader : graph.value(node.output()).readers) {
       const Node& next = graph.node(reader);
       if (!next.is("DequantizeLinear")) {
-        readers.push_back(users_name(next));
+        readers.push_back(&next);
         continue;
       }
       for (const NodeId user : graph.value(next.output()).readers)
-        if (!graph.node(user).is("QuantizeLinear")) readers.push_back(users_name(graph.node(user)));
+        if (!graph.node(user).is("QuantizeLinear")) readers.push_back(&graph.node(user));
       if (!graph.is_output(next.output())) continue;
       name = graph.value(next.output()).name;  // The one name that is sure to outlive the pair.
-      readers.emplace_back();
+      readers.push_back(nullptr);
     }
     const Range range = range_of(*grid);
     const auto [entry, added] = file.entries.emplace(name, RangeEntry{range});
@@ -75,17 +96,23 @@ RangesFile activation_ranges(const Graph& graph, const Observer& observer) {
       warn(observer, fmt::format("{} is rounded at several scales, and gets the widest range", quote(name)));
       entry->second.range = entry->second.range.joined(range);
     }
-    file.readers[name].insert(file.readers[name].end(), readers.begin(), readers.end());
+    // Where the pair has moved above a view, the user's model has that view before the named tensor, and
+    // perhaps for other readers too.
+    const bool moved = users_name(graph, source) != graph.value(source).name;
+    std::vector<std::string>& listed = file.readers[name];
+    for (const Node* reader : readers) {
+      const std::string own = reader != nullptr ? users_name(*reader) : "";
+      direct.emplace(name, own);
+      std::ranges::copy(moved && reader != nullptr ? past_views(graph, *reader) : std::vector{own},
+                        std::back_inserter(listed));
+    }
   }
   return file;
 }
 
 // Whether the ranges alone would lead to the graph's roundings. Those before an operator that only moves data
 // change no result, and may be added freely.
-bool ranges_suffice(Graph graph, const RangesFile& file) {
-  Reads actual;
-  for (const auto& [name, readers] : file.readers)
-    for (const std::string& reader : readers) actual.emplace(name, reader);
+bool ranges_suffice(Graph graph, const RangesFile& file, Reads actual) {
   strip_pairs(graph);
   for (const NodeId id : graph.order()) graph.notes(id).precision = graph.notes(id).output_precision = {};
   const GivenRanges given = match_ranges(graph, graph, {file.entries}, false, {});
@@ -150,7 +177,8 @@ std::string to_cache(const RangesFile& file) {
 
 void write_ranges(const Graph& graph, const std::filesystem::path& path, const Observer& observer,
                   const Rescalings& rescalings) {
-  RangesFile file = activation_ranges(graph, observer);
+  Reads reads;
+  RangesFile file = activation_ranges(graph, reads, observer);
   if (file.entries.empty())
     refuse("there are no ranges to write: no tensor is rounded at a fixed scale",
            "build with --calib or --ranges");
@@ -161,7 +189,7 @@ void write_ranges(const Graph& graph, const std::filesystem::path& path, const O
       entry->second.range = symmetric_range(name, entry->second.range.amax());
   }
   if (path.extension() == ".cache") return write_file(path, to_cache(file), "ranges file");
-  if (ranges_suffice(graph, file)) file.readers.clear();
+  if (ranges_suffice(graph, file, std::move(reads))) file.readers.clear();
   add_weight_ranges(graph, file, observer);
   write_file(path, to_json(file), "ranges file");
 }

@@ -157,6 +157,30 @@ TEST(Export, TellsTrainedWeightsFromFoldedOnes) {
     EXPECT_GT(sqnr_db(graph, plain.with_ranges(exported_ranges(graph)), plain.samples(2)), 110);
 }
 
+TEST(Export, NamesTheUsersTensorWhereAPairHasMovedAboveAView) {
+  for (const bool tapped : {false, true}) {
+    const auto make = [&](bool trained) {
+      Net net;
+      const auto round = [&](ValueId x) { return trained ? net.rounded(x, {DType::kInt8, 0.03F, 0}) : x; };
+      const ValueId sums = net.linear("first", round(net.input("x", {1, 8, 8})), 8);
+      const ValueId relu =
+          net.op("Relu", "relu", {net.op("Transpose", "turn", {sums}, {{{"perm", Extents{0, 2, 1}}}})});
+      net.graph.add_output(net.linear("second", round(relu), 8));
+      if (tapped) net.graph.add_output(net.op("Softmax", "tap", {relu}));
+      return net;
+    };
+    Net trained = make(true);
+    const Graph graph = trained.with_ranges("x:1");
+    const std::string ranges = exported_ranges(graph);
+    EXPECT_THAT(ranges, HasSubstr(R"("relu":)"));
+    std::string warnings;
+    const Graph again =
+        make(false).with_ranges(ranges, {}, {.warning = [&](const std::string& text) { warnings += text; }});
+    EXPECT_EQ(warnings, "");
+    EXPECT_GT(sqnr_db(graph, again, trained.samples(2)), 110) << ranges;
+  }
+}
+
 TEST(Export, KeepsRoundingsThatCalibrationWouldPlaceElsewhere) {
   // Trained with a float skip, and with roundings before the Add and on the output.
   const auto make = [](bool trained) {
