@@ -19,6 +19,7 @@
 #include "plan/padding.h"
 #include "quantize/prune.h"
 #include "quantize/quantize.h"
+#include "quantize/sensitivity_originals.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/widen.h"
 #include "runtime/devices.h"

@@ -34,19 +34,13 @@ Aids::Aids(Graph& graph, const std::vector<Group>& groups, const Placement& plac
   std::erase_if(families_, [](const Family& family) { return family.factors.empty(); });
 }
 
-std::pair<std::vector<float>, std::vector<float>> Aids::rescaling_of(ValueId id) const {
-  std::vector<float> factors, shifts;
-  for (const Family& family : families_) {
-    for (const Member& member : family.members) {
-      if (member.channels.value != id) continue;
-      factors = family.factors_of(member);
-      shifts = family.shifts_of(member);
-    }
-  }
+ChannelFactors Aids::rescaling_of(ValueId id) const {
   const int channels = calibration_.tensors.at(id).histogram.channels();
-  factors.resize(channels, 1);
-  shifts.resize(channels, 0);
-  return {factors, shifts};
+  for (const Family& family : families_)
+    for (const Member& member : family.members)
+      if (member.channels.value == id)
+        return ChannelFactors(channels, family.factors_of(member), family.shifts_of(member));
+  return ChannelFactors(channels);
 }
 
 std::vector<Histogram::Bin> Aids::rescaled_bins(ValueId id) const {

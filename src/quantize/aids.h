@@ -1,6 +1,7 @@
 // What `auto` does beyond the other calibrators, in the order in which the quantizer asks for it.
 #pragma once
 
+#include "quantize/channel_factors.h"
 #include "quantize/compensate.h"
 #include "quantize/factors.h"
 #include "quantize/rescaling.h"
@@ -27,8 +28,7 @@ class Aids {
   Rescalings equalize(std::vector<Read>& reads, Grids& grids);
 
  private:
-  // A factor and a shift for each channel, even of a tensor that stays as it is.
-  std::pair<std::vector<float>, std::vector<float>> rescaling_of(ValueId id) const;
+  ChannelFactors rescaling_of(ValueId id) const;
 
   Graph& graph_;
   const Calibration& calibration_;

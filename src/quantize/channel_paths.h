@@ -8,8 +8,8 @@ namespace octavo {
 // The channels of one tensor, as a stretch of a longer numbering.
 struct Channels {
   ValueId value;
-  std::vector<int>
-      axes;  // Most significant first. Attention splits channels into heads, on an axis of their own.
+  // Most significant first. Attention splits channels into heads, on an axis of their own.
+  std::vector<int> axes;
   int64_t first = 0;  // The number of its channel 0.
 
   bool operator==(const Channels&) const = default;

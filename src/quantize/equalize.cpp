@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "quantize/filters.h"
+#include "quantize/channel_factors.h"
 #include "rewrite/rule.h"
 
 namespace octavo {
@@ -24,26 +24,17 @@ void rescale_constant(Graph& graph, Slot slot, const Floats& factors, const Floa
 // What the product no longer gets from its input, its bias must give.
 void absorb_shifts(Graph& graph, NodeId id, const Floats& shifts) {
   const Filters filters = filters_of(graph, graph.node(id));
-  const Tensor tensor = graph.constant(graph.node(id).input(1));
-  const float* weights = tensor.values<float>().data();
   std::vector<double> sums(filters.all_outputs());
-  filters.for_each_window([&](int64_t output, int64_t input, int64_t first) {
-    for (int64_t i = first; i < first + filters.taps; ++i) sums[output] += double{weights[i]} * shifts[input];
-  });
+  add_shifted_sums(filters, graph.constant(graph.node(id).input(1)), shifts, sums);
   add_to_bias(graph, id, sums, kEqualizedMark);
 }
 
 // Either list of factors may be empty.
-void rescale_weights(Graph& graph, NodeId id, Floats inputs, Floats outputs) {
+void rescale_weights(Graph& graph, NodeId id, const Floats& inputs, const Floats& outputs) {
   const Filters filters = filters_of(graph, graph.node(id));
-  inputs.resize(filters.all_inputs(), 1);
-  outputs.resize(filters.all_outputs(), 1);
-  const Tensor tensor = graph.constant(graph.node(id).input(1)).clone();
-  float* weights = tensor.values<float>().data();
-  filters.for_each_window([&](int64_t output, int64_t input, int64_t first) {
-    const float factor = outputs[output] / inputs[input];
-    for (int64_t i = first; i < first + filters.taps; ++i) weights[i] *= factor;
-  });
+  const Tensor tensor = rescaled_filters(filters, graph.constant(graph.node(id).input(1)),
+                                         ChannelFactors(filters.all_inputs(), inputs),
+                                         ChannelFactors(filters.all_outputs(), outputs));
   replace_constant(graph, {id, 1}, tensor, kEqualizedMark);
 }
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "ops/control_flow.h"
 #include "quantize/filters.h"
+#include "quantize/sqnr.h"
 #include "runtime/runner.h"
 
 namespace octavo {
@@ -44,7 +45,7 @@ std::shared_ptr<const Executable> make_probe(Graph graph, const std::set<ValueId
     if (is_image(graph, id)) options.io_formats[graph.value(id).name].channels_last = true;
   }
   if (quantize.fit_to_data) graph = quantize.fit_to_data(graph);
-  return make_executable(backend, std::make_shared<Plan>(make_plan(std::move(graph), *backend, options)));
+  return make_untuned(std::move(graph), backend, options);
 }
 
 int64_t samples_in(const Batch& batch) {

@@ -1,9 +1,5 @@
 #include "quantize/quantize.h"
 
-#if __has_include(<malloc.h>)
-#include <malloc.h>
-#endif
-
 #include <algorithm>
 #include <cmath>
 

@@ -98,48 +98,6 @@ bool reads_any(const Graph& graph, const Node& node, const std::set<ValueId>& in
 
 }  // namespace
 
-Originals find_originals(const Graph& unrounded, const Graph& quantized) {
-  Originals originals;
-  for (const NodeId product : unrounded.order()) {
-    const Node& node = unrounded.node(product);
-    if (node.op->role != QuantRole::kProduct) continue;
-    std::vector<NodeId> holders{product};
-    if (const Node* add = unrounded.only_reader(node.output()); add != nullptr && add->is("Add"))
-      holders.push_back(unrounded.value(add->output()).producer);
-    for (const NodeId id : holders) {
-      const std::vector<ValueId>& inputs = unrounded.node(id).inputs;
-      for (size_t i = 0; i < inputs.size(); ++i)
-        if (const Tensor values = unrounded.constant(inputs[i]);
-            values && quantized.node(id).input(i) != inputs[i])
-          originals[product].push_back({id, i, values});
-    }
-  }
-  return originals;
-}
-
-Originals find_trained_weights(const Graph& float_model, const Graph& quantized) {
-  std::multimap<std::vector<std::string>, Tensor> by_origins;
-  for (const NodeId id : float_model.order())
-    if (const Node& node = float_model.node(id); node.op->role == QuantRole::kProduct)
-      by_origins.emplace(node.notes.origins, float_model.constant(node.input(1)));
-  Originals originals;
-  for (const NodeId id : quantized.order()) {
-    const Node& node = quantized.node(id);
-    if (node.op->role != QuantRole::kProduct || by_origins.count(node.notes.origins) != 1 ||
-        quantized.constant(node.input(1)) || !is_weight(quantized, node.input(1)))
-      continue;
-    const Tensor trained = by_origins.find(node.notes.origins)->second,
-                 rounded = weight_values(quantized, node.input(1));
-    if (!trained || trained.shape() != rounded.shape() || trained.dtype() != rounded.dtype()) continue;
-    // Rounding leaves far more than this. Weights that one of the two has transposed do not.
-    constexpr double kAlikeDb = 10;
-    Sqnr likeness;
-    likeness.add(trained, rounded);
-    if (likeness.db() > kAlikeDb) originals[id] = {{id, 1, trained}};
-  }
-  return originals;
-}
-
 Sensitivity::Sensitivity(Graph quantized, Originals originals)
     : graph_(std::move(quantized)), originals_(std::move(originals)), layers_(find_layers(graph_)) {
   for (const QuantizedLayer& layer : layers_) {
@@ -182,9 +140,9 @@ Graph Sensitivity::variant(std::span<const LayerParts> rounded, std::span<const 
   return graph;
 }
 
-Graph Sensitivity::alone(size_t layer, LayerParts rounded) const {
+Graph Sensitivity::alone(size_t layer) const {
   std::vector<LayerParts> all(layers_.size(), LayerParts::kNothing);
-  all.at(layer) = rounded;
+  all.at(layer) = LayerParts::kAll;
   return variant(all);
 }
 

@@ -21,12 +21,6 @@ struct OriginalConstant {
 // By product: its weights, then perhaps its bias. One without an entry keeps its rounded values as floats.
 using Originals = std::map<NodeId, std::vector<OriginalConstant>>;
 
-// The constants of `unrounded` that have been replaced in `quantized`, a later form of it with the same ids.
-Originals find_originals(const Graph& unrounded, const Graph& quantized);
-// The weights that `quantized` came with rounded, as its `float_model` has them. A product is left out if the
-// two have folded different nodes into it.
-Originals find_trained_weights(const Graph& float_model, const Graph& quantized);
-
 struct QuantizedLayer {
   NodeId main;
   NodeId product = kNone;       // The node whose weights are rounded.
@@ -51,7 +45,7 @@ class Sensitivity {
   // These give simplified graphs without constraints, for measure_sqnr(). `rounded` has an entry for each
   // layer. The tensors of `probes` become further outputs under their names in graph(), unrounded if all is.
   Graph variant(std::span<const LayerParts> rounded, std::span<const ValueId> probes = {}) const;
-  Graph alone(size_t layer, LayerParts rounded = LayerParts::kAll) const;
+  Graph alone(size_t layer) const;
 
   // A simplified graph to build an engine from: it keeps its constraints, and the layers that have a reason
   // are in float. The inputs and outputs in `coded` stay rounded.

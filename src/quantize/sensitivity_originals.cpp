@@ -5,25 +5,13 @@
 
 #include "base/arrays.h"
 #include "graph/operator.h"
-#include "quantize/filters.h"
+#include "quantize/channel_factors.h"
+#include "quantize/sqnr.h"
+#include "quantize/weights.h"
 #include "rewrite/rounding.h"
 
 namespace octavo {
 namespace {
-
-// One for each channel.
-struct Factors {
-  std::vector<float> factors, shifts;
-
-  Factors(const Rescaling* rescaling, int64_t channels) {
-    if (rescaling != nullptr) {
-      factors = rescaling->factors;
-      shifts = rescaling->shifts;
-    }
-    factors.resize(channels, 1);
-    shifts.resize(channels, 0);
-  }
-};
 
 class OriginalFinder {
  public:
@@ -54,25 +42,21 @@ class OriginalFinder {
   }
 
  private:
-  Factors factors_of(ValueId id, int64_t channels) const {
-    return {find_rescaling(quantized_, id, rescalings_), channels};
+  ChannelFactors factors_of(ValueId id, int64_t channels) const {
+    const Rescaling* rescaling = find_rescaling(quantized_, id, rescalings_);
+    return rescaling == nullptr ? ChannelFactors(channels)
+                                : ChannelFactors(channels, rescaling->factors, rescaling->shifts);
   }
 
   Tensor rescaled_weights(const Node& node, const Node& original) const {
     const Filters filters = filters_of(model_, original);
-    const Factors inputs = factors_of(node.input(0), filters.all_inputs()),
-                  outputs = factors_of(node.output(), filters.all_outputs());
+    const ChannelFactors inputs = factors_of(node.input(0), filters.all_inputs()),
+                         outputs = factors_of(node.output(), filters.all_outputs());
     Tensor tensor = model_.constant(original.input(1));
     const auto is_one = [](float factor) { return factor == 1; };
     if (std::ranges::all_of(inputs.factors, is_one) && std::ranges::all_of(outputs.factors, is_one))
       return tensor;
-    tensor = tensor.clone();
-    const std::span<float> weights = tensor.values<float>();
-    filters.for_each_window([&](int64_t output, int64_t input, int64_t first) {
-      for (float& weight : weights.subspan(first, filters.taps))
-        weight *= outputs.factors[output] / inputs.factors[input];
-    });
-    return tensor;
+    return rescaled_filters(filters, tensor, inputs, outputs);
   }
 
   // A model's own Q takes the nearest code. Compensated rounding strays further, and other weights by tens of
@@ -88,23 +72,19 @@ class OriginalFinder {
     const std::optional<Slot> slot = bias_of(quantized_, id);
     if (!slot) return {};
     const std::string& name = quantized_.value(quantized_.node(slot->node).input(slot->index)).name;
-    return name.find("_corrected") == std::string::npos ? std::nullopt : slot;
+    return name.find(kCorrectedMark) == std::string::npos ? std::nullopt : slot;
   }
 
   // The product no longer gets its input's shifts, so the bias has them.
   Tensor rescaled_bias(const Node& node, Slot slot, NodeId original) const {
     const Filters filters = filters_of(model_, model_.node(original));
     const Node& adder = quantized_.node(slot.node);
-    const Factors inputs = factors_of(node.input(0), filters.all_inputs()),
-                  outputs = factors_of(adder.output(), filters.all_outputs());
+    const ChannelFactors inputs = factors_of(node.input(0), filters.all_inputs()),
+                         outputs = factors_of(adder.output(), filters.all_outputs());
     std::vector<double> sums(filters.all_outputs());
     if (const std::optional<Slot> own = bias_of(model_, original))
       std::ranges::copy(to_floats(model_.constant(model_.node(own->node).input(own->index))), sums.begin());
-    const std::span<const float> weights = model_.constant(model_.node(original).input(1)).values<float>();
-    filters.for_each_window([&](int64_t output, int64_t input, int64_t first) {
-      for (const double weight : weights.subspan(first, filters.taps))
-        sums[output] += weight * inputs.shifts[input];
-    });
+    add_shifted_sums(filters, model_.constant(model_.node(original).input(1)), inputs.shifts, sums);
     const Tensor bias = quantized_.constant(adder.input(slot.index)).clone();
     for (size_t k = 0; k < sums.size(); ++k)
       bias.values<float>()[k] = static_cast<float>((sums[k] - outputs.shifts[k]) * outputs.factors[k]);
@@ -133,6 +113,11 @@ const Rescaling* find_rescaling(const Graph& graph, ValueId id, const Rescalings
   for (const std::string& alias : value.aliases)
     if (found == rescalings.end()) found = rescalings.find(alias);
   return found == rescalings.end() ? nullptr : &found->second;
+}
+
+Tensor in_model_units(const Graph& graph, ValueId id, const Rescalings& rescalings, const Tensor& values) {
+  const Rescaling* rescaling = find_rescaling(graph, id, rescalings);
+  return rescaling == nullptr ? values : undo_rescaling(cast(values, DType::kFloat32), *rescaling);
 }
 
 WeightErrors weight_errors(const Graph& graph, const Node& product, const Tensor& original) {
@@ -175,6 +160,48 @@ WeightErrors weight_errors(const Graph& graph, const Node& product, const Tensor
 bool has_rounded_weights(const Graph& graph, const Node& node) {
   return node.op->role == QuantRole::kProduct && !graph.constant(node.input(1)) &&
          is_weight(graph, node.input(1)) && graph.value(node.input(1)).dtype == DType::kFloat32;
+}
+
+Originals find_originals(const Graph& unrounded, const Graph& quantized) {
+  Originals originals;
+  for (const NodeId product : unrounded.order()) {
+    const Node& node = unrounded.node(product);
+    if (node.op->role != QuantRole::kProduct) continue;
+    std::vector<NodeId> holders{product};
+    if (const Node* add = unrounded.only_reader(node.output()); add != nullptr && add->is("Add"))
+      holders.push_back(unrounded.value(add->output()).producer);
+    for (const NodeId id : holders) {
+      const std::vector<ValueId>& inputs = unrounded.node(id).inputs;
+      for (size_t i = 0; i < inputs.size(); ++i)
+        if (const Tensor values = unrounded.constant(inputs[i]);
+            values && quantized.node(id).input(i) != inputs[i])
+          originals[product].push_back({id, i, values});
+    }
+  }
+  return originals;
+}
+
+Originals find_trained_weights(const Graph& float_model, const Graph& quantized) {
+  std::multimap<std::vector<std::string>, Tensor> by_origins;
+  for (const NodeId id : float_model.order())
+    if (const Node& node = float_model.node(id); node.op->role == QuantRole::kProduct)
+      by_origins.emplace(node.notes.origins, float_model.constant(node.input(1)));
+  Originals originals;
+  for (const NodeId id : quantized.order()) {
+    const Node& node = quantized.node(id);
+    if (node.op->role != QuantRole::kProduct || by_origins.count(node.notes.origins) != 1 ||
+        quantized.constant(node.input(1)) || !is_weight(quantized, node.input(1)))
+      continue;
+    const Tensor trained = by_origins.find(node.notes.origins)->second,
+                 rounded = weight_values(quantized, node.input(1));
+    if (!trained || trained.shape() != rounded.shape() || trained.dtype() != rounded.dtype()) continue;
+    // Rounding leaves far more than this. Weights that one of the two has transposed do not.
+    constexpr double kAlikeDb = 10;
+    Sqnr likeness;
+    likeness.add(trained, rounded);
+    if (likeness.db() > kAlikeDb) originals[id] = {{id, 1, trained}};
+  }
+  return originals;
 }
 
 Originals recover_originals(const Graph& quantized, const Graph& model, const Rescalings& rescalings) {

@@ -77,10 +77,9 @@ std::vector<Example> make_examples(Graph model, std::vector<Batch> batches,
   return examples;
 }
 
-Sqnrs measure_sqnr(Graph graph, std::span<const Example> examples, const std::shared_ptr<Backend>& backend,
-                   const PlanOptions& options) {
+Sqnrs measure_sqnr(Graph graph, std::span<const Example> examples, const std::shared_ptr<Backend>& backend) {
   expose_before_selection(graph);
-  Runner runner(make_untuned(std::move(graph), backend, options));
+  Runner runner(make_untuned(std::move(graph), backend));
   Sqnrs sums;
   for (const Example& example : examples) add_sqnrs(sums, example.outputs, runner.run(example.inputs));
   return sums;

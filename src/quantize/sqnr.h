@@ -46,7 +46,6 @@ std::vector<Example> make_examples(Graph model, std::vector<Batch> batches,
                                    const std::shared_ptr<Backend>& backend, bool own_outputs = false);
 
 // Of the simplified graph's outputs, against the examples'.
-Sqnrs measure_sqnr(Graph graph, std::span<const Example> examples, const std::shared_ptr<Backend>& backend,
-                   const PlanOptions& options = {});
+Sqnrs measure_sqnr(Graph graph, std::span<const Example> examples, const std::shared_ptr<Backend>& backend);
 
 }  // namespace octavo

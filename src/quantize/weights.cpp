@@ -95,7 +95,7 @@ void quantize_weights(Graph& graph, const std::vector<WeightJob>& jobs, int thre
   for (size_t i = 0; i < jobs.size(); ++i) {
     replace_weights(graph, jobs[i].product, rounded[i]);
     if (!rounded[i].corrections.empty())
-      add_to_bias(graph, jobs[i].product, rounded[i].corrections, "_corrected");
+      add_to_bias(graph, jobs[i].product, rounded[i].corrections, kCorrectedMark);
   }
 }
 

@@ -5,6 +5,9 @@
 
 namespace octavo {
 
+// Part of the name of a bias that makes up for the rounding of its weights.
+constexpr std::string_view kCorrectedMark = "_corrected";
+
 struct WeightJob {
   NodeId product;
   // For each output channel; empty for the largest magnitude.

@@ -90,11 +90,9 @@ void Probes::add(const PairedRun& run) {
   const auto floats = [&](const Batch& batch, ValueId id) {
     return cast((graph.is_input(id) ? run.inputs : batch).at(graph.value(id).name), DType::kFloat32);
   };
-  const auto in_model_units = [&](const Batch& batch, ValueId id) {
-    const Rescaling* rescaling = find_rescaling(graph, id, rescalings_);
-    return rescaling == nullptr ? floats(batch, id) : undo_rescaling(floats(batch, id), *rescaling);
-  };
-  for (auto& [id, sum] : built_up_) sum.add(in_model_units(exact, id), in_model_units(rounded, id));
+  for (auto& [id, sum] : built_up_)
+    sum.add(in_model_units(graph, id, rescalings_, floats(exact, id)),
+            in_model_units(graph, id, rescalings_, floats(rounded, id)));
   for (auto& [id, damage] : damage_)
     damage.add(floats(exact, id).values<float>(), *dequantized_from(graph, id));
   for (auto& [id, histogram] : histograms_) histogram.add(floats(exact, id).values<float>());

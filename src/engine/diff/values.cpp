@@ -112,8 +112,7 @@ struct Subject {
   }
 
   Tensor in_model_units(const Tensor& values, ValueId id) const {
-    const Rescaling* rescaling = find_rescaling(side.graph, id, side.state().file.manifest.rescalings);
-    return rescaling == nullptr ? values : undo_rescaling(cast(values, DType::kFloat32), *rescaling);
+    return octavo::in_model_units(side.graph, id, side.state().file.manifest.rescalings, values);
   }
 
   const Side& side;
