@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/arrays.h"
+#include "base/batches.h"
 #include "base/text.h"
 #include "data/sources.h"
 #include "engine/fit.h"
@@ -15,12 +16,6 @@ namespace {
 // What is kept of the samples: for the summary alone, and of each kind for a search.
 constexpr int64_t kSummarySamples = 8, kSearchSamples = 32;
 constexpr size_t kSummaryBytes = size_t{16} << 20, kSearchBytes = size_t{128} << 20;
-
-Batch cloned(const Batch& batch) {
-  Batch copy;
-  for (const auto& [name, array] : batch) copy[name] = array.clone();
-  return copy;
-}
 
 std::vector<ExpectedInput> inputs_of(const Graph& graph, const Profile& profile) {
   std::vector<ExpectedInput> inputs = expected_inputs(graph, profile);
@@ -94,7 +89,7 @@ void CalibrationData::keep(const Batch& piece, KeptBatches& kept) const {
   kept.batches.push_back(cloned(piece));
   kept.indices.push_back(samples_read_);
   kept.samples += pieces_.real_samples();
-  for (const auto& [name, array] : piece) kept.bytes += array.bytes();
+  kept.bytes += batch_bytes(piece);
 }
 
 std::optional<Batch> CalibrationData::next() {

@@ -4,13 +4,10 @@
 
 #include "ops/geometry.h"
 #include "ops/rules.h"
+#include "rewrite/rule.h"
 
 namespace octavo {
 namespace {
-
-bool is_any(const Node& node, std::initializer_list<std::string_view> names) {
-  return !node.late && std::ranges::count(names, node.op->name) > 0;
-}
 
 int axis_attribute(const Node& node, int64_t otherwise, int rank) {
   return resolve_axis(node.attributes.integer("axis", otherwise), rank);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arrays.h"
+#include "base/batches.h"
 #include "plan/node_kinds.h"
 #include "quantize/quantize.h"
 #include "quantize/remove.h"
@@ -32,10 +33,8 @@ std::vector<Batch> run_on(const std::shared_ptr<const Executable>& executable,
 bool takes(const Plan& plan, const Example& example) {
   for (const auto& [name, tensor] : example.outputs)
     if (std::ranges::count(plan.outputs, name, &Port::name) == 0) return false;
-  std::map<std::string, Extents> shapes;
-  for (const auto& [name, tensor] : example.inputs) shapes[name] = tensor.shape();
   try {
-    bind_shapes(plan, shapes);
+    bind_shapes(plan, batch_shapes(example.inputs));
     return true;
   } catch (const InputError&) {
     return false;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/batches.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "ops/control_flow.h"
@@ -99,11 +100,8 @@ ValueId first_with_nan(const Graph& graph, const Observations& observations, con
     const Range range = seen->second.histogram.range();
     if (std::isnan(range.low) || std::isnan(range.high)) return seen->first;
   }
-  for (const ValueId id : graph.outputs()) {
-    if (!is_float(graph.value(id).dtype)) continue;
-    const Tensor floats = cast(outputs.at(graph.value(id).name), DType::kFloat32);
-    if (std::ranges::any_of(floats.values<float>(), [](float x) { return std::isnan(x); })) return id;
-  }
+  for (const ValueId id : graph.outputs())
+    if (has_nan(outputs.at(graph.value(id).name))) return id;
   return kNone;
 }
 

@@ -10,7 +10,8 @@
 namespace octavo {
 namespace {
 
-void add_timings(const Engine& engine, double seconds, Report& report) {
+void add_timings(const Engine& engine, Report& report) {
+  constexpr double kSeconds = 0.25;
   if (!engine.state().backend->traits().runnable) {
     report.why_untimed = "this machine has no " + report.engine.device;
     return;
@@ -18,7 +19,7 @@ void add_timings(const Engine& engine, double seconds, Report& report) {
   try {
     Context context(engine);
     const Shapes shapes = context.stage();
-    report.timings = measure(engine, {&context, 1}, shapes, {.seconds = seconds, .profile = true});
+    report.timings = measure(engine, {&context, 1}, shapes, {.seconds = kSeconds, .profile = true});
   } catch (const InputError& error) {  // The rest of the report is still worth having.
     const std::string_view message = error.what();
     report.why_untimed =
@@ -38,11 +39,9 @@ std::vector<int> places_in(const Comparison& comparison, const Description& engi
   return places;
 }
 
-}  // namespace
-
 Report make_report(const Engine& engine, const ReportOptions& options) {
   Report report{.engine = engine.describe(), .edges = dataflow(engine)};
-  add_timings(engine, options.seconds, report);
+  add_timings(engine, report);
   if (options.comparison != nullptr) {
     report.comparison = *options.comparison;
     report.compared = places_in(*options.comparison, report.engine);
@@ -51,6 +50,8 @@ Report make_report(const Engine& engine, const ReportOptions& options) {
       report.comparison ? report.comparison->histograms : engine.state().file.manifest.histograms;
   return report;
 }
+
+}  // namespace
 
 std::string report_html(const Engine& engine, const ReportOptions& options) {
   return page_html(

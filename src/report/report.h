@@ -10,7 +10,6 @@ namespace octavo {
 struct ReportOptions {
   std::string title = "Engine";
   const Comparison* comparison = nullptr;  // Of this engine. It adds the layers' errors.
-  double seconds = 0.25;                   // For timing whole inferences.
 };
 
 struct Report {
@@ -24,10 +23,7 @@ struct Report {
   std::vector<TensorHistogram> histograms;
 };
 
-// Times the engine if its device is here.
-Report make_report(const Engine& engine, const ReportOptions& options = {});
-
-// One self-contained page.
+// One self-contained page. Times the engine if its device is here.
 std::string report_html(const Engine& engine, const ReportOptions& options = {});
 
 }  // namespace octavo

@@ -66,8 +66,7 @@ class Adviser {
     }
     advice.text = fmt::format(
         "Keep the worst {} in float. On the samples of `alone`, that takes the worst output from {:.1f} dB "
-        "to "
-        "{}, and it leaves {:.1f}% of the multiply-adds in INT8.",
+        "to {}, and it leaves {:.1f}% of the multiply-adds in INT8.",
         count == 1 ? "layer" : fmt::format("{} layers", count), before_db,
         after_db < kNoErrorDb ? fmt::format("{:.1f} dB", after_db) : "no error",
         all_work_ > 0 ? 100 * int8_work / all_work_ : 0);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/arrays.h"
+#include "base/batches.h"
 #include "base/text.h"
 #include "data/sources.h"
 #include "engine/compare/advice.h"
@@ -31,12 +32,6 @@ class Picker {
  private:
   int64_t wanted_, stride_;
 };
-
-size_t bytes_of(const Batch& batch) {
-  size_t bytes = 0;
-  for (const auto& [name, tensor] : batch) bytes += tensor.bytes();
-  return bytes;
-}
 
 bool has_lost_numbers(const PairedRun& run) {
   Sqnrs sums;
@@ -97,7 +92,7 @@ class Comparer {
       return std::max(static_cast<int64_t>(std::min<double>(runs, kMostSampleRuns)), kLeastSampleRuns);
     };
     const auto trials = static_cast<double>(quantized_count() + 2 * kLeastBlamed + kAdviceTrials);
-    const size_t fitting = kMostKeptBytes / (bytes_of(run.inputs) + bytes_of(run.fp32) + 1);
+    const size_t fitting = kMostKeptBytes / (batch_bytes(run.inputs) + batch_bytes(run.fp32) + 1);
     const auto room = static_cast<double>(fitting);
     if (quantized_count() > 0)
       keeper_.emplace(affordable(std::min(kTrialBudget / trials / run_work, room)), all);
@@ -114,9 +109,7 @@ class Comparer {
       result_.probed_samples += run.samples;
     }
     if (keeper_ && keeper_->picks(runs_)) {
-      Batch& inputs = kept_.emplace_back();
-      for (const auto& [name, tensor] : run.inputs) inputs[name] = tensor.clone();
-      kept_work_ += feed_.work(inputs);
+      kept_work_ += feed_.work(kept_.emplace_back(cloned(run.inputs)));
       result_.alone_samples += run.samples;
     }
     ++runs_;

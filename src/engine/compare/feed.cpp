@@ -1,10 +1,10 @@
 #include "engine/compare/feed.h"
 
-#include <cmath>
 #include <numeric>
 #include <utility>
 
 #include "base/arrays.h"
+#include "base/batches.h"
 #include "base/numerics.h"
 #include "base/text.h"
 #include "engine/fit.h"
@@ -42,9 +42,7 @@ Tensor as_model_gives(Tensor tensor, const Port& port) {
 
 void check_numbers(const Batch& inputs) {
   for (const auto& [name, array] : inputs) {
-    if (!is_float(array.dtype())) continue;
-    const Tensor floats = cast(array, DType::kFloat32);
-    if (std::ranges::any_of(floats.values<float>(), [](float x) { return std::isnan(x); }))
+    if (has_nan(array))
       refuse(fmt::format("input {} has a NaN", quote(name)),
              "check the preprocessing, or leave that sample out");
   }
@@ -93,9 +91,8 @@ Graph Feed::fitted(Graph graph) const {
 double Feed::work(const Batch& inputs) const {
   // Small networks spend their time on storing elements, and the smallest on starting layers.
   constexpr double kPerElement = 30, kPerLayer = 1e5;
-  Shapes shapes;
-  for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
-  const Bindings bindings = with_typical_found_sizes(*model_->plan, bind_shapes(*model_->plan, shapes));
+  const Bindings bindings =
+      with_typical_found_sizes(*model_->plan, bind_shapes(*model_->plan, batch_shapes(inputs)));
   double total = kPerLayer;
   for (const Layer& layer : model_->plan->layers) {
     if (layer.as<Alias>() != nullptr) continue;

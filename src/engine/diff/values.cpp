@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/arrays.h"
+#include "base/batches.h"
 #include "base/text.h"
 #include "engine/compare/probes.h"
 #include "graph/found.h"
@@ -142,10 +143,8 @@ class ValueComparer {
     a_.prober.emplace(make_probed(a_.engine.state(), feed, a_.side.graph, a_.probed));
     feed.for_each([&](const PairedRun& run) {
       if (!failure_.empty()) return;
-      PairedRun& held = held_.emplace_back(PairedRun{.samples = run.samples});
-      for (const auto& [from, to] :
-           {std::pair(&run.inputs, &held.inputs), std::pair(&run.engine, &held.engine)})
-        for (const auto& [name, tensor] : *from) held_bytes_ += ((*to)[name] = tensor.clone()).bytes();
+      held_.push_back({.inputs = cloned(run.inputs), .engine = cloned(run.engine), .samples = run.samples});
+      held_bytes_ += batch_bytes(run.inputs) + batch_bytes(run.engine);
       if (held_bytes_ > kMostHeldBytes) catch_up(feed);
     });
     catch_up(feed);
