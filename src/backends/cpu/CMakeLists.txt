@@ -37,4 +37,4 @@ set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # These scan every weight while an engine loads.
 set_source_files_properties(dense/weights.cpp dense/winograd.cpp PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 
-include(direct/direct.cmake OPTIONAL)
+include(direct/direct.cmake)
