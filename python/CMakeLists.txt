@@ -4,11 +4,12 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 # From Python 3.12, one build serves all later releases.
-nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN octavo binding/module.cpp binding/running.cpp)
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN octavo binding/arguments.cpp binding/module.cpp
+                    binding/running.cpp)
 target_link_libraries(_core PRIVATE octavo_report)
 target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL)
-# It only passes arguments on, and takes far longer to optimize than to run.
-set_source_files_properties(binding/module.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# They only pass arguments on, and take far longer to optimize than to run.
+set_source_files_properties(binding/arguments.cpp binding/module.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # The wheel's layout. pip adds the Python files.
 set(in_wheel COMPONENT wheel EXCLUDE_FROM_ALL)

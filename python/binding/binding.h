@@ -1,4 +1,4 @@
-// What the two halves of octavo._core share. python/octavo checks the arguments and gives the public names.
+// What the parts of octavo._core share. python/octavo checks the arguments and gives the public names.
 #pragma once
 
 #include <nanobind/nanobind.h>
