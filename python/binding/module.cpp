@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "engine/timing_file.h"
 #include "octavo/octavo.h"
+#include "ops/registry.h"
 #include "report/diff_json.h"
 #include "report/inspector.h"
 #include "report/json.h"
@@ -245,6 +246,7 @@ void define_module(nb::module_& module) {
     extend_timing_file(path_of(into), read_timing_file(path_of(other)));
   });
   module.def("describe_model", read_model);
+  module.def("has_operator", [](const std::string& name) { return find_operator(name) != nullptr; });
   module.def("read_labels", [](nb::handle path) { return read_labels(path_of(path)); });
   module.def("open_data", open_files, nb::arg("path"), nb::arg("preprocessing").none());
   module.def("iterate_data", iterate_data);

@@ -17,7 +17,7 @@ class Profiler(IProfiler):
 
 
 class IOutputAllocator(Scoped):
-    """Asked before each run, since the inputs' shapes decide the outputs'. Override either request."""
+    """Asked before each run, or after it where the data decides the shape. Override either request."""
 
     def reallocate_output(
         self, tensor_name: str, memory: int, size: int, alignment: int

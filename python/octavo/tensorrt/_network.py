@@ -59,7 +59,7 @@ class ITensor(Interface):
 
     @property
     def is_shape_tensor(self) -> bool:
-        """Never: sizes follow from the inputs' shapes, not from their values."""
+        """Never: a tensor whose values decide a shape is bound like any other."""
         return False
 
     @property

@@ -1,4 +1,4 @@
-"""The ONNX operators that Octavo reads, under the type of layer that does most of their work in TensorRT."""
+"""ONNX operators, under the type of layer that does most of their work in TensorRT. Others are IDENTITY."""
 
 from ._enums import LayerType
 
@@ -10,31 +10,36 @@ _OPERATORS = {
     LayerType.EINSUM: "Einsum",
     LayerType.QUANTIZE: "QuantizeLinear DynamicQuantizeLinear",
     LayerType.DEQUANTIZE: "DequantizeLinear",
-    LayerType.POOLING: "MaxPool AveragePool QLinearAveragePool",
+    LayerType.POOLING: "MaxPool AveragePool LpPool QLinearAveragePool",
     LayerType.SCALE: "BatchNormalization",
     LayerType.NORMALIZATION: """InstanceNormalization LayerNormalization RMSNormalization
         EmbedLayerNormalization SimplifiedLayerNormalization SkipLayerNormalization
-        SkipSimplifiedLayerNormalization""",
+        SkipSimplifiedLayerNormalization GroupNormalization""",
     LayerType.LRN: "LRN",
     LayerType.SOFTMAX: "Softmax LogSoftmax QLinearSoftmax",
     LayerType.ACTIVATION: """Relu Clip LeakyRelu Sigmoid HardSigmoid HardSwish Gelu Tanh Elu Celu Selu
         Softplus Softsign Mish Swish ThresholdedRelu BiasGelu FastGelu QuickGelu QLinearSigmoid
         QLinearLeakyRelu""",
     LayerType.PARAMETRIC_RELU: "PRelu",
-    LayerType.UNARY: "Abs Neg Floor Ceil Round Sqrt Reciprocal Exp Log Erf Sin Cos Not IsNaN IsInf",
+    LayerType.UNARY: """Abs Neg Floor Ceil Round Sqrt Reciprocal Exp Log Erf Not IsNaN IsInf Sign
+        Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh""",
     LayerType.ELEMENTWISE: """Add Sub Mul Div Pow Mod Min Max Sum Mean Equal Less LessOrEqual Greater
         GreaterOrEqual And Or Xor RotaryEmbedding QLinearAdd QLinearMul""",
     LayerType.SELECT: "Where Trilu",
     LayerType.REDUCE: """ReduceMean ReduceSum ReduceProd ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceSumSquare
         ReduceLogSum ReduceLogSumExp GlobalMaxPool GlobalAveragePool QLinearGlobalAveragePool""",
-    LayerType.TOPK: "ArgMax ArgMin",
+    LayerType.TOPK: "TopK ArgMax ArgMin",
     LayerType.CUMULATIVE: "CumSum",
     LayerType.RESIZE: "Resize Upsample",
     LayerType.SHUFFLE: "Reshape Flatten Squeeze Unsqueeze Transpose DepthToSpace SpaceToDepth",
     LayerType.SLICE: "Slice Split SplitToSequence Pad Expand Tile",
     LayerType.CONCATENATION: "Concat QLinearConcat",
     LayerType.GATHER: "Gather GatherElements GatherND",
-    LayerType.SCATTER: "ScatterND",
+    LayerType.SCATTER: "Scatter ScatterElements ScatterND TensorScatter",
+    LayerType.NMS: "NonMaxSuppression",
+    LayerType.NON_ZERO: "NonZero",
+    LayerType.GRID_SAMPLE: "GridSample",
+    LayerType.ONE_HOT: "OneHot",
     LayerType.SHAPE: "Shape Size",
     LayerType.FILL: "ConstantOfShape Range",
     LayerType.CAST: "Cast CastLike",

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from .. import _core
 from .._errors import InputError
 from .._model import describe_model
 from ._base import Buffer, Interface, RefusalError, bytes_of, item_at, require_type
@@ -10,7 +11,6 @@ from ._config import IBuilderConfig
 from ._enums import ErrorCode, OnnxParserFlag
 from ._logger import ILogger
 from ._network import INetworkDefinition
-from ._operators import LAYER_TYPES
 
 
 class ParserError(Interface):
@@ -108,7 +108,7 @@ class OnnxParser(Interface):
         self._errors.clear()
 
     def supports_operator(self, op_name: str) -> bool:
-        return op_name in LAYER_TYPES
+        return any(_core.has_operator(domain + op_name) for domain in ("", "com.microsoft."))
 
     def set_builder_config(self, builder_config: IBuilderConfig) -> bool:
         """Does nothing, as parsing does not depend on it."""

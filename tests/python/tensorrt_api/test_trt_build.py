@@ -166,7 +166,7 @@ def test_the_parser_knows_the_documented_operators():
     operators = re.findall(r"`(?:com\.microsoft\.)?(\w+)`", " ".join(rows))
     parser = new_parser()[0]
     assert len(operators) > 100
-    assert [name for name in [*operators, "Loop"] if not parser.supports_operator(name)] == ["Loop"]
+    assert [name for name in [*operators, "Loop", "Nope"] if not parser.supports_operator(name)] == ["Nope"]
 
 
 def test_bad_profiles_and_networks_are_named():
