@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnx.parser
 from onnx import TensorProto, helper, numpy_helper
 
 from scripts.harness.node_cases import cases_by_operator
@@ -21,6 +22,9 @@ SKETCHES: dict[str, tuple[str, dict[str, object]]] = {
     "CastLike": (f"{IMAGE} b", {}),
     "CumSum": (f"{TOKENS} l", {}),
     "Einsum": ("f8x16 f16x16", {"equation": "ij,jk->ik"}),
+    "CumProd": (f"{TOKENS} l", {}),
+    "EyeLike": ("f8x8", {}),
+    "MaxRoiPool": (f"{IMAGE} F2x5", {"pooled_shape": [2, 2]}),
     "MatMul": (f"{TOKENS} f32x32", {}),
     "Trilu": (TOKENS, {}),
     "Where": ("b8 F8 f", {}),
@@ -66,6 +70,30 @@ SKETCHES: dict[str, tuple[str, dict[str, object]]] = {
     "com.microsoft.SkipSimplifiedLayerNormalization": (f"{TOKENS} {TOKENS} f32", {}),
 }
 
+# Those that take or give what is no tensor. `s` is a sequence of two tensors, and `o` an optional one.
+PHRASES = {
+    "ConcatFromSequence": "y = ConcatFromSequence <axis = 1> (s)",
+    "Optional": "t = Optional(x)  y = OptionalGetElement(t)",
+    "OptionalGetElement": "y = OptionalGetElement(o)",
+    "OptionalHasElement": "y = OptionalHasElement(o)",
+    "SequenceAt": "y = SequenceAt(s, one)",
+    "SequenceConstruct": "t = SequenceConstruct(x, x)  y = SequenceAt(t, one)",
+    "SequenceEmpty": "t = SequenceEmpty()  y = SequenceLength(t)",
+    "SequenceErase": "t = SequenceErase(s)  y = ConcatFromSequence <axis = 1> (t)",
+    "SequenceInsert": "t = SequenceInsert(s, x)  y = SequenceAt(t, one)",
+    "SequenceLength": "y = SequenceLength(s)",
+    "SequenceMap": "t = SequenceMap <body = g (a) => (b) { b = Relu(a) }> (s)  y = SequenceAt(t, one)",
+    "SplitToSequence": "t = SplitToSequence(x)  y = SequenceAt(t, one)",
+}
+
+
+def _phrased(operator: str) -> onnx.ModelProto:
+    return onnx.parser.parse_model(
+        f"""<ir_version: 9, opset_import: ["" : 20]> probe (float[4, 8] x) => (y) <int64 one = {{1}}> {{
+            {PHRASES[operator]}  s = SequenceConstruct(x, x)  o = Optional(x)
+        }}"""
+    )
+
 
 def _sketched(operator: str) -> onnx.ModelProto:
     sketch, attributes = SKETCHES[operator]
@@ -97,6 +125,7 @@ def probes() -> dict[str, onnx.ModelProto]:
         for name, cases in cases_by_operator().items()
     }
     models |= {name: _sketched(name) for name in SKETCHES}
+    models |= {name: _phrased(name) for name in PHRASES}
     for model in models.values():
         model.graph.node[0].name = "probe"
         del model.graph.output[1:]

@@ -87,6 +87,17 @@ void add_inputs(const Message& graph, const ReadOptions& options, const Synonyms
   }
 }
 
+// First of all, since an output always has a node to name.
+void check_output_types(const Message& graph) {
+  for (const std::string_view bytes : graph.list(schema::graph::kOutput)) {
+    const Message info(bytes);
+    if (const int64_t declared = tensor_type_of(info).integer(schema::tensor_type::kElementType);
+        declared != 0)
+      at_port(graph, schema::node::kOutput, info.text(schema::value_info::kName),
+              [&] { return dtype_from_onnx(declared); });
+  }
+}
+
 void add_outputs(const Message& proto, NodeReader& reader, Graph& graph) {
   for (const std::string_view bytes : proto.list(schema::graph::kOutput)) {
     const Message info(bytes);
@@ -122,6 +133,7 @@ Model read_model(const Blob& bytes, const ReadOptions& options, const Synonyms& 
   const std::vector<std::string_view> protos = graph.list(schema::graph::kNode);
   limits::check_nodes(protos.size(), options.canonical);
   std::vector<FileNode> nodes = read_nodes(protos, body, functions);
+  check_output_types(graph);
   NodeReader reader(bytes, options, functions, model);
   reader.add_initializers(graph, body);
   add_inputs(graph, options, synonyms, reader);
