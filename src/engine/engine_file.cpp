@@ -5,6 +5,7 @@
 #include "onnx/reader.h"
 #include "onnx/writer.h"
 #include "ops/control_flow.h"
+#include "rewrite/recurrences.h"
 
 namespace octavo {
 namespace {
@@ -57,16 +58,17 @@ void restore_notes(Graph& graph, const std::string& prefix, const Manifest& mani
 }  // namespace
 
 void store_graph(const Graph& graph, EngineFile& file) {
-  OnnxBytes bytes = write_onnx(graph, "weights");
+  const Graph standard = with_whole_recurrences(graph);
+  OnnxBytes bytes = write_onnx(standard, "weights");
   file.model = make_blob(std::move(bytes.model));
   file.weights = make_blob(std::move(bytes.external));
-  store_notes(graph, "", file.manifest);
-  for (const NodeId id : graph.order()) {
-    const Node& node = graph.node(id);
+  store_notes(standard, "", file.manifest);
+  for (const NodeId id : standard.order()) {
+    const Node& node = standard.node(id);
     for (const auto* values : {&node.inputs, &node.outputs})
       for (const ValueId value : *values)
-        if (value != kNone && !graph.value(value).aliases.empty())
-          file.manifest.aliases[graph.value(value).name] = graph.value(value).aliases;
+        if (value != kNone && !standard.value(value).aliases.empty())
+          file.manifest.aliases[standard.value(value).name] = standard.value(value).aliases;
   }
 }
 

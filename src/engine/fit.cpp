@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "data/names.h"
 #include "engine/describe.h"
+#include "engine/sample_axes.h"
+#include "ops/recurrent.h"
 
 namespace octavo {
 namespace {
@@ -51,6 +53,18 @@ Tensor fit_shape(const Tensor& array, const ExpectedInput& input, const std::str
          remedy);
 }
 
+// Whether a free axis 0 counts the steps of a recurrent node. Cut along it, the data would never show a later
+// state.
+bool is_time_major(const Graph& model, const std::vector<ExpectedInput>& inputs) {
+  if (std::ranges::none_of(model.order(), [&](NodeId id) { return is_recurrent(model.node(id)); }))
+    return false;
+  std::set<std::string> names;
+  for (const auto& [input, has_samples] : inputs)
+    if (has_samples && input.shape[0].is_free()) names.insert(input.name);
+  const SampleAxes axes(model, names);
+  return axes.mixer() != nullptr && is_recurrent(*axes.mixer()) && axes.of(axes.mixer()->input(0)) == 0;
+}
+
 }  // namespace
 
 std::vector<ExpectedInput> expected_inputs(const std::vector<TensorInfo>& inputs) {
@@ -73,7 +87,10 @@ std::vector<ExpectedInput> expected_inputs(const Graph& model, const Profile& pr
     if (profile.contains(value.name)) port.range = profile.at(value.name);
     tensors.push_back(describe_port(port));
   }
-  return expected_inputs(tensors);
+  std::vector<ExpectedInput> inputs = expected_inputs(tensors);
+  if (is_time_major(model, inputs))
+    for (ExpectedInput& input : inputs) input.has_samples = false;
+  return inputs;
 }
 
 bool takes_only_vectors(const std::vector<ExpectedInput>& inputs) {

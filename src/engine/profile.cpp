@@ -92,6 +92,27 @@ int64_t guessed_size(size_t rank, size_t axis) {
   return rank == 4 ? 256 : 32;
 }
 
+// Sound is far longer than text. If strided windows need more of an input's last axis than was guessed, the
+// guess counts in the least length that they take.
+int64_t guessed_length(const Graph& graph, const std::string& symbol, int64_t guess) {
+  constexpr int64_t kLongestWindow = 1 << 14;
+  std::vector<Dim> must_be_zero;
+  for (const NodeId id : graph.order()) {
+    for (const Assumption& assumption : graph.node(id).assumptions) {
+      std::set<std::string> symbols;
+      assumption.size.collect_symbols(symbols);
+      if (graph.node(id).is("Conv") && symbols == std::set{symbol}) must_be_zero.push_back(assumption.size);
+    }
+  }
+  for (int64_t length = guess; length <= kLongestWindow; length *= 2) {
+    if (std::ranges::all_of(must_be_zero, [&](const Dim& size) {
+          return size.evaluate({{symbol, length}}) == 0;
+        }))
+      return length == guess ? guess : length * guess;
+  }
+  return guess;
+}
+
 }  // namespace
 
 Model read_with_profile(const ModelReader& read, const Profile& profile) {
@@ -128,6 +149,8 @@ Profile completed_profile(Profile profile, const Graph& graph, const Batch& samp
       guessed |= given == sample.end() && axis > 0;
       sizes[*symbol] =
           given == sample.end() ? guessed_size(input.shape.size(), axis) : given->second.shape()[axis];
+      if (given == sample.end() && axis + 1 == input.shape.size() && axis < 3)
+        sizes[*symbol] = guessed_length(graph, *symbol, sizes[*symbol]);
     }
     const Extents& opt = profile[input.name].opt = evaluate(input.shape, sizes);
     if (guessed)

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "ops/geometry.h"
+#include "ops/recurrent.h"
 #include "ops/rules.h"
 #include "rewrite/rule.h"
 
@@ -56,6 +57,15 @@ int indexed_axis(const Graph& graph, const Node& node, size_t input, int axis) {
   const int64_t shared = node.attributes.integer("batch_dims", 0), end = shared + indices.back().value();
   if (axis < shared) return axis;
   return axis < end ? kNone : static_cast<int>(axis - end) + rank - 1;
+}
+
+// Of the sequence that a recurrent node gives. The standard operators have W before a Recurrence's other
+// inputs.
+int recurrent_axis(const Node& node, size_t input, int axis) {
+  if (input == 0) return axis == 1 ? 2 : kNone;
+  if (!node.is(Recurrence::kName)) --input;
+  const bool by_sample = input == Recurrence::kInitialHidden || input == Recurrence::kInitialKept;
+  return (input == Recurrence::kLengths ? axis == 0 : by_sample && axis == 1) ? 2 : kNone;
 }
 
 // For an operator whose result has the axes of input 0: whether positions along this one stay to themselves.
@@ -138,6 +148,10 @@ bool SampleAxes::follow(const Node& node) {
     if (axis == kNone || (result != kNone && result != axis)) return false;
     result = axis;
   }
+  for (size_t i = 1; result != kNone && i < node.outputs.size(); ++i) {
+    if (is_recurrent(node)) axes_[node.outputs[i]] = 1;
+    if (node.is("MaxPool")) return false;  // Its indices count through the whole batch.
+  }
   if (result == kNone && is_any(node, {"Expand", "ConstantOfShape"})) {
     // A copy for each sample, such as a decoder's first queries, may go a long way before it meets the data.
     const Shape& shape = graph_.value(node.output()).shape;
@@ -161,6 +175,7 @@ int SampleAxes::result_axis(const Node& node, size_t input, int axis) const {
   if (node.late || !node.found.empty()) return kNone;
   if (broadcasts(node, input)) return axis + result.rank() - source.rank();
   if (is_any(node, {"Gemm", "MatMul", "MatMulInteger"})) return multiplied_axis(graph_, node, input, axis);
+  if (is_recurrent(node)) return recurrent_axis(node, input, axis);
   if (node.is("Gather")) return gathered_axis(graph_, node, input, axis);
   if (is_any(node, {"GatherElements", "GatherND"})) return indexed_axis(graph_, node, input, axis);
   if (node.is("Concat")) return axis == axis_attribute(node, 0, result.rank()) ? kNone : axis;

@@ -175,6 +175,8 @@ ValueId Import::main_step(std::string_view op, std::vector<ValueId> arguments, A
 
 void Import::finish(std::string_view op, std::vector<ValueId> arguments, Attributes with, size_t output) {
   std::vector<std::string> names(find_definition(op)->outputs);
+  if (op == "MaxPool" && wants(output + 1))
+    names.emplace_back();  // It has its indices only if they are read.
   for (size_t index = 0; index < names.size(); ++index) names[index] = output_name(output + index);
   const std::vector<ValueId> results =
       add(make_node(op, claim_name(op), std::move(arguments), std::move(with)), names);

@@ -4,6 +4,7 @@
 #include "ops/arithmetic.h"
 #include "ops/import.h"
 #include "ops/rules.h"
+#include "ops/spelled_norms.h"
 
 namespace octavo {
 namespace {
@@ -40,7 +41,7 @@ void reference_batch(const Attributes& attributes, Inputs inputs, Outputs output
 }
 
 void import_batch(Import& node) {
-  if (node.take_integer("training_mode", 0) != 0) unsupported("BatchNormalization in training mode");
+  if (node.take_integer("training_mode", 0) != 0) return import_training_batch_norm(node);
   if (node.take_integer("spatial", 1) == 0 && node.value(node.input(1)).rank() != 1) {
     unsupported("BatchNormalization with spatial=0");
   }
@@ -137,8 +138,9 @@ void define_normalizations(Catalog& catalog) {
                      "epsilon"});
   catalog.push_back(
       {{"InstanceNormalization", 3, 3, QuantRole::kFloat, infer_per_channel, reference_instance}, "epsilon"});
-  catalog.push_back({{"LayerNormalization", 2, 3, QuantRole::kFloat, infer_layer, reference_layer},
-                     "axis epsilon stash_type"});
+  catalog.push_back(
+      {{"LayerNormalization", 2, 3, QuantRole::kFloat, infer_layer, reference_layer, import_layer_norm},
+       "axis epsilon stash_type"});
   catalog.push_back({{"LRN", 1, 1, QuantRole::kFloat, infer_local, reference_local}, "alpha beta bias size"});
 }
 

@@ -3,6 +3,9 @@
 #include "base/check.h"
 #include "ops/catalog.h"
 #include "ops/fused.h"
+#include "ops/recurrent.h"
+#include "ops/spelled_norms.h"
+#include "ops/window_kin.h"
 
 namespace octavo {
 namespace {
@@ -16,6 +19,7 @@ Definitions collect_definitions() {
                        define_bit_patterns,
                        define_bitwise,
                        define_cast,
+                       define_col2im,
                        define_composites,
                        define_concat,
                        define_constants,
@@ -43,6 +47,7 @@ Definitions collect_definitions() {
                        define_qlinear,
                        define_quantizers,
                        define_random,
+                       define_recurrent,
                        define_reductions,
                        define_regions,
                        define_remainder,
@@ -56,6 +61,8 @@ Definitions collect_definitions() {
                        define_spectral_weights,
                        define_suppression,
                        define_top_k,
+                       define_spelled_norms,
+                       define_spelled_windows,
                        define_transposes,
                        define_unary,
                        define_unique,

@@ -46,10 +46,6 @@ Sliding read_window(const Attributes& attributes, const Shape& input, const Exte
           to_shape({pads.begin(), middle}), to_shape({middle, pads.end()})};
 }
 
-int64_t reach(const Sliding& sliding, size_t axis) {
-  return (sliding.size[axis] - 1) * sliding.dilations[axis] + 1;
-}
-
 Dim ceil_div(const Dim& size, int64_t divisor) { return floor_div(size + (divisor - 1), Dim(divisor)); }
 
 // How much of `total` padding goes before the data.
@@ -78,14 +74,17 @@ Sliding slide_forward(const Attributes& attributes, const Shape& input, const Ex
     Dim output;
     if (is_same(mode)) {
       output = ceil_div(length, stride);
-      const Dim total = max_of((output - 1) * stride + reach(sliding, axis) - length, Dim(0));
+      Dim total = max_of((output - 1) * stride + sliding.reach(axis) - length, Dim(0));
+      // Where none can go before the data, the most that it may take gives the same windows, and is constant.
+      if (!total.is_constant() && leading_share(sliding.reach(axis) - 1, mode) == 0)
+        total = sliding.reach(axis) - 1;
       before = leading_share(total, mode);
       after = total - before;
     } else {
-      const Dim room = length + before + after - reach(sliding, axis);
+      const Dim room = length + before + after - sliding.reach(axis);
       output = (round_up ? ceil_div(room, stride) : floor_div(room, Dim(stride))) + 1;
       // Rounding up may not add a window that starts beyond the data.
-      if (round_up && after.value() + stride > reach(sliding, axis)) {
+      if (round_up && after.value() + stride > sliding.reach(axis)) {
         output = min_of(output, ceil_div(length + before, stride));
       }
     }
@@ -113,7 +112,7 @@ Sliding slide_transposed(const Attributes& attributes, const Shape& input, const
   const Extents wanted = read_list(attributes, "output_shape", rank, 1);
   for (size_t axis = 0; axis < rank; ++axis) {
     const Dim& length = input[axis + 2];
-    const Dim written = (length - 1) * sliding.strides[axis] + reach(sliding, axis);
+    const Dim written = (length - 1) * sliding.strides[axis] + sliding.reach(axis);
     Dim& before = sliding.pad_before[axis];
     Dim output = written + extra[axis] - before - sliding.pad_after[axis];
     if (given || is_same(mode)) {
@@ -163,15 +162,16 @@ Extents tap_offsets(const Sliding& sliding, const Extents& tap, const Extents& p
   return offsets;
 }
 
-std::optional<Window> window_of(const Graph& graph, const Node& node) {
+Sliding sliding_of(const Graph& graph, const Node& node) {
   const Shape& input = graph.value(node.input(0)).shape;
-  Sliding sliding;
-  if (const Value* weights = optional_input(graph, node, 1)) {
-    const auto slide = node.is("ConvTranspose") ? slide_transposed : slide_convolution;
-    sliding = slide(node.attributes, input, weights->shape);
-  } else {
-    sliding = slide_pool(node.attributes, input);
-  }
+  const Value* weights = optional_input(graph, node, 1);
+  if (weights == nullptr) return slide_pool(node.attributes, input);
+  const auto slide = node.is("ConvTranspose") ? slide_transposed : slide_convolution;
+  return slide(node.attributes, input, weights->shape);
+}
+
+std::optional<Window> window_of(const Graph& graph, const Node& node) {
+  const Sliding sliding = sliding_of(graph, node);
   if (!is_constant(sliding.pad_before) || !is_constant(sliding.pad_after)) return {};
   return Window{sliding.size, sliding.strides, sliding.dilations, evaluate(sliding.pad_before),
                 evaluate(sliding.pad_after)};

@@ -7,6 +7,7 @@
 #include "plan/node_kinds.h"
 #include "plan/strides.h"
 #include "plan/whole_numbers.h"
+#include "plan/windowing.h"
 
 namespace octavo {
 namespace {
@@ -17,7 +18,7 @@ Pool pool_of(const Graph& graph, const Node& node) {
   Pool pool{.average = node.is("AveragePool") || node.is("GlobalAveragePool"),
             .global = node.is("GlobalAveragePool") || node.is("GlobalMaxPool"),
             .count_padding = node.attributes.integer("count_include_pad", 0) != 0};
-  if (!pool.global) pool.window = window_2d(graph, node);
+  pool.window = Windowing(graph, node).window();
   return pool;
 }
 
@@ -187,6 +188,9 @@ class Drafter {
   void pack_input(Draft& draft) {
     auto& product = std::get<Product>(draft.layer.main);
     ValueId source = draft.reads[0];
+    if (!product.matrix &&
+        (graph_.value(source).rank() != 4 || Windowing(graph_, graph_.node(draft.nodes[0])).copies()))
+      return;
     if (draft.layer.precision == Precision::kInt8) {
       const ValueId codes = stored_value(graph_, source);
       const Node* quantizer = graph_.producer(codes, "QuantizeLinear");
@@ -336,15 +340,6 @@ Operand operand_for(const Graph& graph, ValueId value) {
   Operand operand{stored.name, stored.dtype, stored.shape};
   if (const auto rounding = dequantized_from(graph, value)) set_rounding(operand, *rounding);
   return operand;
-}
-
-Window2D window_2d(const Graph& graph, const Node& node) {
-  const Window window = *window_of(graph, node);
-  const auto pair = [](const Extents& values) {
-    return std::array{static_cast<int>(values[0]), static_cast<int>(values[1])};
-  };
-  return {pair(window.size), pair(window.strides), pair(window.dilations), pair(window.pad_before),
-          pair(window.pad_after)};
 }
 
 std::vector<Draft> draft_layers(const Graph& graph, const Backend& backend, const PlanOptions& options,

@@ -44,7 +44,6 @@ ValueId stored_value(const Graph& graph, ValueId value);
 // As it is read: 8-bit codes and their scale, if a DQ writes it.
 Operand operand_for(const Graph& graph, ValueId value);
 void set_rounding(Operand& operand, const Rounding& rounding);
-Window2D window_2d(const Graph& graph, const Node& node);
 // The type that a float product of this precision multiplies.
 inline DType stored_type(Precision precision) {
   return precision == Precision::kFp16 ? DType::kFloat16 : DType::kFloat32;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "plan/draft.h"
 #include "plan/node_kinds.h"
+#include "plan/windowing.h"
 #include "rewrite/affine.h"
 
 namespace octavo {
@@ -16,19 +17,22 @@ int filter_axis(const Node& node) {
   return first ? 0 : 1;
 }
 
-// From ONNX's order to [filters][height][width][channels / groups].
-Tensor arranged(const Node& node, const Tensor& weights, int groups) {
+// From ONNX's order to [filters][height][width][channels / groups]. A volume's taps along the depth come
+// before the channels; see plan/windowing.h.
+Tensor arranged(const Node& node, const Tensor& weights, const Product& product) {
   const Extents& shape = weights.shape();
   if (is_matrix_product(node)) {
     const Tensor rows = filter_axis(node) == 0 ? weights : transposed(weights, {1, 0});
     return rows.reshaped({rows.shape()[0], 1, 1, rows.shape()[1]});
   }
-  if (!node.is("ConvTranspose"))
-    return shape[2] * shape[3] == 1 ? weights.reshaped({shape[0], 1, 1, shape[1]})
-                                    : transposed(weights, {0, 2, 3, 1});
-  const Tensor grouped = weights.reshaped({groups, shape[0] / groups, shape[1], shape[2], shape[3]});
-  return transposed(grouped, {0, 2, 3, 4, 1})
-      .reshaped({groups * shape[1], shape[2], shape[3], shape[0] / groups});
+  const auto [height, width] = product.window.size;
+  const int64_t groups = product.groups, filters = product.transposed ? groups * shape[1] : shape[0];
+  const int64_t depth = shape.size() > 4 ? shape[2] : 1, plane = shape[shape.size() - 2] * shape.back();
+  const Extents result{filters, height, width, weights.size() / filters / height / width};
+  if (!product.transposed && depth * plane == 1) return weights.reshaped(result);
+  const Tensor grouped = weights.reshaped({groups, shape[0] / groups, shape[1], depth, plane});
+  return transposed(grouped, product.transposed ? Extents{0, 2, 4, 3, 1} : Extents{0, 1, 4, 3, 2})
+      .reshaped(result);
 }
 
 // Whether a weight's scales vary from filter to filter only. A depthwise ConvTranspose has a filter for each
@@ -79,7 +83,7 @@ void set_int8_weights(const Graph& graph, const Node& node, float input_scale, P
                            [](uint8_t code) { return code ^ 128; });
     codes = shifted;
   }
-  product.weights = arranged(node, codes, product.groups);
+  product.weights = arranged(node, codes, product);
   for (int k = 0; k < product.filters(); ++k) {
     product.scale.push_back(input_scale * scales[k % scales.size()]);
     product.weight_zero.push_back(static_cast<int32_t>(zeros[k % zeros.size()]) - shift);
@@ -89,7 +93,7 @@ void set_int8_weights(const Graph& graph, const Node& node, float input_scale, P
 
 void set_float_weights(const Drafting& drafting, const Node& node, Layer& layer, Product& product) {
   product.weights =
-      arranged(node, cast(weight_values(drafting.graph, node.input(1)), DType::kFloat32), product.groups);
+      arranged(node, cast(weight_values(drafting.graph, node.input(1)), DType::kFloat32), product);
   set_float_precision(drafting, node, layer);
   if (layer.precision != Precision::kFp16) return;
   constexpr float kSmallestNormalHalf = 0x1p-14f;
@@ -161,7 +165,7 @@ void draft_product(const Drafting& drafting, Draft& draft) {
   product.matrix = is_matrix_product(node);
   product.transposed = node.is("ConvTranspose");
   product.groups = static_cast<int>(node.attributes.integer("group", 1));
-  if (!product.matrix) product.window = window_2d(graph, node);
+  if (!product.matrix) product.window = Windowing(graph, node).window();
   draft.read_for_main(graph, node.input(0));
 
   layer.why = why_float(

@@ -6,6 +6,7 @@
 #include "plan/reasons.h"
 #include "plan/stages.h"
 #include "plan/views.h"
+#include "plan/windowing.h"
 
 namespace octavo {
 namespace {
@@ -57,6 +58,7 @@ class Layout {
       store_for_caller_too(draft);
       keep_reduced_axes(layer);
     }
+    if (const std::optional<Windowing> windowing = windowing_of(draft)) windowing->fold(layer);
     emit(draft);
   }
 
@@ -68,6 +70,12 @@ class Layout {
   }
 
  private:
+  std::optional<Windowing> windowing_of(const Draft& draft) const {
+    const auto* product = draft.layer.as<Product>();
+    if (product != nullptr ? product->matrix : draft.layer.as<Pool>() == nullptr) return {};
+    return Windowing(graph_, graph_.node(draft.nodes[0]));
+  }
+
   void emit(Draft& draft) {
     settle_precision(graph_, draft);
     plan_.layers.push_back(std::move(draft.layer));
@@ -117,7 +125,10 @@ class Layout {
         dtype = stored_type(layer.precision);
       // Only a DQ that a draft saw may be read as codes; a view of one may have hidden it.
       if (index > 0 && !layer.inputs[index].quantized && is_8bit(dtype)) dtype = DType::kFloat32;
-      return image(operand, dtype, layer);
+      const std::optional<Windowing> windowing = index == 0 ? windowing_of(draft) : std::nullopt;
+      operand = windowing && windowing->copies() ? windowing->copy(operand, dtype, layer, places_, plan_)
+                                                 : image(operand, dtype, layer);
+      return windowing ? windowing->pool_planes(operand, layer, places_, plan_) : operand;
     }
     if (product != nullptr && index == 0)
       return is_8bit(operand.dtype) ? image(operand, DType::kFloat32, layer) : operand;

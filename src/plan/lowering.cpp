@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "plan/node_kinds.h"
+#include "plan/window_lowering.h"
 #include "rewrite/found_sizes.h"
 #include "rewrite/rounding.h"
 #include "rewrite/rules.h"
@@ -65,8 +66,9 @@ std::optional<Patch> split_normalization(const Site& site) {
   Attributes attributes = node.attributes;
   if (instance) attributes.values["axis"] = int64_t{2};
   ValueId y = pieces.main("LayerNormalization", {node.input(0), pieces.number(1)}, attributes);
-  y = pieces.op("Mul", {y, parameter(node.input(1))});
-  return pieces.finish({node.input(2) == kNone ? y : pieces.op("Add", {y, parameter(node.input(2))})});
+  if (!all_equal(gain, 1)) y = pieces.op("Mul", {y, parameter(node.input(1))});
+  const bool shifts = node.input(2) != kNone && !all_equal(site.input(2).constant, 0);
+  return pieces.finish({shifts ? pieces.op("Add", {y, parameter(node.input(2))}) : y});
 }
 
 std::optional<Patch> split_reduction(const Site& site) {
@@ -152,6 +154,9 @@ void lower_to_layers(Graph& graph, const Observer& observer) {
       {"split a normalization from its gain", split_normalization},
       {"find a Resize's sizes first", measure_before_resizing},
       {"spell out a reduction", split_reduction},
+      {"spell out LRN", split_local_response},
+      {"split a convolution from its bias", split_computed_bias},
+      {"spell out a convolution of two computed tensors", multiply_gathered_windows},
       {"spell out a Gemm of two computed tensors", split_computed_gemm},
       {"look up the tokens behind a constant one", look_up_behind_token},
       {"spell out DynamicQuantizeLinear", split_dynamic_quantizer},

@@ -5,6 +5,7 @@
 #include "ops/fused.h"
 #include "ops/geometry.h"
 #include "plan/whole_numbers.h"
+#include "plan/windowing.h"
 #include "rewrite/rounding.h"
 #include "rewrite/rule.h"
 
@@ -20,12 +21,11 @@ NodeKind unless(Kind kind, std::string why_not) {
   return {why_not.empty() ? kind : Kind::kHost, std::move(why_not)};
 }
 
-std::string why_not_image(const Graph& graph, const Node& node, bool has_window) {
+std::string why_not_image(const Graph& graph, const Node& node) {
   const Value& x = graph.value(node.input(0));
-  if (x.rank() != 4) return "it has more than two spatial dimensions";
+  if (x.rank() != 4 && x.rank() != 5) return fmt::format("it has {} spatial dimensions", x.rank() - 2);
   if (!x.shape[1].is_constant()) return "its number of channels is free";
-  if (has_window && !window_of(graph, node)) return "its padding depends on a free size";
-  return "";
+  return Windowing(graph, node).why_not();
 }
 
 std::string why_not_product(const Graph& graph, const Node& node) {
@@ -42,7 +42,7 @@ std::string why_not_product(const Graph& graph, const Node& node) {
   } else if (node.input(2) != kNone && !graph.constant(node.input(2))) {
     return "its bias is computed";
   }
-  if (!is_matrix_product(node)) return why_not_image(graph, node, true);
+  if (!is_matrix_product(node)) return why_not_image(graph, node);
   if (x.rank() < 2 || weights.rank() != 2) return "its factors are not rows and one matrix";
   return x.shape.back().is_constant() ? "" : "its depth is free";
 }
@@ -208,7 +208,7 @@ std::optional<NodeKind> kind_of(const Graph& graph, const Node& node) {
   if (is_lookup(node)) return unless(Kind::kLookup, why_not_lookup(graph, node));
   const bool global = node.is("GlobalAveragePool") || node.is("GlobalMaxPool");
   if (global || node.is("MaxPool") || node.is("AveragePool")) {
-    const std::string why_not = why_not_image(graph, node, !global);
+    const std::string why_not = why_not_image(graph, node);
     return unless(Kind::kPool, why_not.empty() ? why_not_arithmetic(result) : why_not);
   }
   if (node.is("Resize") || node.is("Pad")) {

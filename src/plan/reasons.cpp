@@ -57,7 +57,8 @@ void describe_nodes(const Graph& graph, Draft& draft) {
 void list_nodes_with_main_work(Plan& plan) {
   const auto is_main = [](const Layer& layer) {
     return layer.as<Product>() != nullptr || layer.as<Pool>() != nullptr ||
-           layer.as<Attention>() != nullptr || layer.as<MatMul>() != nullptr;
+           layer.as<Attention>() != nullptr || layer.as<MatMul>() != nullptr ||
+           kind_of(layer) == "recurrence";
   };
   std::set<std::string> listed;
   for (const Layer& layer : plan.layers)

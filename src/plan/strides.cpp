@@ -29,14 +29,21 @@ Shape strides_for(const Shape& shape, const Order& order, int64_t unit) {
   return strides;
 }
 
-Order order_of(const Shape& shape, const Shape& strides) {
-  // Any size will do that leaves no free dimension at 1 after a network's strides.
-  constexpr int64_t kLarge = 256;
+Bindings ample_sizes(const Shape& dims, const Shape& sizes, int64_t least) {
+  constexpr int64_t kEnough = 2048;  // A speech model takes 320 samples for a frame.
   std::set<std::string> names;
-  for (const Dim& stride : strides) stride.collect_symbols(names);
+  for (const Shape* list : {&dims, &sizes})
+    for (const Dim& dim : *list) dim.collect_symbols(names);
   Bindings bindings;
-  for (const std::string& name : names) bindings[name] = kLarge;
-  const Extents steps = evaluate(strides, bindings);
+  const auto is_tiny = [&](const Dim& size) { return !size.is_constant() && size.evaluate(bindings) <= 1; };
+  for (int64_t size = least;; size *= 4) {
+    for (const std::string& name : names) bindings[name] = size;
+    if (size >= kEnough || std::ranges::none_of(sizes, is_tiny)) return bindings;
+  }
+}
+
+Order order_of(const Shape& shape, const Shape& strides) {
+  const Extents steps = evaluate(strides, ample_sizes(strides, shape, 256));
   Order order = row_major(shape.size());
   // Of two axes with one stride, one has size 1. It goes inside, as a single channel does.
   std::ranges::stable_sort(order, std::greater<>(),

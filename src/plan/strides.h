@@ -14,6 +14,9 @@ Order channels_last(size_t rank);
 
 // The innermost axis is padded to a multiple of `unit` elements.
 Shape strides_for(const Shape& shape, const Order& order, int64_t unit = 1);
+// For judging layouts: one size for all the free dimensions in `dims`. It is `least`, or more if a network's
+// strides would leave one of `sizes` at 1 or less.
+Bindings ample_sizes(const Shape& dims, const Shape& sizes, int64_t least);
 // The order that these strides are nearest to.
 Order order_of(const Shape& shape, const Shape& strides);
 

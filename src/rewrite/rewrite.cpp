@@ -3,6 +3,8 @@
 #include "ops/control_flow.h"
 #include "ops/folding.h"
 #include "rewrite/found_sizes.h"
+#include "rewrite/group_norms.h"
+#include "rewrite/recurrences.h"
 #include "rewrite/rules.h"
 
 namespace octavo {
@@ -50,6 +52,7 @@ void simplify(Graph& graph, const Observer& observer) {
       kRejoin,
       {"clip before quantizing", clip_before_quantize},
       kViews,
+      {"keep the axes of a group norm", unflatten_groups},
       {"merge reshapes", merge_reshapes},
       {"turn ConstantOfShape into Expand", fill_as_expand},
       {"decide a comparison of positions", decide_comparison},
@@ -68,7 +71,9 @@ void simplify(Graph& graph, const Observer& observer) {
       {"fold Pad into Conv", fold_pad},
       {"fold a scale or shift into weights", fold_affine},
       {"move a view below an element-wise node", sink_view},
+      {"move an element-wise node into a group norm", sink_ungrouping},
   };
+  split_recurrences(graph);
   apply_rules(graph, rules, observer);
   edit_bodies(graph, [&](Graph& body, const Node& holder, size_t index) {
     take_in_constants(body, graph, holder, bodies_of(holder)[index]);
@@ -87,6 +92,7 @@ void fuse_for_kernels(Graph& graph, const Observer& observer) {
                         {"move a mask above its views", raise_mask},
                         {"take a scale into attention", absorb_scale},
                         {"untangle the views around attention", untangle_views}};
+  split_recurrences(graph);
   apply_rules(graph, rules, observer);
 }
 

@@ -221,7 +221,7 @@ def test_what_is_missing_is_said(octavo, tmp_path, open_page):
     assert plan["layers"][index_of(plan, "body_node")]["tactic"] in page.inner_text("#details")
 
 
-@pytest.mark.parametrize("body", ["Identity(x)", "Flatten <axis = 1> (x)", "LRN <size = 3> (x)"])
+@pytest.mark.parametrize("body", ["Identity(x)", "Flatten <axis = 1> (x)", "LRN <size = 33> (x)"])
 def test_plans_with_next_to_nothing(octavo, tmp_path, open_page, body):
     shape = "1, 16" if "Flatten" in body else "1, 4, 2, 2"
     save_model(

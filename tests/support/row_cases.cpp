@@ -97,6 +97,15 @@ void add_norms(std::vector<KernelCase>& cases, const Format& half) {
   add_apply(instance, Fn::kClip, {add_gain_and_shift(instance, 1)}, 0, INFINITY);
   add_gain_and_shift(add(row("group norm", Kind::kLayerNorm, {batch, 2, 4, 1500}, {2, 3}, kFloat, {kFloat})),
                      2);
+  const std::vector<int> groups_last{0, 3, 1, 2};
+  Layer& groups = add(row("long group norm, channels last", Kind::kLayerNorm, {batch, 4, 6, 1100}, {2, 3},
+                          half, {half, kSigned}, groups_last));
+  add_gain_and_shift(groups, 2);
+  add(row("instance norm of free length", Kind::kLayerNorm, {2, 300, batch}, {2}, kShifted, {kFloat},
+          {0, 2, 1}));
+  cases.back().trial = {.batches = {2, 16, 150}};
+  add(with_input(row("long norm with a large mean", Kind::kLayerNorm, {2, 20000}, {1}, kFloat, {kFloat}),
+                 [](int64_t, int64_t position, float deviate) { return position == 0 ? 0 : 20 + deviate; }));
   add(row("norm of one element", Kind::kLayerNorm, {batch, 3, 1}, {2}, kFloat, {kFloat}));
   add(row("norm of short rows", Kind::kRmsNorm, {batch, 70, 32}, {2}, kSigned, {half}));
   add(with_input(row("norm with a large mean", Kind::kLayerNorm, {4, 256}, {1}, kFloat, {kFloat}),

@@ -1,4 +1,4 @@
-// Layers of the kinds that transformers need, for the kernel tests of every back end.
+// Layers of the kinds that transformers and recurrent networks need, for the kernel tests of every back end.
 #pragma once
 
 #include "support/kernel_tester.h"
@@ -16,5 +16,6 @@ std::vector<KernelCase> attention_cases(const Backend& backend);
 std::vector<KernelCase> row_cases(const Backend& backend);
 std::vector<KernelCase> matmul_cases(const Backend& backend);
 std::vector<KernelCase> lookup_cases(const Backend& backend);
+std::vector<KernelCase> recurrence_cases(const Backend& backend);
 
 }  // namespace octavo::testing

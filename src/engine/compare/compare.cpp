@@ -12,6 +12,7 @@
 #include "engine/compare/model.h"
 #include "engine/compare/overflow.h"
 #include "engine/compare/scores.h"
+#include "rewrite/recurrences.h"
 
 namespace octavo {
 namespace {
@@ -172,7 +173,9 @@ Comparison compare_model(const ModelReader& read, const Engine& engine, DataSour
   if (options.layer_samples < 0)
     refuse(fmt::format("--layer-samples cannot be {}", options.layer_samples), "give a number of samples");
   warn_of_skipped_pictures(data, options.observer);
-  return Comparer(read, engine.state(), stored_graph(engine.state().file), data, options).compare();
+  Graph stored = stored_graph(engine.state().file);
+  split_recurrences(stored);
+  return Comparer(read, engine.state(), stored, data, options).compare();
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "backends/cpu/nodes/nodes.h"
 
+#include "backends/cpu/nodes/recurrence.h"
 #include "backends/cpu/nodes/samplers.h"
 
 namespace octavo::cpu {
@@ -12,6 +13,7 @@ struct NodeEntry {
 };
 
 constexpr NodeEntry kNodeEntries[] = {
+    {"recurrence", is_recurrence, prepare_recurrence},
     {"sampler", is_sampler, prepare_sampler},
 };
 

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
+
+#include "plan/strides.h"
 
 namespace octavo::cuda {
 
@@ -13,13 +14,12 @@ Axes first_axes(size_t count) {
 }
 
 Bindings guess_sizes(const Operands& operands) {
-  std::set<std::string> symbols;
-  for (const Operand* operand : operands)
-    for (const Shape* dims : {&operand->shape, &operand->strides})
-      for (const Dim& dim : *dims) dim.collect_symbols(symbols);
-  Bindings sizes;
-  for (const std::string& symbol : symbols) sizes[symbol] = 128;
-  return sizes;
+  Shape strides, sizes;
+  for (const Operand* operand : operands) {
+    strides.insert(strides.end(), operand->strides.begin(), operand->strides.end());
+    sizes.insert(sizes.end(), operand->shape.begin(), operand->shape.end());
+  }
+  return ample_sizes(strides, sizes, 128);
 }
 
 std::vector<Axes> merge_axes(const Axes& axes, const Operands& operands, const Axes& apart) {

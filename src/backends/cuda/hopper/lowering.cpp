@@ -116,7 +116,17 @@ bool is_tensor_core_precision(const Layer& layer) {
 }
 
 bool fits_im2col(const Product& product) {
-  return lower_axis(product, 0).fits_im2col() && lower_axis(product, 1).fits_im2col();
+  constexpr int kLargestOffset = 255;
+  return std::ranges::all_of(std::array{0, 1}, [&](int index) {
+    LoweredAxis axis = lower_axis(product, index);
+    if (axis.reach() > kLargestOffset) return false;
+    // Taps that fit into the padding after the input do not move the upper corner.
+    const int padded =
+        product.transposed ? 0 : std::min(product.window.pad_after[index] / axis.dilation, axis.taps - 1);
+    axis.taps -= padded;
+    axis.most_after -= padded;
+    return axis.fits_im2col();
+  });
 }
 
 bool is_covered(const Layer& layer) {

@@ -78,7 +78,7 @@ bool is_valid(const Lowered& problem, const Tactic& tactic, const Tiling& tiling
   if (tiling.steps % (tactic.split * tactic.burst) != 0 ||
       (tactic.burst > 1 && tactic.burst * tactic.k * tactic.m() > 32768))
     return false;
-  return problem.y.fits_im2col() && problem.x.fits_im2col();
+  return fits_im2col(problem.product);
 }
 
 void add_tactics(const Lowered& problem, int n, int k, const Chip& chip, std::vector<Tactic>& tactics) {

@@ -21,6 +21,7 @@ TEST_P(CpuTransformer, Attention) { expect_all_right(attention_cases(backend()))
 TEST_P(CpuTransformer, Rows) { expect_all_right(row_cases(backend())); }
 TEST_P(CpuTransformer, MatMuls) { expect_all_right(matmul_cases(backend())); }
 TEST_P(CpuTransformer, Lookups) { expect_all_right(lookup_cases(backend())); }
+TEST_P(CpuTransformer, Recurrences) { expect_all_right(recurrence_cases(backend())); }
 
 // Several blocks of queries and of keys, with the diagonal inside some and clear of others.
 TEST_P(CpuTransformer, AttentionAcrossBlocks) {

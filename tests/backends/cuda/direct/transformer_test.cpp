@@ -26,7 +26,7 @@ KernelCase named(const std::vector<KernelCase>& cases, const std::string& name) 
 
 TEST(GpuRow, MatchesTheReference) {
   expect_cases_match(row_cases(gpu()), {"post-norm", "softmax over an outer axis", "running sum of integers",
-                                        "max over a middle axis"});
+                                        "max over a middle axis", "long group norm, channels last"});
 }
 
 TEST(GpuRow, BlocksTakeManyRowsInTurn) {
@@ -71,6 +71,10 @@ TEST(GpuRow, RefusesTacticsThatDoNotSuitTheLayer) {
 TEST(GpuLookup, MatchesTheReference) {
   expect_cases_match(lookup_cases(gpu()),
                      {"embedding with positions", "an index for each element", "a scalar"});
+}
+
+TEST(GpuRecurrence, MatchesTheReference) {
+  expect_cases_match(recurrence_cases(gpu()), {"LSTM with everything", "GRU that threads share"});
 }
 
 TEST(GpuMatMul, MatchesTheReference) {

@@ -77,6 +77,7 @@ std::vector<ProductCase> make_cases() {
       .size = {3, 12}, .stride = {2, 9}, .dilation = {2, 1}, .pad_before = {2, 5}, .pad_after = {1, 6}};
   const Window2D speech{.size = {1, 3}, .stride = {1, 2}, .pad_before = {0, 1}, .pad_after = {0, 1}};
   const Window2D whole_line{.size = {1, 51}, .stride = {1, 51}, .pad_before = {0, 1}};
+  const Window2D positional{.size = {1, 128}, .pad_before = {0, 64}, .pad_after = {0, 64}};
   const Format shifted{DType::kUInt8, 131};
   // clang-format off
   return {
@@ -129,6 +130,8 @@ std::vector<ProductCase> make_cases() {
       {"VectorsInPhases", conv(6, 7, 32, 20, doubling, {.transposed = true, .folded = false}), 64, add_gain_and_shift},
       {"VectorsInPatches", conv(19, 21, 32, 40, square, {.residual = kU8, .folded = false}), 512, add_gain_and_shift},
       {"Speech", conv(1, 151, 80, 96, speech, {.input = kF16, .outputs = {kF16}}), 16, add_gelu},
+      {"SpeechPositions", conv(1, 139, 96, 96, positional, {.groups = 2, .input = kF16, .outputs = {kF16}}), 1},
+      {"ShortSpeech", conv(1, 2, 96, 96, positional, {.groups = 2, .input = kS8}), 1},
       {"Patches16", conv(48, 64, 3, 96, patches(16), {.packed = true, .input = shifted, .outputs = {kF16}}), 2048},
       {"Patches14", conv(28, 45, 3, 64, patches(14), {.packed = true, .input = kF16, .outputs = {kF16}}), 4},
       {"PatchesOfBytes", conv(64, 70, 3, 16, patches(32), {.packed = true}), 4, take_bytes_channels_last},

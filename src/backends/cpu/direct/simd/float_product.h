@@ -53,20 +53,28 @@ void multiply_tile(const FloatProduct& p, int64_t rows, int64_t columns) {
   }
 }
 
-inline void multiply_floats(const FloatProduct& product) {
+template <int kRows, int kVectors>
+void multiply_tiles(const FloatProduct& product) {
   const auto [rows, columns] = product.extent;
   FloatProduct tile = product;
-  for (int64_t column = 0; column < columns; column += kProductVectors * kLanes) {
+  for (int64_t column = 0; column < columns; column += kVectors * kLanes) {
     tile.right = product.right + column;
     for (int64_t row = 0, height = 0; row < rows; row += height) {
       // A last tile of one or two rows would wait for its own sums, so the last two share what is left.
       const int64_t left = rows - row;
-      height = left <= kProductRows ? left : smaller(kProductRows, (left + 1) / 2);
+      height = left <= kRows ? left : smaller(kRows, (left + 1) / 2);
       tile.left = product.left + row * product.left_row_stride;
       tile.sums = product.sums + row * product.sums_pitch + column;
-      multiply_tile<kProductRows, kProductVectors>(tile, height, columns - column);
+      multiply_tile<kRows, kVectors>(tile, height, columns - column);
     }
   }
+}
+
+// Fewer rows need more columns to keep the multipliers busy.
+inline void multiply_floats(const FloatProduct& product) {
+  if (product.extent.rows == 1) return multiply_tiles<1, 8>(product);
+  if (product.extent.rows == 2) return multiply_tiles<2, 4>(product);
+  multiply_tiles<kProductRows, kProductVectors>(product);
 }
 
 }  // namespace
