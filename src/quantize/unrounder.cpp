@@ -14,8 +14,7 @@ namespace octavo {
 Unrounder::Unrounder(const Graph& graph, const Restoring& restoring)
     : patch(graph), graph_(graph), restoring_(restoring) {}
 
-// `id` itself if it is not rounded, or if its codes come from the caller or from integer arithmetic.
-ValueId unrounded(ValueId id) {
+ValueId Unrounder::unrounded(ValueId id) {
   if (id == kNone || graph_.value(id).producer == kNone || !is_float(graph_.value(id).dtype)) return id;
   if (const auto known = made_.find(id); known != made_.end()) return known->second;
   const Node& node = graph_.node(graph_.value(id).producer);

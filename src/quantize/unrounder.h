@@ -20,6 +20,9 @@ class Unrounder {
  public:
   Unrounder(const Graph& graph, const Restoring& restoring);
 
+  // `id` itself if it is not rounded, or if its codes come from the caller or from integer arithmetic.
+  ValueId unrounded(ValueId id);
+
   Patch patch;
 
  private:

@@ -1,6 +1,6 @@
 #include "backends/cuda/config.h"
 
-#include "base/check.h"
+#include "base/text.h"
 
 namespace octavo::cuda {
 
