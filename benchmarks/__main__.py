@@ -116,7 +116,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def data_for(model: Model, options: argparse.Namespace) -> DataSet | None:
-    source = getattr(options, model.reads)
+    source = getattr(options, model.reads, None)
     if not source or not model.trained:
         return None
     work = options.work.resolve() / f"{model.reads}-{source.resolve().name}"

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 TOKENS = 128  # The length at which text models are timed.
+AUDIO_RATE, AUDIO_SECONDS = 16000, 10  # The same for speech models.
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Model:
     transformer: bool = False
     pruned: bool = False  # Its matrices get the 2:4 pattern, and it is also timed with --sparsity.
     has_trunk: bool = False  # Convolutions lead into its transformer.
-    reads: Literal["pictures", "sentences"] = "pictures"
+    reads: Literal["pictures", "sentences", "audio"] = "pictures"
     pixels: Literal["imagenet", "centred"] = "imagenet"  # How pictures are normalized.
     scored: str = "logits"  # The output whose accuracy is measured.
     suppression: Literal["", "by class", "by offset"] = ""  # How a detector ends in NonMaxSuppression.
@@ -68,8 +69,11 @@ MODELS = [
     ),
 ]
 
-# These end in work that other runtimes leave to the host. Only the section "host" takes them by default.
+# These have work that other runtimes leave to the host. Only the section "host" takes them by default.
 HOST_MODELS = [
     Model("detector-nms", 640, (8, 1), suppression="by class"),
     Model("detector-offset-nms", 640, (8, 1), suppression="by offset"),
+    Model(
+        "wav2vec2", 0, (8, 1), "facebook/wav2vec2-base-960h", trained=True, transformer=True, reads="audio"
+    ),
 ]

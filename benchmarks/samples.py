@@ -1,4 +1,4 @@
-"""Samples as arrays: pictures read from files, and made-up pictures and sentences."""
+"""Samples as arrays: pictures read from files, and made-up pictures, sentences and sounds."""
 
 from pathlib import Path
 
@@ -32,6 +32,14 @@ def synthetic_sentences(count: int, tokens: int) -> Arrays:
     mask = (np.arange(tokens) < lengths[:, None]).astype(np.int64)
     ids = rng.integers(1000, 30000, mask.shape) * mask
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+
+
+def synthetic_sounds(count: int, length: int) -> Array:
+    """Noise of unit variance, which swells and fades as syllables do."""
+    rng, syllable = np.random.default_rng(1), 3200
+    loudness = rng.random((count, -(-length // syllable)), np.float32).repeat(syllable, 1)[:, :length]
+    sounds = rng.standard_normal((count, length), np.float32) * loudness
+    return sounds / sounds.std(axis=1, keepdims=True)
 
 
 def picture_files(folder: Path) -> list[Path]:

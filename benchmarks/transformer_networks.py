@@ -9,7 +9,7 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from benchmarks.catalogue import TOKENS, Model
+from benchmarks.catalogue import AUDIO_RATE, AUDIO_SECONDS, TOKENS, Model
 
 # By name: the class, what sets its sizes apart from the library's defaults, and its outputs.
 RECIPES: dict[str, tuple[str, dict[str, Any], tuple[str, ...]]] = {
@@ -22,6 +22,7 @@ RECIPES: dict[str, tuple[str, dict[str, Any], tuple[str, ...]]] = {
     ),
     "vit": ("ViTForImageClassification", {"num_labels": 1000}, ("logits",)),
     "detr": ("DetrForObjectDetection", {"use_pretrained_backbone": False}, ("logits", "pred_boxes")),
+    "wav2vec2": ("Wav2Vec2ForCTC", {}, ("logits",)),
 }
 RECIPES["sparse-bert"] = RECIPES["bert"]
 PUBLISHED = {"minilm": "Xenova/all-MiniLM-L6-v2"}  # Trained models that come as ONNX already.
@@ -30,6 +31,8 @@ PUBLISHED = {"minilm": "Xenova/all-MiniLM-L6-v2"}  # Trained models that come as
 def input_names(model: Model) -> list[str]:
     if model.reads == "pictures":
         return ["input"]
+    if model.reads == "audio":
+        return ["input_values"]
     return ["input_ids", "attention_mask", *([] if model.name == "distilbert" else ["token_type_ids"])]
 
 
@@ -54,6 +57,8 @@ def example_inputs(model: Model, batch: int) -> tuple[Tensor, ...]:
     """The last token is padding: a tracer that sees none may leave the mask out."""
     if model.reads == "pictures":
         return (torch.randn(batch, 3, model.side, model.side),)
+    if model.reads == "audio":
+        return (torch.randn(batch, AUDIO_SECONDS * AUDIO_RATE),)
     ids = torch.randint(1000, 30000, (batch, TOKENS))
     mask = (torch.arange(TOKENS) < TOKENS - 1).long().repeat(batch, 1)
     return (ids, mask, torch.zeros_like(ids))[: len(input_names(model))]

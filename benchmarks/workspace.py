@@ -9,16 +9,17 @@ import numpy as np
 import onnx
 
 from benchmarks.caching import cached
-from benchmarks.catalogue import TOKENS, Model
+from benchmarks.catalogue import AUDIO_RATE, AUDIO_SECONDS, TOKENS, Model
 from benchmarks.data_sets import DataSet
 from benchmarks.pruning import prune_matrices
-from benchmarks.samples import synthetic_pictures, synthetic_sentences
+from benchmarks.samples import synthetic_pictures, synthetic_sentences, synthetic_sounds
 from scripts.harness.program import Array, Arrays, load_arrays, one_by_one, save_arrays
 
 SYNTHETIC_SAMPLES = 8
 FREE_EXTENT = 320  # For a free dimension other than the batch, when no data is given.
 CHECKED_BATCH = 8  # Every engine takes at least this many samples at once.
 MOST_TOKENS = 512
+MOST_SECONDS = 30
 
 
 def _synthetic_inputs(file: Path) -> Arrays:
@@ -90,6 +91,8 @@ class Subject:
                 if self.data:
                     sentences["input_ids"] = self._running_text(self.data) * sentences["attention_mask"]
                 return {name: sentences[name] for name in names}
+            if self.model.reads == "audio":
+                return {"input_values": synthetic_sounds(SYNTHETIC_SAMPLES, AUDIO_SECONDS * AUDIO_RATE)}
             if self.data:
                 return {"input": np.concatenate([s["input"] for s in self.data.calibration_samples()])}
             return {"input": synthetic_pictures((SYNTHETIC_SAMPLES, 3, side, side), seed=1)}
@@ -127,5 +130,7 @@ class Subject:
             shapes = ["x".join(map(str, (size, *array.shape[1:]))) for size in sizes]
             if self.model.reads == "sentences":
                 shapes = ["1x1", shapes[1], f"{sizes[2]}x{MOST_TOKENS}"]
+            elif self.model.reads == "audio":
+                shapes = [f"1x{AUDIO_RATE // 10}", shapes[1], f"{sizes[2]}x{MOST_SECONDS * AUDIO_RATE}"]
             flags += ["--shape", f"{name}:{','.join(shapes)}"]
         return flags
