@@ -68,7 +68,7 @@ class Shrinker {
   }
 
   void add(const Node& node) {
-    Node copy = make_node(node.op->name, node.name, {}, node.attributes);
+    Node copy{.name = node.name, .op = node.op, .attributes = node.attributes};
     copy.notes = node.notes;
     for (size_t i = 0; i < node.inputs.size(); ++i) copy.inputs.push_back(operand(node, i));
     std::vector<std::string> names;

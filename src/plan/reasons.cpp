@@ -16,6 +16,7 @@ std::string why_of(const Layer& layer, const Notes& notes) {
     const char* verb = !output.quantized ? "converts" : input.quantized ? "rescales" : "quantizes";
     return fmt::format("{} {}, which no earlier layer stores that way", verb, quote(input.name));
   }
+  if (kind_of(layer) == "recurrence") return "a recurrence always computes in fp32";
   if (layer.as<NodeCall>() != nullptr && input.quantized)
     return "it dequantizes as it reads, and computes in fp32";
   if (layer.precision == Precision::kInt8) return "it reads 8-bit tensors";

@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from cases.graph import Graph
+from tests.e2e.cases.control_flow import parse
 from tests.e2e.engines import FP16_DB, FP32_DB, assert_agrees, build, exported
 from tests.e2e.small_models import run_refusal
 
@@ -131,6 +132,52 @@ def test_the_projections_are_int8_and_the_export_has_standard_nodes(octavo, devi
     assert {"LSTM", "GRU"} <= {layer["nodes"][0] for layer in report["layers"] if layer["alone_db"] < 60}
     again = build(octavo, rounded, device)
     assert [layer["precision"] for layer in again if layer["kind"] == "gemm"] == ["int8"] * 3
+
+
+def streaming():
+    """An LSTM takes one chunk in each turn of a Loop, and a branch then picks a GRU or an RNN."""
+    g = Graph(7)
+    weights = {
+        f"{role}{gates}": g.normal(1, gates * 16, depth) / np.float32(np.sqrt(2 * depth))
+        for gates in GATES.values()
+        for role, depth in (("W", FEATURES if gates == 4 else 16), ("R", 16))
+    }
+    text = """(float[chunks, steps, batch, 24] x, float[1, batch, 16] h, bool c) => (y, kept) {
+        sizes = Shape(x) count = Gather(sizes, zero)
+        [loop] hidden, kept, turns = Loop(count, yes, h, h) <body = b (
+            int64 i, bool on, float[1, batch, 16] h0, float[1, batch, 16] c0) => (go, h1, c1, row) {
+            go = Identity(on) chunk = Gather(x, i)
+            [lstm] all, h1, c1 = LSTM <hidden_size = 16> (chunk, W4, R4, B, "", h0, c0)
+            row = Squeeze(h1, at0) }>
+        [choice] y = If(c) <then_branch = a () => (r) { [cell] r = GRU <hidden_size = 16> (turns, W3, R3) },
+                            else_branch = b () => (r) { [cell] r = RNN <hidden_size = 16> (turns, W1, R1) }>
+    }"""
+    runs = [
+        {"x": g.normal(5, 6, 4, FEATURES), "h": g.normal(1, 4, 16), "c": np.array(c)} for c in (True, False)
+    ]
+    return parse(text, B=0.3 * g.normal(1, 128), **weights), runs
+
+
+def test_in_the_bodies_of_a_loop_and_a_branch(octavo, device):
+    def inner(layers):
+        found = [own for layer in layers for body in layer.get("bodies", []) for own in body]
+        assert "host" not in {layer["kind"] for layer in found}
+        assert sum(layer["kind"] == "recurrence" for layer in found) == 3
+        return [layer["precision"] for layer in found if layer["kind"] == "gemm"]
+
+    model, runs = streaming()
+    assert inner(build(octavo, model, device)) == ["fp32"] * 3
+    written = exported(octavo, device)
+    for inputs in runs:
+        assert_agrees(octavo, device, model, inputs, FP32_DB)
+        assert_agrees(octavo, device, written, inputs, FP32_DB)
+    # The second branch is never calibrated.
+    assert inner(build(octavo, model, device, "--float", "fp32", calib=runs[0])) == ["int8", "int8", "fp32"]
+    written = exported(octavo, device)
+    for inputs in runs:
+        assert_agrees(octavo, device, model, inputs, 28)
+        assert_agrees(octavo, device, written, inputs, 38)
+    assert inner(build(octavo, written, device, "--float", "fp32")) == ["int8", "int8", "fp32"]
 
 
 def test_samples_that_come_first_may_run_in_pieces(octavo):
