@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "ops/arithmetic.h"
-#include "ops/import.h"
+#include "ops/expression.h"
 #include "ops/rules.h"
 
 namespace octavo {
@@ -173,6 +173,14 @@ void import_pow(Import& node) {
   node.keep();
 }
 
+// Before opset 7 a vector of slopes has one for each channel, and does not broadcast from the last axis.
+void import_prelu(Import& node) {
+  const Expr slopes = Expr::input(node, 1);
+  const int rank = node.value(node.input(0)).rank();
+  if (node.opset() < 7 && slopes.rank() == 1 && rank > 2) node.inputs[1] = slopes.along(1, rank).id();
+  node.keep();
+}
+
 void infer_where(Inference& node) {
   const Value& chosen = *node.inputs[1];
   require_type(*node.inputs[0], DType::kBool);
@@ -244,7 +252,7 @@ void define_binary(Catalog& catalog) {
                      binary<Binary{Fn::kSub}>("Sub", kRequantizes),
                      binary<Binary{Fn::kMul}>("Mul", kRequantizes),
                      binary<Binary{Fn::kDiv}>("Div"),
-                     binary<Binary{Fn::kPRelu}>("PRelu", kRequantizes),
+                     binary<Binary{Fn::kPRelu}>("PRelu", kRequantizes, import_prelu),
                      binary<Binary{Fn::kPow}>("Pow", kFloat, import_pow),
                      variadic(binary<Binary{Fn::kMin}>("Min", kRequantizes,
                                                        [](Import& node) { import_chain(node, "Min"); })),

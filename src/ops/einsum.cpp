@@ -126,6 +126,18 @@ ValueId as_matrices(Import& node, const Term& term, const Labels& batch, const L
   return reshape_to(node, ordered, sizes);
 }
 
+// Those that both have, unless it broadcasts in one: a sum along such an axis is a product of two sums.
+Labels paired_labels(const Import& node, const Term& a, const Term& b) {
+  Labels labels = filtered(a.labels, b.labels, true);
+  std::erase_if(labels, [&](char label) {
+    const auto is_one = [&](const Term& term) {
+      return node.value(term.tensor).shape[term.labels.find(label)] == Dim(1);
+    };
+    return is_one(a) != is_one(b);
+  });
+  return labels;
+}
+
 Term multiply(Import& node, const Term& a, const Term& b, const Labels& needed) {
   const Labels shared = filtered(a.labels, b.labels, true);
   const Labels batch = filtered(shared, needed, true), summed = filtered(shared, needed, false);
@@ -154,11 +166,13 @@ void import_einsum(Import& node) {
       arrow == std::string::npos ? std::nullopt : std::optional(equation.substr(arrow + 2)), labels_from(0));
 
   for (Term& term : terms) term = on_diagonals(node, term);
-  Term sum = keeping(node, terms[0], result + labels_from(1));
+  Term sum = terms[0];
   for (size_t i = 1; i < terms.size(); ++i) {
-    const Labels needed = result + labels_from(i + 1);
-    sum = multiply(node, sum, keeping(node, terms[i], needed + sum.labels), needed);
+    const Labels needed = result + labels_from(i + 1), kept = needed + paired_labels(node, sum, terms[i]);
+    const Term left = keeping(node, sum, kept);
+    sum = multiply(node, left, keeping(node, terms[i], kept), needed);
   }
+  sum = keeping(node, sum, result);
   node.finish("Identity", {permute(node, sum.tensor, axes_of(sum, result))}, node.attributes);
 }
 

@@ -41,10 +41,12 @@ void reference_batch(const Attributes& attributes, Inputs inputs, Outputs output
 }
 
 void import_batch(Import& node) {
-  if (node.take_integer("training_mode", 0) != 0) return import_training_batch_norm(node);
   if (node.take_integer("spatial", 1) == 0 && node.value(node.input(1)).rank() != 1) {
     unsupported("BatchNormalization with spatial=0");
   }
+  // Before opset 14, listing the statistics among the outputs is what asks for training.
+  if (node.take_integer("training_mode", 0) != 0 || (node.opset() < 14 && node.output_count() > 1))
+    return import_training_batch_norm(node);
   node.take_real("momentum", 0);
   node.take_integer("is_test", 0);
   node.keep();

@@ -182,14 +182,21 @@ void import_first_form(Import& node, bool only_grows) {
     node.attributes.values.erase("scales");
   }
   if (node.attributes.text("mode", "") == "bilinear") node.attributes.values["mode"] = std::string("linear");
-  // The standard leaves the rounding open. ONNX Runtime rounds up when it shrinks.
-  const std::vector<float> scales = to_floats(node.value(node.input(1)).constant);
-  if (!only_grows && scales.empty() && node.attributes.text("mode", "nearest") == "nearest")
-    unsupported("computed scales in a nearest Resize before opset 11");
-  const bool grows = scales.empty() || std::ranges::any_of(scales, [](float scale) { return scale > 1; });
-  node.attributes.values["nearest_mode"] = std::string(grows ? "floor" : "ceil");
   node.attributes.values["coordinate_transformation_mode"] = std::string("asymmetric");
-  node.finish("Resize", {node.input(0), kNone, node.input(1)}, node.attributes);
+  // The standard leaves the rounding open. ONNX Runtime rounds up along the axes that shrink, and else down.
+  const std::vector<float> known = to_floats(node.value(node.input(1)).constant);
+  const bool rounds = !only_grows && node.attributes.text("mode", "nearest") == "nearest";
+  const bool may_shrink = rounds && (known.empty() || std::ranges::min(known) < 1);
+  const bool may_grow = known.empty() || std::ranges::max(known) > 1;
+  ValueId x = node.input(0), scales = node.input(1);
+  if (may_shrink && may_grow) {
+    const ValueId one = node.scalar(1, scales);
+    node.attributes.values["nearest_mode"] = std::string("ceil");
+    x = node.step("Resize", {x, kNone, node.step("Min", {scales, one})}, node.attributes);
+    scales = node.step("Max", {scales, one});
+  }
+  node.attributes.values["nearest_mode"] = std::string(may_shrink && !may_grow ? "ceil" : "floor");
+  node.finish("Resize", {x, kNone, scales}, node.attributes);
 }
 
 void import_resize(Import& node) {

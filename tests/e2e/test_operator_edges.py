@@ -113,6 +113,7 @@ FORMS = [
     single(13, "Mod", HUGE, HUGE[1:2]),
     single(12, "Einsum", floats(2, 4, 3, 4), floats(3, 5), equation="biji,jk->kbi"),
     single(12, "Einsum", floats(2, 3, 3, 3), equation="...iii"),
+    single(12, "Einsum", floats(2, 4, 3), floats(1, 3, 5), equation="bij,ijk->bk"),
     single(11, "Hardmax", floats(2, 3, 4)),
     single(11, "OneHot", ints(0, -1, 3, -4, 2), np.array(3), reals(7, 9), axis=0),
     single(17, "STFT", floats(2, 90, 1), np.array(7), floats(20), onesided=0),
@@ -148,6 +149,28 @@ def check_against_onnx_runtime(runner, device, model, x):
 @pytest.mark.parametrize("builder", FORMS)
 def test_form(runner, device, builder):
     check_against_onnx_runtime(runner, device, model_of(builder), builder.x)
+
+
+@pytest.mark.parametrize("sizes", [(9, 13), (4, 5), (4, 13)])
+def test_nearest_resize_to_a_size_at_opset_10(runner, device, sizes):
+    """As PyTorch exports it: the scales are a quotient of shapes, so nothing says which way it rounds."""
+    add = Builder(10, floats(2, 3, 7, 6))
+    given = add("Cast", add("Slice", add("Shape", "x"), ints(2), ints(4)), to=TensorProto.FLOAT)
+    add("Resize", "x", add("Concat", reals(1, 1), add("Div", reals(*sizes), given), axis=0))
+    check_against_onnx_runtime(runner, device, add.model((2, 3)), add.x)
+
+
+def test_batch_norm_that_lists_its_statistics_trains_before_opset_14(runner):
+    add = Builder(9, floats(4, 3, 5))
+    add("Relu", add("BatchNormalization", "x", *np.abs(floats(4, 3)), outputs=5))
+    check_against_onnx_runtime(runner, "cpu", model_of(add), add.x)
+
+
+def test_slopes_are_for_channels_before_opset_7(runner):
+    add = Builder(6, floats(2, 3, 3))
+    name = add("PRelu", "x", reals(0.5, 2, -1))
+    expected = np.where(add.x < 0, add.x * reals([0.5], [2], [-1]), add.x)
+    np.testing.assert_array_equal(run(runner, "cpu", model_of(add), add.x)[name], expected)
 
 
 def stored_as(add, array, element_type):

@@ -100,6 +100,7 @@ FLOAT_FORMS = [
     single(9, "Upsample", IMAGE, reals(1, 1, 2, 2.5), mode="linear"),
     single(10, "Resize", IMAGE, reals(1, 1, 0.6, 0.5)),
     single(10, "Resize", IMAGE, reals(1, 1, 1.5, 2)),
+    single(10, "Resize", IMAGE, reals(1, 1, 0.6, 1.5)),
     single(10, "Resize", IMAGE, reals(1, 1, 0.6, 2), mode="linear"),
     single(11, "Resize", IMAGE, reals(), reals(), ints(2, 4, 9, 13), mode="linear"),
     single(9, "Pad", IMAGE, pads=[0, 0, 1, 2, 0, 1, 3, 0], value=1.5),
