@@ -45,6 +45,10 @@ SKETCHES: dict[str, tuple[str, dict[str, object]]] = {
     "com.microsoft.Attention": (f"{TOKENS} f32x96 f96", {"num_heads": 1}),
     "com.microsoft.BiasGelu": (f"{TOKENS} f32", {}),
     "com.microsoft.DequantizeLinear": (CODES, {}),
+    "com.microsoft.DynamicQuantizeLSTM": (
+        f"{TOKENS} s1x32x16 s1x4x16 - - - - - f1 s1 f1 s1",
+        {"hidden_size": 4},
+    ),
     "com.microsoft.DynamicQuantizeMatMul": (f"f8x16 {WEIGHTS}", {}),
     "com.microsoft.EmbedLayerNormalization": ("i1x8 - f9x32 f9x32 - f32 f32", {}),
     "com.microsoft.FastGelu": (TOKENS, {}),

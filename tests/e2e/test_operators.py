@@ -9,9 +9,11 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import onnx
+import pytest
 from onnx import helper, numpy_helper
 
 from scripts.harness.engine_runner import EngineRunner, RunnerError
@@ -104,8 +106,8 @@ def judge_all(device, cases):
         }
 
 
-def passed_by_onnx_runtime(cases):
-    results = ((case, by_onnx_runtime(case)) for case in cases)
+def passed_by_onnx_runtime():
+    results = ((case, by_onnx_runtime(case)) for case in node_cases())
     return {case.name for case, outputs in results if outputs and not difference(outputs, case)}
 
 
@@ -134,10 +136,13 @@ def cases_as_in_models():
 def test_onnx_node_cases(device):
     verdicts = judge_all(device, node_cases())
     assert not listed(verdicts, FAULTS)
-    due = {name: verdicts[name] for name in passed_by_onnx_runtime(node_cases())}
+    due = {name: verdicts[name] for name in passed_by_onnx_runtime()}
     assert len(due) > 1000
     passed = sum(kind == "passed" for kind, _ in due.values())
     assert passed >= LEAST_SHARE * len(due), listed(due, ("refused", "missed by rounding"))
+    if device == "cpu":
+        # Rounding excuses a miss only where ONNX Runtime, on the same processor, does no better.
+        assert not listed(due, ("missed by rounding",))
 
 
 def test_onnx_node_cases_with_constants_and_free_sizes(device):
@@ -147,12 +152,12 @@ def test_onnx_node_cases_with_constants_and_free_sizes(device):
 
 
 def at_version(case, opset):
-    """The case in an older or newer form, with every default spelled out. None if there is no such form."""
+    """The case in an older or newer form. None if there is no such form."""
     case = case.with_constants()
     graph, node = case.model.graph, case.model.graph.node[0]
     (imported,) = (entry for entry in case.model.opset_import if entry.domain == node.domain)
     given, wanted = (onnx.defs.get_schema(node.op_type, v, node.domain) for v in (imported.version, opset))
-    imported.version, case.model.ir_version = opset, onnx.IR_VERSION
+    imported.version, case.model.ir_version = opset, max(case.model.ir_version, 4)  # For its constants.
     for attribute in list(node.attribute):
         if (
             attribute.name not in wanted.attributes
@@ -170,53 +175,76 @@ def at_version(case, opset):
             node.input.remove(name)
     while node.input[-1:] == [""]:
         node.input.pop()
-    for name in wanted.attributes.keys() - {attribute.name for attribute in node.attribute}:
-        if wanted.attributes[name].default_value.type:
-            node.attribute.append(wanted.attributes[name].default_value)
     try:
         onnx.checker.check_model(case.model, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
         return None
-    # Where the meaning has changed, ONNX Runtime knows the other one.
-    return replace(case, name=f"{case.name} at {opset}", expected=by_onnx_runtime(case) or case.expected)
+    return replace(case, name=f"{case.name} at {opset}")
 
 
-# No node test can be turned into these. test_operator_forms.py has them.
-OTHER_FORMS = {("Resize", 11)}
+def with_defaults(case):
+    """Every default is spelled out."""
+    case = case.copy()
+    node = case.model.graph.node[0]
+    (opset,) = (entry.version for entry in case.model.opset_import if entry.domain == node.domain)
+    given = {attribute.name for attribute in node.attribute}
+    for name, attribute in onnx.defs.get_schema(node.op_type, opset, node.domain).attributes.items():
+        if name not in given and attribute.default_value.type:
+            node.attribute.append(attribute.default_value)
+    return case
 
 
-def test_every_version_of_every_operator_runs():
-    cases, faults = cases_by_operator(), []
+# Their meanings or defaults have changed, so ONNX Runtime gives the expected values if it can.
+CHANGED = {"GroupNormalization", "HammingWindow", "Hardmax", "LogSoftmax", "RoiAlign", "Softmax"}
+
+
+def forms_at(cases, opset):
+    forms = list(islice(filter(None, (at_version(case, opset) for case in cases)), 4))
+    if cases[0].operator in CHANGED:
+        known = [replace(form, expected=values) for form in forms if (values := by_onnx_runtime(form))]
+        forms = known or forms[:1]
+    return forms + [with_defaults(form) for form in forms[:1]]
+
+
+# No node test has their older forms. test_operator_forms.py and test_control_flow.py do.
+OTHER_FORMS = {"Loop", "OptionalGetElement", "OptionalHasElement", "Resize"}
+
+
+def test_every_version_of_every_operator():
+    cases, known, faults = cases_by_operator(), versions(), []
     with EngineRunner() as runner:
         assert runner.newest_opset() >= onnx.defs.onnx_opset_version()
         for name in runner.operators().keys() & cases.keys():
-            for version in versions()[name]:
-                opset = version if "." in name else max(version, OLDEST_OPSET)
-                form = next(filter(None, (at_version(case, opset) for case in cases[name])), None)
-                verdict = judge(runner, "cpu", form) if form else ("has no case", "")
-                if verdict[0] not in ("passed", "drew") and (name, version) not in OTHER_FORMS:
-                    faults.append(f"{name}-{version} {': '.join(verdict)}")
+            for version in known[name]:
+                forms = forms_at(cases[name], version if "." in name else max(version, OLDEST_OPSET))
+                verdicts = {f"{form.name}, {i}": judge(runner, "cpu", form) for i, form in enumerate(forms)}
+                faults += listed(verdicts, FAULTS).splitlines()
+                if all(kind == "refused" for kind, _ in verdicts.values()) and name not in OTHER_FORMS:
+                    faults.append(f"{name}-{version} runs in no form: {verdicts}")
     assert not faults, "\n".join(sorted(faults))
 
 
 def test_the_manuals_table_is_current():
     with EngineRunner() as runner:
+        if onnx.defs.onnx_opset_version() < runner.newest_opset():
+            pytest.skip("this onnx lacks the newest operators")
         assert PAGE.read_text() == page_with_table(runner), "run: python -m scripts.operator_table"
+    assert "not probed" not in PAGE.read_text(), "sketch a probe in scripts/harness/probes.py"
 
 
 def report(device="cpu", pattern=""):
+    passable = passed_by_onnx_runtime()
     for cases in (node_cases(), cases_as_in_models()):
         cases = [case for case in cases if re.search(pattern, case.name)]
-        verdicts, due = judge_all(device, cases), passed_by_onnx_runtime(cases)
-        for case in cases:
-            kind, why = verdicts[case.name]
-            if kind != "passed" and (case.plain or kind in FAULTS):
-                print(f"{'*' if case.name in due else ' '} {case.name}: {kind}: {why}")
-        print(f"Of all {len(cases)}:", dict(Counter(kind for kind, _ in verdicts.values())))
-        print(
-            f"Of the {len(due)} (*) that ONNX Runtime passes:",
-            dict(Counter(verdicts[name][0] for name in due)),
-        )
+        verdicts = judge_all(device, cases)
+        due = passable & verdicts.keys()
+        plain = {case.name for case in cases if case.plain}
+        for name, (kind, why) in verdicts.items():
+            if kind != "passed" and (name in plain or kind in FAULTS):
+                print(f"{'*' if name in due else ' '} {name}: {kind}: {why}")
+        for which, names in (("all", verdicts), ("plain", plain), ("(*) passed by ONNX Runtime", due)):
+            if names:
+                print(f"{len(names)} {which}:", dict(Counter(verdicts[name][0] for name in names)))
 
 
 if __name__ == "__main__":
