@@ -106,11 +106,9 @@ class Context:
         self._gpu = core.gpu
         self._inputs = [_Port("input", info, self._gpu) for info in engine.inputs]
         self._outputs = [_Port("output", info, self._gpu) for info in engine.outputs]
+        self._found = [port for port in self._outputs if port.from_data]
         types = [port.dtype for port in self._outputs]
         self._kit = functools.lru_cache(8)(functools.partial(kit_for, output_types=types, gpu=self._gpu))
-        self._found = [port for port in self._outputs if port.from_data]
-        if self._found:
-            self._kit = functools.lru_cache(1)(lambda kind: None)  # The binding makes outputs in advance.
         self._takes_indices = any(port.dtype in (np.int32, np.int64) for port in self._inputs)
         self._lock = threading.Lock()  # For the ports' staging memory.
 
@@ -126,7 +124,7 @@ class Context:
         # A bad index is only found out by waiting, which a caller who names a stream does not want.
         wait = self._gpu is None or (handle is None and self._takes_indices)
         kind: type = type(next(iter(inputs.values()), None))
-        kit = self._kit(kind)
+        kit = None if self._found else self._kit(kind)  # The binding makes outputs in advance.
         if kit and (results := self._core.run_resident(inputs, outputs, kit, handle, wait)):
             return results
 

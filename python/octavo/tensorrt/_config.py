@@ -39,7 +39,8 @@ class IOptimizationProfile(Interface):
 
     def set_shape_input(self, input: str, min: ShapeLike, opt: ShapeLike, max: ShapeLike) -> None:
         not_covered(
-            f"the shape tensor {input!r}", "sizes must follow from the inputs' shapes; make it a constant"
+            f"the shape tensor {input!r}",
+            "give it no bounds and bind it on the device like any other input, or make it a constant",
         )
 
 
