@@ -50,10 +50,7 @@ CalibrationData::CalibrationData(DataSource& source, const Graph& graph,
 }
 
 Graph CalibrationData::fitted(const Graph& graph) const {
-  if (shrunk_.empty()) return graph;
-  std::optional<Graph> small = for_one_sample(graph, shrunk_);
-  if (!small) internal_error("the graph no longer takes single samples");
-  return std::move(*small);
+  return shrunk_.empty() ? graph : again_for_one_sample(graph, shrunk_);
 }
 
 std::optional<Batch> CalibrationData::read() {

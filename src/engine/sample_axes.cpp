@@ -1,10 +1,9 @@
 #include "engine/sample_axes.h"
 
-#include <cstring>
-
 #include "ops/geometry.h"
 #include "ops/recurrent.h"
 #include "ops/rules.h"
+#include "rewrite/repeats.h"
 #include "rewrite/rule.h"
 
 namespace octavo {
@@ -105,13 +104,7 @@ bool is_uniform_along(const Graph& graph, ValueId id, int axis) {
     const int before = axis - (value.rank() - graph.value(expand->input(0)).rank());
     return before < 0 || is_uniform_along(graph, expand->input(0), before);
   }
-  if (!value.constant) return false;
-  const size_t step = dense_strides(value.constant.shape())[axis] * size_of(value.dtype);
-  const size_t block = step * value.constant.shape()[axis];
-  const auto* bytes = static_cast<const char*>(value.constant.data());
-  for (size_t at = 0; at < value.constant.bytes(); at += block)
-    if (std::memcmp(bytes + at, bytes + at + step, block - step) != 0) return false;
-  return true;
+  return value.constant && repeats_along(value.constant, axis);
 }
 
 }  // namespace
@@ -183,12 +176,10 @@ int SampleAxes::result_axis(const Node& node, size_t input, int axis) const {
     return source.shape[axis] == Dim(1) ? kNone : axis_attribute(node, 1, result.rank());
   if (input > 0) return kNone;
   if (node.is("Transpose")) {
-    const Extents order = node.attributes.integers("perm", {});
-    if (order.empty()) return source.rank() - 1 - axis;  // By default it reverses the axes.
+    const Extents order = permutation_of(graph_, node);
     return static_cast<int>(std::ranges::find(order, axis) - order.begin());
   }
-  if (is_any(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}))
-    return reshaped_axis(source.shape, result.shape, axis);
+  if (only_reshapes(node)) return reshaped_axis(source.shape, result.shape, axis);
   if (node.op->name.starts_with("Reduce") || is_any(node, {"ArgMax", "ArgMin"}))
     return reduced_axis(graph_, node, axis);
   return leaves_alone(graph_, node, axis) ? axis : kNone;

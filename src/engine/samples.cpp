@@ -115,4 +115,10 @@ std::optional<Graph> for_one_sample(const Graph& graph, const std::set<std::stri
   }
 }
 
+Graph again_for_one_sample(const Graph& graph, const std::set<std::string>& inputs) {
+  std::optional<Graph> small = for_one_sample(graph, inputs);
+  if (!small) internal_error("the graph no longer takes single samples");
+  return std::move(*small);
+}
+
 }  // namespace octavo

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/calibration_data.h"
-#include "quantize/sqnr.h"
+#include "quantize/examples.h"
 
 namespace octavo {
 

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "plan/draft.h"
 #include "plan/node_kinds.h"
+#include "rewrite/rule.h"
 
 namespace octavo {
 

@@ -7,6 +7,7 @@
 #include "plan/node_kinds.h"
 #include "plan/windowing.h"
 #include "rewrite/affine.h"
+#include "rewrite/rule.h"
 
 namespace octavo {
 namespace {

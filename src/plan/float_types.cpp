@@ -4,8 +4,8 @@
 // FP32. Any other tensor is FP16 only if its bound fits, or if it is a convolutional network's, where no
 // bound is of use.
 #include <cmath>
-#include <numeric>
 
+#include "base/disjoint_sets.h"
 #include "base/text.h"
 #include "ops/padded.h"
 #include "plan/magnitudes.h"
@@ -67,22 +67,16 @@ class Classes {
     bool all_digits = false;  // See keep_all_digits().
   };
 
-  Classes(int values, const std::vector<Draft>& drafts) : parents_(values), wants_(values) {
-    std::iota(parents_.begin(), parents_.end(), 0);
+  Classes(int values, const std::vector<Draft>& drafts) : sets_(values), wants_(values) {
     for (const Draft& draft : drafts)
       if (draft.layer.as<Alias>() != nullptr)
-        for (const ValueId read : draft.reads) parents_[root(read)] = root(draft.writes[0]);
+        for (const ValueId read : draft.reads) sets_.join(read, draft.writes[0]);
   }
 
-  Wants& operator[](ValueId value) { return wants_[root(value)]; }
+  Wants& operator[](ValueId value) { return wants_[sets_.find(value)]; }
 
  private:
-  int root(int value) {
-    while (parents_[value] != value) value = parents_[value] = parents_[parents_[value]];
-    return value;
-  }
-
-  std::vector<int> parents_;
+  DisjointSets sets_;
   std::vector<Wants> wants_;
 };
 

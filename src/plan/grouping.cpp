@@ -12,6 +12,7 @@
 #include "plan/bound_tensors.h"
 #include "plan/node_kinds.h"
 #include "rewrite/rounding.h"
+#include "rewrite/rule.h"
 
 namespace octavo {
 namespace {
@@ -172,8 +173,7 @@ class Grouper {
     const Node &main = graph_.node(members[0]), &node = graph_.node(members.back());
     if ((main.notes.no_fuse || node.notes.no_fuse) && main.notes.origins != node.notes.origins)
       return "--no-fuse keeps them apart";
-    if (node.notes.precision && node.notes.precision != Precision::kInt8 &&
-        node.notes.precision != main.notes.precision)
+    if (is_pinned_to_float(node) && node.notes.precision != main.notes.precision)
       return "it is constrained to another precision";
     if (graph_.value(node.output()).shape != graph_.value(main.output()).shape)
       return "it broadcasts to a larger shape";

@@ -127,12 +127,8 @@ NodeKind kind_of_product(const Graph& graph, const Node& node) {
 
 bool is_narrow_float(DType dtype) { return dtype == DType::kFloat32 || dtype == DType::kFloat16; }
 
-bool is_pinned_to_float(const Node& node) {
-  return node.notes.precision && node.notes.precision != Precision::kInt8;
-}
-
 bool is_plain_view(const Node& node) {
-  return only_reshapes(node) || node.is("Identity") || node.is("Transpose") || node.is("Expand");
+  return only_rearranges(node) || node.is("Identity") || node.is("Expand");
 }
 
 bool is_lookup(const Node& node) {

@@ -23,7 +23,6 @@ std::optional<Row> row_of(const Graph& graph, const Node& node);
 std::vector<ValueId> data_inputs(const Graph& graph, const Node& node, Group::Kind kind);
 
 bool is_narrow_float(DType dtype);
-bool is_pinned_to_float(const Node& node);
 // A view that keeps every element of its one input.
 bool is_plain_view(const Node& node);
 bool is_lookup(const Node& node);

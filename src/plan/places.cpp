@@ -72,8 +72,8 @@ void Places::gather_wishes(const std::vector<Draft>& drafts) {
     is_view_[draft.nodes[0]] = layer.as<Alias>() != nullptr;
     const auto before = written_in_.find(stored_value(graph_, draft.reads[0]));
     const bool inherits = before != written_in_.end() &&
-                          before->second.size() == layer.outputs[0].shape.size() && !only_reshapes(node) &&
-                          !node.is("Transpose") && layer.as<NodeCall>() == nullptr && draft.main_inputs <= 1;
+                          before->second.size() == layer.outputs[0].shape.size() && !only_rearranges(node) &&
+                          layer.as<NodeCall>() == nullptr && draft.main_inputs <= 1;
     for (const ValueId write : draft.writes) {
       if (layer.as<Product>() != nullptr || layer.as<Pool>() != nullptr) {
         written_in_[write] = image_order(layer);

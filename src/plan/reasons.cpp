@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "graph/patch.h"
 #include "plan/node_kinds.h"
+#include "rewrite/rule.h"
 
 namespace octavo {
 namespace {

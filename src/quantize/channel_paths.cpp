@@ -188,8 +188,6 @@ bool lies_as_image(const Graph& graph, const Channels& channels) {
   return graph.value(channels.value).rank() == 4 && channels.axes == Axes{1};
 }
 
-bool only_rearranges(const Node& node) { return node.is("Transpose") || only_reshapes(node); }
-
 std::vector<Channels> feeders(const Graph& graph, const Channels& result) {
   if (graph.value(result.value).producer == kNone) return {};
   std::vector<Channels> found = Feeders(graph, result).find();

@@ -17,8 +17,6 @@ struct Channels {
 
 int64_t channel_count(const Graph& graph, const Channels& channels);
 bool lies_as_image(const Graph& graph, const Channels& channels);
-// Reshapes and Transpose.
-bool only_rearranges(const Node& node);
 
 // The inputs of the node that writes `result` which, multiplied by a factor for each channel, multiply the
 // result by the same. Empty if there are none.

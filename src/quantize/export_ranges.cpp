@@ -12,6 +12,7 @@
 #include "quantize/quantize.h"
 #include "quantize/remove.h"
 #include "quantize/weights.h"
+#include "rewrite/rule.h"
 
 namespace octavo {
 namespace {

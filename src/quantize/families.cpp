@@ -4,6 +4,7 @@
 
 #include "graph/operator.h"
 #include "quantize/filters.h"
+#include "rewrite/rule.h"
 
 namespace octavo {
 namespace {

@@ -2,16 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "base/arrays.h"
 #include "base/edit_distance.h"
 #include "base/text.h"
 #include "graph/operator.h"
-#include "quantize/channel_paths.h"
 #include "quantize/weights.h"
-#include "rewrite/rewrite.h"
+#include "rewrite/rule.h"
 
 namespace octavo {
 namespace {
@@ -46,22 +44,6 @@ void warn_unmatched(const Graph& graph, const std::vector<std::string>& names, c
   warn(observer, message);
 }
 
-// Whether a Q or DQ node writes or reads the tensor, perhaps under another name or, for weights, transposed.
-bool has_own_scale(const Graph& graph, ValueId id) {
-  if (id == kNone) return false;
-  if (graph.producer(id, "DequantizeLinear") != nullptr) return true;
-  for (std::vector<ValueId> left{id}; !left.empty();) {
-    const Value& value = graph.value(left.back());
-    left.pop_back();
-    for (const NodeId reader : value.readers) {
-      const Node& node = graph.node(reader);
-      if (node.op->role == QuantRole::kQuantizer) return true;
-      if (node.is("Identity") || (graph.constant(id) && node.is("Transpose"))) left.push_back(node.output());
-    }
-  }
-  return false;
-}
-
 void warn_overruled(const Graph& as_read, const RangesFile& file, const Observer& observer) {
   std::set<std::string> layers;
   for (const NodeId id : as_read.order()) {
@@ -77,12 +59,6 @@ void warn_overruled(const Graph& as_read, const RangesFile& file, const Observer
   if (names.empty()) return;
   warn(observer,
        "the model's own scales come first, so the ranges file is not used for " + join(names, ", "));
-}
-
-GivenRange given_range(const Range& range, bool symmetric) {
-  std::string fault = range_fault(range);
-  if (!fault.empty()) return {{}, std::move(fault)};
-  return {grid_for(range, symmetric ? Freedom::kNone : Freedom::kZeroPoint)};
 }
 
 // What an operator only moves stays within its inputs' ranges. The reverse holds only if it drops nothing.
@@ -113,35 +89,6 @@ void carry(const Graph& graph, Tensors& tensors, bool symmetric) {
     if ((kReorders.contains(node.op->name) || changes_float_type(node)) && known(node.output()))
       tensors.emplace(node.input(0), tensors[node.output()]);
   }
-}
-
-bool stands_for(const Node& node, const std::string& name) {
-  return node.name == name || std::ranges::count(node.notes.origins, name) > 0;
-}
-
-// The tensors that hold the same elements as `id` in another shape or order, and `id` itself.
-std::vector<ValueId> rearrangements_of(const Graph& graph, ValueId id) {
-  while (graph.value(id).producer != kNone && only_rearranges(graph.node(graph.value(id).producer)))
-    id = graph.node(graph.value(id).producer).input(0);
-  std::vector<ValueId> found{id};
-  for (size_t i = 0; i < found.size(); ++i)
-    for (const NodeId reader : graph.value(found[i]).readers)
-      if (only_rearranges(graph.node(reader))) found.push_back(graph.node(reader).output());
-  return found;
-}
-
-// Rewrites move views, so the node that is to read a tensor rounded may read a view of it, or what it is a
-// view of. Rounding commutes with those. False if there is no such node.
-bool round_rearranged(const Graph& graph, ValueId id, const std::string& wanted, std::vector<Read>& reads,
-                      Grids& grids) {
-  const size_t before = reads.size();
-  const Rounding grid = grids.at(id);
-  for (const ValueId other : rearrangements_of(graph, id)) {
-    for (const NodeId reader : graph.value(other).readers)
-      if (stands_for(graph.node(reader), wanted) && grids.emplace(other, grid).first->second == grid)
-        reads.push_back({other, reader});
-  }
-  return reads.size() > before;
 }
 
 class WeightMatcher {
@@ -177,12 +124,8 @@ class WeightMatcher {
     for (const NodeId reader : as_read_.value(id).readers) {
       const Node& node = as_read_.node(reader);
       if (node.is("Identity") || node.is("Cast")) match_constant(name, entry, node.output(), values);
-      if (node.is("Transpose")) {
-        Extents reversed(values.rank());
-        std::iota(reversed.rbegin(), reversed.rend(), 0);
-        match_constant(name, entry, node.output(),
-                       transposed(values, node.attributes.integers("perm", reversed)));
-      }
+      if (node.is("Transpose"))
+        match_constant(name, entry, node.output(), transposed(values, permutation_of(as_read_, node)));
       if (node.op->role != QuantRole::kProduct || node.input(1) != id || !products_.contains(node.name))
         continue;
       const NodeId product = products_[node.name];
@@ -233,6 +176,27 @@ class WeightMatcher {
 
 }  // namespace
 
+GivenRange given_range(const Range& range, bool symmetric) {
+  std::string fault = range_fault(range);
+  if (!fault.empty()) return {{}, std::move(fault)};
+  return {grid_for(range, symmetric ? Freedom::kNone : Freedom::kZeroPoint)};
+}
+
+bool has_own_scale(const Graph& graph, ValueId id) {
+  if (id == kNone) return false;
+  if (graph.producer(id, "DequantizeLinear") != nullptr) return true;
+  for (std::vector<ValueId> left{id}; !left.empty();) {
+    const Value& value = graph.value(left.back());
+    left.pop_back();
+    for (const NodeId reader : value.readers) {
+      const Node& node = graph.node(reader);
+      if (node.op->role == QuantRole::kQuantizer) return true;
+      if (node.is("Identity") || (graph.constant(id) && node.is("Transpose"))) left.push_back(node.output());
+    }
+  }
+  return false;
+}
+
 GivenRanges match_ranges(const Graph& graph, const Graph& as_read, const RangesFile& file, bool symmetric,
                          const Observer& observer) {
   GivenRanges given;
@@ -276,49 +240,6 @@ GivenRanges match_ranges(const Graph& graph, const Graph& as_read, const RangesF
   }
   carry(graph, given.tensors, symmetric);
   return given;
-}
-
-std::set<ValueId> round_as_listed(Graph& graph, const RangesFile& file, bool symmetric,
-                                  const Observer& observer) {
-  std::set<ValueId> listed;
-  std::vector<Read> reads;
-  Grids grids;
-  std::vector<std::pair<std::string, std::string>> unread;  // A tensor's name and a node's.
-  for (const auto& [name, readers] : file.readers) {
-    const ValueId id = graph.find_value(name);
-    const auto entry = file.entries.find(name);
-    if (id == kNone || entry == file.entries.end() || graph.value(id).dtype != DType::kFloat32) continue;
-    const GivenRange range = given_range(entry->second.range, symmetric);
-    if (!range.fault.empty() || graph.constant(id) || !listed.insert(id).second) continue;
-    grids[id] = range.grid;
-    for (const std::string& wanted : readers) {
-      const size_t before = reads.size();
-      if (wanted.empty() && graph.is_output(id) && !graph.is_input(id)) reads.push_back({id, kNone});
-      for (const NodeId reader : graph.value(id).readers)
-        if (stands_for(graph.node(reader), wanted)) reads.push_back({id, reader});
-      if (reads.size() == before && !has_own_scale(graph, id)) unread.emplace_back(name, wanted);
-    }
-  }
-  for (const auto& [name, wanted] : unread) {
-    if (round_rearranged(graph, graph.find_value(name), wanted, reads, grids)) continue;
-    warn(observer, fmt::format("the ranges file rounds {} for {}, which does not read it here", quote(name),
-                               wanted.empty() ? "the model's output" : quote(wanted)));
-  }
-  for (const Read& read : reads) listed.insert(read.value);
-  insert_roundings(graph, reads, grids);
-  return listed;
-}
-
-void restore_listed(Graph& graph, const Graph& as_read, const RangesFile& file, bool symmetric,
-                    const Observer& observer) {
-  RangesFile lost = file;
-  std::erase_if(lost.readers, [&](const auto& entry) {
-    return graph.find_value(entry.first) != kNone || as_read.find_value(entry.first) == kNone;
-  });
-  if (lost.readers.empty()) return;
-  graph = as_read;
-  round_as_listed(graph, lost, symmetric, observer);
-  simplify(graph);
 }
 
 }  // namespace octavo

@@ -18,19 +18,13 @@ struct GivenRanges {
   std::map<NodeId, std::vector<double>> weights;  // By product: the amax of each output channel.
 };
 
+GivenRange given_range(const Range& range, bool symmetric);
+// Whether a Q or DQ node writes or reads the tensor, perhaps under another name or, for weights, transposed.
+bool has_own_scale(const Graph& graph, ValueId id);
+
 // Carries ranges across the operators that only move data. Warns of names that match no tensor of
 // `as_read`, which is `graph` before it was simplified, and of those that it quantizes itself.
 GivenRanges match_ranges(const Graph& graph, const Graph& as_read, const RangesFile& file, bool symmetric,
                          const Observer& observer);
-
-// Rounds the tensors of file.readers for just the listed readers, and warns of readers that it cannot find.
-// Returns those tensors.
-std::set<ValueId> round_as_listed(Graph& graph, const RangesFile& file, bool symmetric,
-                                  const Observer& observer);
-
-// If simplifying has folded away tensors of file.readers, makes `graph` anew from `as_read` with those
-// rounded.
-void restore_listed(Graph& graph, const Graph& as_read, const RangesFile& file, bool symmetric,
-                    const Observer& observer);
 
 }  // namespace octavo

@@ -6,8 +6,8 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "ops/control_flow.h"
+#include "quantize/examples.h"
 #include "quantize/filters.h"
-#include "quantize/sqnr.h"
 #include "runtime/runner.h"
 
 namespace octavo {

@@ -6,6 +6,7 @@
 #include "graph/operator.h"
 #include "quantize/filters.h"
 #include "quantize/grid.h"
+#include "rewrite/rule.h"
 
 namespace octavo {
 namespace {
@@ -51,7 +52,7 @@ class Placer {
 
   std::string obstacle_to(NodeId id) const {
     const Node& node = graph_.node(id);
-    if (constrained_to_float(node))
+    if (is_pinned_to_float(node))
       return fmt::format("a constraint keeps it in {}", name_of(*node.notes.precision));
     if (graph_.value(node.input(0)).dtype != DType::kFloat32) return "only FP32 products are quantized";
     if (graph_.constant(node.input(0))) return "its input is a constant";
@@ -79,7 +80,7 @@ class Placer {
       return false;
     return std::ranges::all_of(group.nodes, [&](NodeId id) {
       const Node& node = graph_.node(id);
-      return role_of(graph_, node) != QuantRole::kFloat && !constrained_to_float(node);
+      return role_of(graph_, node) != QuantRole::kFloat && !is_pinned_to_float(node);
     });
   }
 
@@ -133,7 +134,7 @@ class Placer {
       // The main operation's data and any operand of a step, but not a computed bias or a Resize's scales.
       const bool operand = node.op->elementwise ? std::ranges::count(node.inputs, value) > 0
                                                 : std::ranges::count(copied_inputs(node), value) > 0;
-      if (operand && !constrained_to_float(node)) add_read(value, id, false);
+      if (operand && !is_pinned_to_float(node)) add_read(value, id, false);
     }
   }
 
@@ -196,10 +197,6 @@ std::vector<Group> rounding_groups(Graph graph) {
 Placement place_roundings(const Graph& graph, const std::vector<Group>& groups, const Obstacles& obstacles,
                           const CodedPorts& ports) {
   return Placer(graph, groups, obstacles).place(ports);
-}
-
-bool constrained_to_float(const Node& node) {
-  return node.notes.precision && *node.notes.precision != Precision::kInt8;
 }
 
 std::map<ValueId, NodeId> kept_unrounded(const Graph& graph, const std::vector<Group>& groups) {

@@ -35,8 +35,6 @@ std::vector<Group> rounding_groups(Graph graph);
 Placement place_roundings(const Graph& graph, const std::vector<Group>& groups, const Obstacles& obstacles,
                           const CodedPorts& ports = {});
 
-bool constrained_to_float(const Node& node);
-
 // The results of layers that have an output constraint, and their copies, each with the constrained node.
 std::map<ValueId, NodeId> kept_unrounded(const Graph& graph, const std::vector<Group>& groups);
 // The reason that a reader of such a result gives.

@@ -11,10 +11,12 @@
 #include "quantize/aids.h"
 #include "quantize/bodies.h"
 #include "quantize/given.h"
+#include "quantize/listed.h"
 #include "quantize/remove.h"
 #include "quantize/tensor_histogram.h"
 #include "quantize/weights.h"
 #include "quantize/zero_inputs.h"
+#include "rewrite/rule.h"
 #include "runtime/steering.h"
 
 namespace octavo {
@@ -134,7 +136,7 @@ class Quantizer {
   void give_biases() {
     for (const NodeId id : graph_.order()) {
       const Node& node = graph_.node(id);
-      if (has_float_filters(graph_, node) && !constrained_to_float(node) && !given_.weights.contains(id) &&
+      if (has_float_filters(graph_, node) && !is_pinned_to_float(node) && !given_.weights.contains(id) &&
           !given_.tensors.contains(node.input(0)) && !given_.tensors.contains(node.output()) &&
           !listed_.contains(node.output()) && !unrounded_.contains(node.output()) &&
           graph_.producer(node.input(0), "DequantizeLinear") == nullptr)

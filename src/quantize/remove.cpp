@@ -12,6 +12,7 @@
 #include "quantize/placement.h"
 #include "quantize/quantize.h"
 #include "quantize/unrounder.h"
+#include "rewrite/rule.h"
 
 namespace octavo {
 namespace {
@@ -29,7 +30,7 @@ void remove_dynamic(Graph& graph, NodeId id, bool everything) {
                        graph.constant(node.input(1)) &&
                        (node.input(3) == kNone || graph.constant(node.input(3))) && to_float != nullptr &&
                        graph.value(to_float->output()).dtype == DType::kFloat32;
-    if (plain && (everything || constrained_to_float(node))) products.emplace_back(&node, to_float);
+    if (plain && (everything || is_pinned_to_float(node))) products.emplace_back(&node, to_float);
   }
   if (products.empty()) return;
   const bool all = products.size() == graph.value(dynamic.output()).readers.size() && !graph.is_output(scale);
@@ -107,7 +108,7 @@ std::map<ValueId, std::string> apply_pair_constraints(Graph& graph, const Restor
     const Node& node = graph.node(id);
     if (node.op == nullptr) continue;
     const bool dequantizes = node.is("DequantizeLinear");
-    if ((dequantizes || node.is("QuantizeLinear")) && constrained_to_float(node))
+    if ((dequantizes || node.is("QuantizeLinear")) && is_pinned_to_float(node))
       codes[node.output()] = fmt::format("a constraint removes the rounding of {}", node.label());
     if (dequantizes || only_moves(graph, node)) pass_on(node, codes);
     if (!dequantizes || !codes.contains(node.output())) continue;
@@ -119,7 +120,7 @@ std::map<ValueId, std::string> apply_pair_constraints(Graph& graph, const Restor
   for (const NodeId id : graph.order()) {
     const Node& node = graph.node(id);
     if (keeps_grid(graph, node)) pass_on(node, unrounded);
-    if (node.op->role != QuantRole::kProduct || constrained_to_float(node)) continue;
+    if (node.op->role != QuantRole::kProduct || is_pinned_to_float(node)) continue;
     for (const ValueId operand : {node.input(0), node.input(1)})
       if (unrounded.contains(operand)) graph.notes(id).why = unrounded[operand];
   }
@@ -147,7 +148,7 @@ void apply_output_constraints(Graph& graph, const Restoring& restoring) {
 void apply_float_constraints(Graph& graph, const Restoring& restoring) {
   for (const NodeId id : graph.order()) {
     const Node& node = graph.node(id);
-    if (node.op == nullptr || !constrained_to_float(node) || node.op->role == QuantRole::kQuantizer) continue;
+    if (node.op == nullptr || !is_pinned_to_float(node) || node.op->role == QuantRole::kQuantizer) continue;
     Unrounder unrounder(graph, restoring);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId with = unrounder.unrounded(node.inputs[i]);
@@ -207,7 +208,7 @@ void strip_pairs(Graph& graph) {
 
 void remove_quantization(Graph& graph, bool everything, const Observer& observer) {
   edit_bodies(graph, [&](Graph& body, const Node& holder, size_t) {
-    remove_quantization(body, everything || constrained_to_float(holder), observer);
+    remove_quantization(body, everything || is_pinned_to_float(holder), observer);
   });
   if (!everything) {
     remove_constrained(graph, observer);

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/disjoint_sets.h"
 #include "base/parallel.h"
 #include "quantize/bounds.h"
-#include "quantize/disjoint_sets.h"
 #include "quantize/filters.h"
 
 namespace octavo {

@@ -9,7 +9,6 @@
 #include "quantize/placement.h"
 #include "quantize/quantize.h"
 #include "quantize/remove.h"
-#include "quantize/sqnr.h"
 #include "rewrite/rewrite.h"
 
 namespace octavo {

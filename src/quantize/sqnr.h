@@ -1,9 +1,10 @@
 // How far one graph's outputs are from another's, as a signal-to-noise ratio.
 #pragma once
 
-#include <span>
+#include <map>
+#include <string>
 
-#include "runtime/runner.h"
+#include "octavo/tensor.h"
 
 namespace octavo {
 
@@ -30,22 +31,5 @@ using Sqnrs = std::map<std::string, Sqnr>;
 void add_sqnrs(Sqnrs& sums, const Batch& expected, const Batch& actual);
 // kExactDb if there are none.
 double worst_db(const Sqnrs& sums);
-
-// For a simplified graph, with first tactics. `backend` is runnable.
-std::shared_ptr<const Executable> make_untuned(Graph graph, const std::shared_ptr<Backend>& backend,
-                                               const PlanOptions& options = {});
-
-// Inputs for one run of a model, and the outputs that they should give.
-struct Example {
-  Batch inputs, outputs;
-};
-
-// What the simplified float `model` makes of each batch. Unless `own_outputs` is set, a detector gives what
-// it selects from; see quantize/selection.h.
-std::vector<Example> make_examples(Graph model, std::vector<Batch> batches,
-                                   const std::shared_ptr<Backend>& backend, bool own_outputs = false);
-
-// Of the simplified graph's outputs, against the examples'.
-Sqnrs measure_sqnr(Graph graph, std::span<const Example> examples, const std::shared_ptr<Backend>& backend);
 
 }  // namespace octavo

@@ -44,9 +44,9 @@ std::optional<float> factor_of(const Graph& graph, const Node& node) {
 
 std::optional<Patch> untangle_views(const Site& site) {
   const Graph& graph = site.graph;
-  if (!site.node.is("Transpose") && !only_reshapes(site.node)) return {};
+  if (!only_rearranges(site.node)) return {};
   const Node* reader = sole_reader(graph, site.node.output());
-  if (reader != nullptr && (reader->is("Transpose") || only_reshapes(*reader))) return {};
+  if (reader != nullptr && only_rearranges(*reader)) return {};
   const std::vector<const Node*> views = views_before(graph, site.node.output());
   const ValueId source = views[0]->input(0);
   if ((reader == nullptr || !reader->is(kAttention)) && graph.producer(source, kAttention) == nullptr)
@@ -82,7 +82,7 @@ std::optional<Patch> absorb_scale(const Site& site) {
     if (std::ranges::count(site.node.inputs, value) > 1) continue;
     while (graph.value(value).producer != kNone && sole_reader(graph, value) != nullptr) {
       const Node& node = graph.node(graph.value(value).producer);
-      if (node.is("Transpose") || only_reshapes(node) || node.is("Expand")) {
+      if (only_rearranges(node) || node.is("Expand")) {
         path.push_back(&node);
         value = node.input(0);
         continue;

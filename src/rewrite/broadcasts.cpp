@@ -1,10 +1,9 @@
 // Keeps tensors at the smallest shape that holds their values. Exporters stretch a padding mask to
 // [batch, 1, queries, keys] and then compute on it; here the stretching moves down until broadcasting does
 // it.
-#include <cstring>
-
 #include "ops/rules.h"
 #include "rewrite/positions.h"
+#include "rewrite/repeats.h"
 #include "rewrite/rules.h"
 #include "rewrite/shaped_patch.h"
 
@@ -26,11 +25,7 @@ std::optional<Patch> stretch(const Site& site, ShapedPatch& patch, const Shaped&
 
 // With size 1 along `axis`, if it does not vary there.
 Tensor narrowed(const Tensor& constant, int axis) {
-  const size_t step = dense_strides(constant.shape())[axis] * size_of(constant.dtype());
-  const size_t block = step * constant.shape()[axis];
-  const auto* bytes = static_cast<const char*>(constant.data());
-  for (size_t at = 0; at < constant.bytes(); at += block)
-    if (std::memcmp(bytes + at, bytes + at + step, block - step) != 0) return constant;
+  if (!repeats_along(constant, axis)) return constant;
   View first = view_of(constant);
   first.shape[axis] = 1;
   return to_tensor(first);

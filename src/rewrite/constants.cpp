@@ -97,7 +97,7 @@ std::optional<Patch> settle_quantized_constant(const Site& site) {
     if (i == 1 && site.node.op->role == QuantRole::kProduct &&
         is_8bit(graph.value(dequantize->input(0)).dtype))
       continue;
-    if (i == 0 && (site.node.is("Transpose") || only_reshapes(site.node)))
+    if (i == 0 && only_rearranges(site.node))
       if (auto patch = view_codes(site, *dequantize)) return patch;
     if (i == 0 && site.node.is("Gather") && graph.constant(dequantize->input(1)).size() == 1)
       return gather_codes(site, *dequantize);

@@ -50,9 +50,7 @@ class Spelling {
  private:
   static bool close(float a, float b) { return std::abs(a - b) < 1e-6f; }
 
-  float scalar(ValueId id) const {
-    return graph_.constant(id).size() == 1 ? to_floats(graph_.constant(id))[0] : NAN;
-  }
+  float scalar(ValueId id) const { return scalar_of(graph_, id).value_or(NAN); }
 
   bool read_factor(ValueId id) {
     const Value& value = graph_.value(id);

@@ -7,11 +7,7 @@ namespace {
 
 size_t data_inputs(const Node& mover) { return mover.is("Concat") ? mover.inputs.size() : 1; }
 
-bool is_view(const Node& node) { return node.is("Transpose") || node.is("Identity") || only_reshapes(node); }
-
-bool pinned_to_float(const Node& node) {
-  return node.notes.precision && node.notes.precision != Precision::kInt8;
-}
+bool is_view(const Node& node) { return only_rearranges(node) || node.is("Identity"); }
 
 // A Q of the caller's tensor is best done last, by the layer that reads it.
 bool is_view_of_input(const Graph& graph, ValueId value) {
@@ -65,7 +61,7 @@ const Node* mover_to_cross(const Site& site) {
   if (is_view_of_input(graph, mover.output())) return nullptr;
   if (!mover.is("Concat") && dequantized_from(graph, mover.input(0))) return nullptr;
   if (graph.only_reader(mover.output()) == nullptr) site.decline("others read the unrounded tensor");
-  if (pinned_to_float(mover)) site.decline(mover.label() + " is constrained to float");
+  if (is_pinned_to_float(mover)) site.decline(mover.label() + " is constrained to float");
   return site.declined.empty() ? &mover : nullptr;
 }
 
@@ -97,7 +93,7 @@ std::optional<Patch> clip_before_quantize(const Site& site) {
 // Relu commutes with these operators too, and would otherwise stand between them and the Q.
 std::optional<Patch> raise_relu(const Site& site) {
   const Graph& graph = site.graph;
-  if (!site.node.is("Relu") || site.node.notes.no_fuse || pinned_to_float(site.node)) return {};
+  if (!site.node.is("Relu") || site.node.notes.no_fuse || is_pinned_to_float(site.node)) return {};
   const Node* quantizer = graph.only_reader(site.node.output());
   if (quantizer == nullptr || !quantizer->is("QuantizeLinear") || !rounding_of(graph, quantizer)) return {};
   const Node* mover = mover_to_cross(site);
@@ -135,7 +131,7 @@ std::optional<Patch> sink_dequantize(const Site& site) {
   if (role_of(graph, mover) != QuantRole::kMoves || mover.outputs.size() != 1) return {};
   const auto rounding = dequantized_from(graph, mover.input(0));
   if (!rounding || !(rounding->scale > 0)) return {};
-  if (pinned_to_float(mover)) return site.decline("it is constrained to float");
+  if (is_pinned_to_float(mover)) return site.decline("it is constrained to float");
   // These have kernels, which can store at another scale for free.
   const bool has_kernel =
       mover.is("MaxPool") || mover.is("GlobalMaxPool") || mover.is("Resize") || mover.is("Pad");
@@ -170,7 +166,7 @@ std::optional<Patch> sink_dequantize(const Site& site) {
 // product read it.
 std::optional<Patch> keep_relu_quantized(const Site& site) {
   const Graph& graph = site.graph;
-  if (!site.node.is("Relu") || pinned_to_float(site.node)) return {};
+  if (!site.node.is("Relu") || is_pinned_to_float(site.node)) return {};
   const auto rounding = dequantized_from(graph, site.node.input(0));
   if (!rounding || !(rounding->scale > 0)) return {};
   const bool wanted = std::ranges::any_of(site.output().readers, [&](NodeId reader) {

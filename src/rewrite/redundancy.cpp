@@ -39,7 +39,7 @@ bool same_work(const Graph& graph, const Node& a, const Node& b) {
 // Float arithmetic is left as the user wrote it, since each copy can fuse with its own reader.
 bool may_merge(const Site& site) {
   const Node& node = site.node;
-  if (node.op->role == QuantRole::kQuantizer || node.is("Transpose") || only_reshapes(node)) return true;
+  if (node.op->role == QuantRole::kQuantizer || only_rearranges(node)) return true;
   if (node.op->role == QuantRole::kProduct || node.notes.no_fuse || node.notes.precision ||
       node.notes.output_precision)
     return false;
@@ -106,7 +106,7 @@ std::optional<Patch> merge_twins(const Site& site) {
 
 std::optional<Patch> merge_views(const Site& site) {
   const Graph& graph = site.graph;
-  if ((!site.node.is("Transpose") && !only_reshapes(site.node)) || site.input(0).producer == kNone) return {};
+  if (!only_rearranges(site.node) || site.input(0).producer == kNone) return {};
   const Node& first = graph.node(site.input(0).producer);
   std::optional<Patch> patch;
   if (site.node.is("Transpose") && first.is("Transpose")) {

@@ -59,6 +59,10 @@ std::optional<float> scalar_of(const Graph& graph, ValueId value);
 bool all_equal(const Tensor& tensor, float value);
 // Reshape, Flatten, Squeeze and Unsqueeze.
 bool only_reshapes(const Node& node);
+// Those, and Transpose.
+bool only_rearranges(const Node& node);
+// The user has constrained it to FP16 or FP32.
+bool is_pinned_to_float(const Node& node);
 Extents permutation_of(const Graph& graph, const Node& transpose);
 
 }  // namespace octavo

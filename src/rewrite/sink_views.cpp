@@ -37,7 +37,7 @@ Tensor before_view(const Graph& graph, const Node& view, const Tensor& constant)
 
 // Moving a view gains nothing unless there is a layer above it for the node to join.
 bool follows_arithmetic(const Graph& graph, const Node* view) {
-  while (view->is("Transpose") || only_reshapes(*view)) {
+  while (only_rearranges(*view)) {
     const NodeId producer = graph.value(view->input(0)).producer;
     if (producer == kNone) return false;
     view = &graph.node(producer);
@@ -77,9 +77,7 @@ std::optional<Patch> sink_view(const Site& site) {
     if (view != nullptr && !same_view(graph, *view, producer)) return {};
     view = &producer;
   }
-  if (view == nullptr || (!view->is("Transpose") && !only_reshapes(*view)) ||
-      !follows_arithmetic(graph, view))
-    return {};
+  if (view == nullptr || !only_rearranges(*view) || !follows_arithmetic(graph, view)) return {};
   if (!keeps_axes(graph, *view) && (rounds || !only_scalars || graph.only_reader(view->output()) == nullptr))
     return {};
 

@@ -8,7 +8,7 @@ std::vector<const Node*> views_before(const Graph& graph, ValueId value) {
   std::vector<const Node*> views;
   while (graph.value(value).producer != kNone) {
     const Node& view = graph.node(graph.value(value).producer);
-    if (!view.is("Transpose") && !only_reshapes(view)) break;
+    if (!only_rearranges(view)) break;
     if (!views.empty() && sole_reader(graph, value) == nullptr) break;
     views.insert(views.begin(), &view);
     value = view.input(0);

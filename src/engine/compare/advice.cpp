@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "plan/chain.h"
-#include "quantize/sensitivity_originals.h"
+#include "quantize/model_units.h"
 
 namespace octavo {
 namespace {

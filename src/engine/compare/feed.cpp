@@ -80,12 +80,7 @@ Feed::Feed(const Engine::State& engine, const Graph& model, DataSource& data, bo
 
 Graph Feed::fitted(Graph graph) const {
   if (!shrinks_) return graph;
-  std::optional<Graph> small = for_one_sample(graph, names_with_samples(inputs_));
-  if (!small) internal_error("the graph no longer takes single samples");
-  std::map<std::string, Notes> notes;
-  for (const NodeId id : graph.order()) notes[graph.node(id).name] = graph.node(id).notes;
-  for (const NodeId id : small->order()) small->notes(id) = notes[small->node(id).name];
-  return std::move(*small);
+  return again_for_one_sample(graph, names_with_samples(inputs_));
 }
 
 double Feed::work(const Batch& inputs) const {

@@ -3,7 +3,7 @@
 
 #include "engine/pieces.h"
 #include "engine/state.h"
-#include "quantize/sqnr.h"
+#include "quantize/examples.h"
 
 namespace octavo {
 

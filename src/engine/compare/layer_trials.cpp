@@ -4,7 +4,8 @@
 #include <cmath>
 
 #include "base/arrays.h"
-#include "quantize/sensitivity_originals.h"
+#include "quantize/model_units.h"
+#include "quantize/weight_errors.h"
 
 namespace octavo {
 namespace {

@@ -9,7 +9,7 @@
 #include "engine/trials.h"
 #include "ops/control_flow.h"
 #include "plan/node_kinds.h"
-#include "quantize/sensitivity_originals.h"
+#include "quantize/originals.h"
 #include "rewrite/rewrite.h"
 #include "rewrite/rounding.h"
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/arrays.h"
-#include "quantize/sensitivity_originals.h"
+#include "quantize/model_units.h"
 #include "quantize/tensor_histogram.h"
 
 namespace octavo {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/disjoint_sets.h"
 #include "base/text.h"
 #include "graph/operator.h"
-#include "quantize/disjoint_sets.h"
 
 namespace octavo {
 namespace {

@@ -10,7 +10,7 @@
 #include "graph/found.h"
 #include "octavo/error.h"
 #include "plan/chain.h"
-#include "quantize/sensitivity_originals.h"
+#include "quantize/model_units.h"
 
 namespace octavo {
 namespace {

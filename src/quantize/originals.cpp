@@ -1,12 +1,13 @@
-#include "quantize/sensitivity_originals.h"
+#include "quantize/originals.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/arrays.h"
 #include "graph/operator.h"
 #include "quantize/channel_factors.h"
+#include "quantize/model_units.h"
 #include "quantize/sqnr.h"
+#include "quantize/weight_errors.h"
 #include "quantize/weights.h"
 #include "rewrite/rounding.h"
 
@@ -97,65 +98,6 @@ class OriginalFinder {
 };
 
 }  // namespace
-
-ValueId before_rounding(const Graph& graph, ValueId id) {
-  while (const Node* dequantize = graph.producer(id, "DequantizeLinear")) {
-    const Node* quantize = graph.producer(dequantize->input(0), "QuantizeLinear");
-    if (quantize == nullptr) break;
-    id = quantize->input(0);
-  }
-  return id;
-}
-
-const Rescaling* find_rescaling(const Graph& graph, ValueId id, const Rescalings& rescalings) {
-  const Value& value = graph.value(before_rounding(graph, id));
-  auto found = rescalings.find(value.name);
-  for (const std::string& alias : value.aliases)
-    if (found == rescalings.end()) found = rescalings.find(alias);
-  return found == rescalings.end() ? nullptr : &found->second;
-}
-
-Tensor in_model_units(const Graph& graph, ValueId id, const Rescalings& rescalings, const Tensor& values) {
-  const Rescaling* rescaling = find_rescaling(graph, id, rescalings);
-  return rescaling == nullptr ? values : undo_rescaling(cast(values, DType::kFloat32), *rescaling);
-}
-
-WeightErrors weight_errors(const Graph& graph, const Node& product, const Tensor& original) {
-  const Node& dequantize = *graph.producer(product.input(1), "DequantizeLinear");
-  const Tensor stored = graph.constant(dequantize.input(0));
-  const std::vector<float> codes = to_floats(stored),
-                           rounded = to_floats(weight_values(graph, product.input(1))),
-                           exact = to_floats(original),
-                           scales = to_floats(graph.constant(dequantize.input(1)));
-  const float middle = stored.dtype() == DType::kUInt8 ? 128 : 0;
-  const int axis = output_channel_axis(product, original.rank());
-  const int64_t channels = original.shape()[axis], run = dense_strides(original.shape())[axis];
-  const float widest = std::abs(std::ranges::max(scales));
-  const int64_t scale_axis = (dequantize.attributes.integer("axis", 1) + original.rank()) % original.rank();
-  const bool by_channel = std::ssize(scales) == channels && scale_axis == axis;
-
-  WeightErrors errors;
-  std::vector<float> reach(channels);
-  double squared_steps = 0;
-  for (int64_t i = 0; i < original.size();) {
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      const double step = by_channel ? scales[channel] : widest;
-      for (const int64_t end = i + run; i < end; ++i) {
-        const double error = exact[i] - rounded[i];
-        const float size = std::abs(codes[i] - middle);
-        const bool clipped = size >= 127 && error * rounded[i] > 0;
-        (clipped ? errors.clipping : errors.rounding) += error * error;
-        const double steps = clipped || step == 0 ? 0 : std::abs(error / step);
-        squared_steps += steps * steps;
-        errors.most_steps = std::max(errors.most_steps, steps);
-        reach[channel] = std::max(reach[channel], size / 127);
-      }
-    }
-  }
-  for (const float share : reach) errors.range_used += share / static_cast<double>(channels);
-  errors.steps = std::sqrt(squared_steps / static_cast<double>(original.size()));
-  return errors;
-}
 
 bool has_rounded_weights(const Graph& graph, const Node& node) {
   return node.op->role == QuantRole::kProduct && !graph.constant(node.input(1)) &&

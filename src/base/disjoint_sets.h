@@ -1,4 +1,4 @@
-// Tensors that must be treated alike.
+// Numbered things, such as tensors or layers, in sets that can be joined.
 #pragma once
 
 #include <numeric>
