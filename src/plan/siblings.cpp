@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "plan/bodies.h"
 #include "plan/memory.h"
 #include "plan/sibling_merge.h"
 #include "plan/strides.h"
@@ -21,7 +22,7 @@ bool can_share_a_kernel(const Layer& a, const Layer& b) {
   const Operand &x = a.inputs[0], &y = b.inputs[0];
   return a.precision == b.precision && p.matrix == q.matrix && p.window == q.window && p.sparse == q.sparse &&
          have_like_steps(a, b) && x.name == y.name && x.shape == y.shape && same_place(x, y) &&
-         x.zero_point == y.zero_point && a.outputs[0].dtype == b.outputs[0].dtype;
+         x.zero_point == y.zero_point && a.outputs[0].dtype == b.outputs[0].dtype && a.stage == b.stage;
 }
 
 // For a layer that takes any strides, it is enough that each axis either steps over whole pixels or stays
@@ -90,6 +91,7 @@ class SiblingFinder {
     if (only_projections_ && (!product->matrix || std::ranges::none_of(users_[output.storage], attends)))
       return false;
     return std::ranges::all_of(users_[output.storage], [&](const auto& user) {
+      if (steers(*user.first)) return false;  // A body's inputs are dense.
       return (is_in_same_pixels(layer, *user.second) ||
               is_cut_along_pixels(layer, *user.first, *user.second)) &&
              !overwrites(*user.first, output.storage) && !std::holds_alternative<Chain>(user.first->main);
