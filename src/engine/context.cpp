@@ -7,7 +7,7 @@
 #include "engine/run_pieces.h"
 #include "engine/state.h"
 #include "plan/stages.h"
-#include "runtime/tuning.h"
+#include "runtime/timing_inputs.h"
 
 namespace octavo {
 namespace {

@@ -4,7 +4,7 @@
 #include <chrono>
 
 #include "base/arrays.h"
-#include "runtime/tuning.h"
+#include "runtime/timing_inputs.h"
 
 namespace octavo {
 namespace {

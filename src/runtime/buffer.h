@@ -13,7 +13,7 @@ struct Buffer {
   void* at_least(size_t wanted, Backend& backend, Queue& queue) {
     if (memory && wanted <= bytes) return memory.get();
     queue.wait();
-    memory.reset();
+    *this = {};  // Freed first, so that the two need not fit together.
     memory = backend.allocate(wanted + kSlackBytes);
     bytes = wanted;
     return memory.get();

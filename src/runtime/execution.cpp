@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "graph/found.h"
 #include "ops/evaluate.h"
 
 namespace octavo {
@@ -98,7 +99,9 @@ Schedule& Execution::prepare(size_t index) {
   addresses.borrowed.reserve(stage.borrowed.size());
   for (const int storage : stage.borrowed) addresses.borrowed.push_back(bases_[storage]);
   Schedule& schedule = choose_schedule(index, index > 0 ? with_found : given_, addresses.borrowed);
-  const size_t bytes = index > 0 ? with_room_to_grow(schedule.arena_bytes()) : schedule.arena_bytes();
+  // A Loop's body is given found sizes, such as the length of a cache.
+  const bool creeps = index > 0 || std::ranges::any_of(given_, is_found_name, &Bindings::value_type::first);
+  const size_t bytes = creeps ? with_room_to_grow(schedule.arena_bytes()) : schedule.arena_bytes();
   addresses.arena = arenas_[stage.arena].at_least(bytes, *executable_->backend, queue_);
   schedule.point_at(addresses);
   for (const int storage : stage.lent) bases_[storage] = schedule.base_of(storage, /*for_host=*/false);
@@ -122,7 +125,14 @@ void Execution::run_on_host(size_t index, std::vector<HostOperand> inputs, std::
     return place;
   };
   if (!host_layers_[index]) host_layers_[index] = make_host_layer(*executable_, index, queue_);
-  host_layers_[index]->run({std::move(inputs), std::move(outputs), bindings_, reserve});
+  try {
+    host_layers_[index]->run({std::move(inputs), std::move(outputs), bindings_, reserve});
+  } catch (...) {
+    // A Loop that was cut short may hold all the memory there is, and bad indices that it has not reported.
+    queue_.wait();
+    host_layers_[index].reset();
+    throw;
+  }
 }
 
 void Execution::run_stages(std::span<double> host_times) {
@@ -162,6 +172,7 @@ size_t Execution::memory_bytes() const {
   size_t bytes = 0;
   for (const Buffer& arena : arenas_) bytes += arena.bytes;
   for (const auto& [storage, buffer] : own_) bytes += buffer.bytes;
+  for (const std::unique_ptr<HostLayer>& layer : host_layers_) bytes += layer ? layer->memory_bytes() : 0;
   return bytes;
 }
 

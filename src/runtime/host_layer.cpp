@@ -29,6 +29,15 @@ struct ViewMirror {
   char* device;
 };
 
+// `tensor` has the operand's type and shape. The gaps between its elements are overwritten.
+void store_operand(const Tensor& tensor, const HostOperand& operand, Queue& queue) {
+  if (tensor.size() == 0) return;
+  if (!operand.on_device) return copy(view_of(tensor), operand.view);
+  const ViewMirror mirror(operand.view);
+  copy(view_of(tensor), mirror.view);
+  queue.upload(mirror.device, mirror.memory.data(), mirror.memory.bytes());
+}
+
 class ReferenceLayer : public HostLayer {
  public:
   ReferenceLayer(const Layer& layer, Queue& queue)
@@ -84,14 +93,6 @@ Tensor fetch_operand(const HostOperand& operand, Queue& queue) {
   const auto mirror = std::make_shared<ViewMirror>(operand.view);
   queue.download(mirror->memory.data(), mirror->device, mirror->memory.bytes());
   return dense(mirror->view, mirror);
-}
-
-void store_operand(const Tensor& tensor, const HostOperand& operand, Queue& queue) {
-  if (tensor.size() == 0) return;
-  if (!operand.on_device) return copy(view_of(tensor), operand.view);
-  const ViewMirror mirror(operand.view);
-  copy(view_of(tensor), mirror.view);
-  queue.upload(mirror.device, mirror.memory.data(), mirror.memory.bytes());
 }
 
 }  // namespace octavo

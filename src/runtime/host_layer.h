@@ -26,6 +26,8 @@ class HostLayer {
   virtual ~HostLayer() = default;
   // The queue is idle.
   virtual void run(const HostWork& work) = 0;
+  // The device memory that it keeps.
+  virtual size_t memory_bytes() const { return 0; }
 };
 
 // The plan and the queue outlive it.
@@ -33,7 +35,5 @@ std::unique_ptr<HostLayer> make_host_layer(const Executable& executable, size_t 
 
 // A dense tensor on the host, which may be the operand's own memory.
 Tensor fetch_operand(const HostOperand& operand, Queue& queue);
-// `tensor` has the operand's type and shape.
-void store_operand(const Tensor& tensor, const HostOperand& operand, Queue& queue);
 
 }  // namespace octavo

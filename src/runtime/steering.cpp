@@ -22,6 +22,13 @@ thread_local const SteeringHooks* steering_hooks = nullptr;
 
 size_t dense_bytes(const View& view) { return element_count(view.shape) * size_of(view.dtype); }
 
+bool lies_densely(const View& view) {
+  int64_t stride = 1;
+  for (size_t axis = view.shape.size(); axis-- > 0; stride *= view.shape[axis])
+    if (view.shape[axis] > 1 && view.strides[axis] != stride) return element_count(view.shape) == 0;
+  return true;
+}
+
 // One body, with its recordings. All views are dense, and lie on the device.
 class BodyRunner {
  public:
@@ -38,8 +45,10 @@ class BodyRunner {
   // Those of the node's inputs that stand for the body's.
   std::vector<View> inputs_from(const HostWork& work) const {
     std::vector<View> inputs;
-    for (size_t i = 0; i < plan_.inputs.size(); ++i)
-      inputs.push_back(work.inputs[call_.inputs[held_.first_input + i]].view);
+    for (size_t i = 0; i < plan_.inputs.size(); ++i) {
+      const View& input = inputs.emplace_back(work.inputs[call_.inputs[held_.first_input + i]].view);
+      check(lies_densely(input) || !reads_elements(*held_.graph, i), "a body's input is not dense");
+    }
     return inputs;
   }
 
@@ -67,6 +76,7 @@ class BodyRunner {
   }
 
   void finish() { execution_.finish(); }
+  size_t memory_bytes() const { return execution_.memory_bytes(); }
 
  private:
   void bind_sizes(const std::vector<View>& inputs) {
@@ -144,6 +154,12 @@ class IfSteering : public Steering {
  public:
   using Steering::Steering;
 
+  size_t memory_bytes() const override {
+    size_t bytes = 0;
+    for (const std::optional<BodyRunner>& branch : branches_) bytes += branch ? branch->memory_bytes() : 0;
+    return bytes;
+  }
+
  private:
   void steer(const HostWork& work) override {
     const size_t side = number_in(work, 0) != 0 ? 0 : 1;
@@ -176,6 +192,13 @@ class LoopSteering : public Steering {
         breaks_(!never_breaks(graph_)),
         results_(graph_.outputs().size()),
         scanned_(layer.outputs.size() - carried_) {}
+
+  size_t memory_bytes() const override {
+    size_t bytes = body_.memory_bytes() + number_.bytes + numbers_.bytes;
+    for (const auto& [even, odd] : results_) bytes += even.bytes + odd.bytes;
+    for (const ScannedRows& rows : scanned_) bytes += rows.memory.bytes;
+    return bytes;
+  }
 
  private:
   void steer(const HostWork& work) override {

@@ -11,7 +11,4 @@ namespace octavo {
 void tune_plan(Plan& plan, const std::shared_ptr<Backend>& backend, TimingCache& cache, const Batch& sample,
                const PlanOptions& options, const Observer& observer = {});
 
-// Inputs of these sizes, for timing: `sample` where it fits, else normal values, or 1 for integers.
-Batch timing_inputs(const Plan& plan, const Bindings& given, const Batch& sample = {});
-
 }  // namespace octavo

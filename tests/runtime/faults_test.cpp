@@ -6,7 +6,7 @@
 #include "ops/evaluate.h"
 #include "runtime/devices.h"
 #include "runtime/runner.h"
-#include "runtime/tuning.h"
+#include "runtime/timing_inputs.h"
 #include "support/graphs.h"
 
 namespace octavo::testing {

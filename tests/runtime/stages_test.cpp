@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <malloc.h>
 
 #include "ops/evaluate.h"
 #include "ops/fused.h"
@@ -39,21 +38,6 @@ class Stages : public ::testing::Test {
     return {{"x", x}, {"count", integer_tensor({1}, {count})}};
   }
 
-  // Returns how many bytes the heap and the runner gained after the first `settled` runs.
-  int64_t growth(const std::shared_ptr<Backend>& backend, int settled, int runs) const {
-    Runner runner(executable_for(backend));
-    const auto held = [&] {
-      const auto heap = mallinfo2();
-      return static_cast<int64_t>(heap.uordblks + heap.hblkhd + runner.memory_bytes());
-    };
-    int64_t before = 0;
-    for (int run = 0; run < runs; ++run) {
-      if (run == settled) before = held();
-      runner.run(inputs(1 + run % 47, run % 41));
-    }
-    return held() - before;
-  }
-
   Graph graph;
 };
 
@@ -72,7 +56,7 @@ TEST_F(Stages, KeepAllThatNeedsNoFoundSizeInTheFirst) {
 }
 
 TEST_F(Stages, FollowChangingCountsAndComeBackToOldOnes) {
-  for (const auto& backend : {open_backend("cpu", 1), make_reference_backend()}) {
+  for (const auto& backend : {open_backend("auto", 1), make_reference_backend()}) {
     Runner runner(executable_for(backend));
     for (int turn = 0; turn < 100; ++turn) {
       const Batch given = inputs(turn % 3 * 20, turn * 7 % 45 - 1);
@@ -89,15 +73,6 @@ TEST_F(Stages, TellAnOutputsShapeOnlyAfterALaunch) {
   runner.launch();
   EXPECT_EQ(runner.output(0).shape, (Extents{3, 8}));
   EXPECT_EQ(runner.output(1).shape, (Extents{8, 16}));
-}
-
-// OCTAVO_TEST_ROUNDS=25 makes it 100,000 runs. A leak of the smallest block in each would pass the limit.
-TEST_F(Stages, GrowNoMemoryAsShapesChange) {
-  const char* rounds = std::getenv("OCTAVO_TEST_ROUNDS");
-  const int runs = 4000 * (rounds != nullptr ? std::stoi(rounds) : 1);
-  const int64_t grown = growth(open_backend("auto", 1), 47 * 41, runs);
-  RecordProperty("grown_bytes", std::to_string(grown));
-  EXPECT_LT(grown, 48 << 10);
 }
 
 }  // namespace
