@@ -98,6 +98,13 @@ TensorList split_by_list(Import& builder, ValueId input, int axis, ValueId sizes
   return list;
 }
 
+// PyTorch's repeat_interleave splits a free axis by a list of as many ones.
+bool holds_only_ones(const Graph& graph, ValueId sizes) {
+  const Node* fill = graph.producer(sizes, "ConstantOfShape");
+  return fill != nullptr && fill->attributes.has("value") && !is_float(graph.value(sizes).dtype) &&
+         to_integers(fill->attributes.tensor("value")) == Extents{1};
+}
+
 // Its second input lists the sizes, or is the one size of all parts but the last.
 Item split_to_sequence(NodeReader& reader, Import& builder, const FileNode& node) {
   const Attributes attributes = reader.attributes_of(node);
@@ -107,9 +114,14 @@ Item split_to_sequence(NodeReader& reader, Import& builder, const FileNode& node
   if (node.has_input(1)) {
     const ValueId given = reader.resolve(node.inputs[1]);
     require_rank(builder.value(given), 0, 1);
-    if (builder.value(given).rank() == 1)
+    const Shape parts = builder.value(given).shape;
+    if (parts.empty()) {
+      size = unsqueeze(builder, position_in(reader, builder, node, 1), {0});
+    } else if (parts[0] == builder.value(input).shape[axis] && holds_only_ones(reader.graph(), given)) {
+      size = builder.integers("one", {1});
+    } else {
       return split_by_list(builder, input, axis, builder.cast_to(given, DType::kInt64));
-    size = unsqueeze(builder, position_in(reader, builder, node, 1), {0});
+    }
   }
   const Tensor known = size == kNone ? integer_tensor({}, {1}) : known_tensor(builder.value(size));
   const int64_t each = known ? to_integers(known)[0] : kMaxExtent;

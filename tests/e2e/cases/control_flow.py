@@ -286,6 +286,22 @@ FLOWS["list of growing tensors"] = flow(
     }"""),
     (floats(2, 1), 4),
 )
+FLOWS["repeat_interleave"] = flow(
+    parse("""(float[N, 4] x, int64[N] counts) => (y) {
+        n = Shape(counts)
+        ones = ConstantOfShape <value = int64[1] {1}> (n)
+        rows = SplitToSequence(x, ones)
+        times = SplitToSequence(counts, ones)
+        start = SequenceEmpty()
+        list = Loop(n, yes, start) <body = b (int64 i, bool c, seq(float[?, 4]) s) => (go, t) {
+            go = Identity(c) row = SequenceAt(rows, i) k = SequenceAt(times, i)
+            shape = Concat <axis = 0> (k, at1)
+            copies = Expand(row, shape) t = SequenceInsert(s, copies) }>
+        y = ConcatFromSequence <axis = 0> (list)
+    }"""),
+    (floats(3, 4), [2, 0, 3]),
+    (floats(1, 4), [1]),
+)
 FLOWS["list that is read"] = flow(
     parse("""(float[N, 4] x, int64 n) => (y, z) {
         start = SequenceConstruct(x)
