@@ -116,6 +116,7 @@ class Builder {
       widen_halves(graph);
     const bool came_quantized = has_quantized_nodes(graph);
     const Graph as_read = options_.ranges.empty() && !came_quantized ? Graph{} : graph;
+    Assumptions assumed = assumptions_in(graph);
     simplify(graph, observer_);
     manifest.precision = choose_precision(graph, options_);
     if (is_int8() && options_.soft_precision) release_coded_outputs(graph, options_);
@@ -143,6 +144,7 @@ class Builder {
     }
     if (options_.symmetric) warn_of_asymmetry(graph, observer_);
     store_graph(graph, file_);
+    if (!assumed.empty()) manifest.assumptions = lost_from(stored_graph(file_), std::move(assumed));
   }
 
   void mark_if_timing_only() {

@@ -47,7 +47,9 @@ Engine open_engine(EngineFile file, const LoadOptions& options) {
 std::string_view version() { return OCTAVO_VERSION; }
 
 Engine::State::State(EngineFile contents, std::shared_ptr<Backend> device, Plan tuned)
-    : file(std::move(contents)), backend(std::move(device)), plan(std::make_shared<Plan>(std::move(tuned))) {
+    : file(std::move(contents)), backend(std::move(device)) {
+  add_assumptions(tuned, file.manifest.assumptions);
+  plan = std::make_shared<Plan>(std::move(tuned));
   for (const Port& port : plan->inputs) inputs.push_back(describe_port(port));
   for (const Port& port : plan->outputs) outputs.push_back(describe_port(port));
 }

@@ -30,11 +30,6 @@ struct Encoded {
   std::vector<std::string_view> sections;
 };
 
-// A node's name is unique only in its own graph.
-std::string body_prefix(const std::string& prefix, const Node& holder, size_t index) {
-  return fmt::format("{}{}\n{}\n", prefix, holder.name, index);
-}
-
 void store_notes(const Graph& graph, const std::string& prefix, Manifest& manifest) {
   for (const NodeId id : graph.order()) {
     const Node& node = graph.node(id);

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "graph/postfix.h"
 
 namespace octavo {
 namespace {
@@ -83,6 +84,26 @@ Notes read_notes(const Json& json) {
   if (json.contains("output_precision")) notes.output_precision = read_precision(json["output_precision"]);
   notes.no_fuse = json.value("no_fuse", false);
   return notes;
+}
+
+Json write_assumptions(const Assumptions::mapped_type& assumptions) {
+  Json list = Json::array();
+  for (const auto& [label, assumption] : assumptions)
+    list.push_back({{"node", escaped(label)},
+                    {"needs", escaped(assumption.what)},
+                    {"zero", write_names(to_postfix(assumption.size))}});
+  return list;
+}
+
+Assumptions::mapped_type read_assumptions(const Json& list) {
+  Assumptions::mapped_type assumptions;
+  for (const Json& entry : list) {
+    const auto text = [&](const char* key) { return printable(unescaped(entry.at(key).get<std::string>())); };
+    const std::optional<Dim> size = from_postfix(read_names(entry.at("zero")));
+    if (!size) malformed("an assumption has no formula");
+    assumptions.emplace_back(text("node"), Assumption{*size, text("needs")});
+  }
+  return assumptions;
 }
 
 Json write_range(const ShapeRange& range) {
@@ -279,6 +300,7 @@ std::string encode_manifest(const Manifest& manifest) {
   json["user_nodes"] = write_names(manifest.user_nodes);
   json["notes"] = write_map(manifest.notes, write_notes);
   json["aliases"] = write_map(manifest.aliases, write_names);
+  if (!manifest.assumptions.empty()) json["assumptions"] = write_map(manifest.assumptions, write_assumptions);
   if (!manifest.rescalings.empty()) json["rescalings"] = write_rescalings(manifest.rescalings);
   for (const TensorHistogram& histogram : manifest.histograms)
     json["histograms"].push_back(write_histogram(histogram));
@@ -306,6 +328,7 @@ Manifest decode_manifest(std::string_view text) {
     manifest.user_nodes = read_names(json.at("user_nodes"));
     manifest.notes = read_map(json.at("notes"), read_notes);
     manifest.aliases = read_map(json.at("aliases"), read_names);
+    manifest.assumptions = read_map(json.value("assumptions", Json::object()), read_assumptions);
     if (json.contains("rescalings")) manifest.rescalings = read_rescalings(json["rescalings"]);
     for (const Json& histogram : json.value("histograms", Json::array()))
       manifest.histograms.push_back(read_histogram(histogram));

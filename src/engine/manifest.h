@@ -1,6 +1,7 @@
 // What an engine must remember that ONNX has no place for.
 #pragma once
 
+#include "engine/assumptions.h"
 #include "octavo/description.h"
 #include "octavo/histogram.h"
 #include "plan/plan.h"
@@ -15,6 +16,7 @@ struct Manifest {
   std::vector<std::string> user_nodes;
   std::map<std::string, Notes> notes;                       // By the name of the graph's node.
   std::map<std::string, std::vector<std::string>> aliases;  // By the name of the graph's value.
+  Assumptions assumptions;                                  // Of the nodes that are gone.
   Rescalings rescalings;
   std::vector<TensorHistogram> histograms;  // From calibration. Stored shares are right to within 5%.
   std::optional<Accuracy> accuracy;

@@ -1,12 +1,15 @@
 #include "graph/dim.h"
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <numeric>
 
 #include "base/check.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "graph/found.h"
+#include "graph/postfix.h"
 
 namespace octavo {
 namespace {
@@ -52,6 +55,20 @@ int64_t divide_down(int64_t a, int64_t b) {
   if (b == -1) return multiply(a, -1);
   return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
+
+struct PostfixOperation {
+  std::string_view word;
+  Dim (*apply)(const Dim&, const Dim&);
+};
+// The first ones stand in the order of Atom::Kind.
+constexpr std::array<PostfixOperation, 6> kPostfixOperations{{
+    {"/", [](const Dim& a, const Dim& b) { return floor_div(a, b); }},
+    {"min", [](const Dim& a, const Dim& b) { return min_of(a, b); }},
+    {"max", [](const Dim& a, const Dim& b) { return max_of(a, b); }},
+    {"broadcast", stretched_size},
+    {"+", [](const Dim& a, const Dim& b) { return a + b; }},
+    {"*", [](const Dim& a, const Dim& b) { return a * b; }},
+}};
 
 bool by_key(const AtomPtr& a, const AtomPtr& b) { return a->key < b->key; }
 
@@ -359,6 +376,47 @@ Dim stretched_size(const Dim& a, const Dim& b) {
   for (const auto& [key, size] : sizes)
     joined = joined == 1 ? size : Polynomial::from_atom({Atom::Kind::kStretch, "", joined, size, "", true});
   return joined;
+}
+
+std::vector<std::string> to_postfix(const Dim& size) {
+  const Polynomial polynomial = Polynomial::of(size);
+  std::vector<std::string> words{std::to_string(polynomial.constant)};
+  for (const Dim::Term& term : polynomial.terms) {
+    words.push_back(std::to_string(term.coefficient));
+    for (const AtomPtr& atom : term.factors) {
+      if (atom->kind == Atom::Kind::kSymbol) {
+        words.push_back("$" + atom->name);
+      } else {
+        for (const Dim& operand : {atom->a, atom->b})
+          std::ranges::move(to_postfix(operand), std::back_inserter(words));
+        words.emplace_back(kPostfixOperations[static_cast<size_t>(atom->kind) - 1].word);
+      }
+      words.emplace_back("*");
+    }
+    words.emplace_back("+");
+  }
+  return words;
+}
+
+std::optional<Dim> from_postfix(const std::vector<std::string>& words) {
+  std::vector<Dim> stack;
+  for (const std::string& word : words) {
+    const auto* operation = std::ranges::find(kPostfixOperations, word, &PostfixOperation::word);
+    if (operation != kPostfixOperations.end()) {
+      if (stack.size() < 2) return {};
+      const Dim right = std::move(stack.back());
+      stack.pop_back();
+      stack.back() = operation->apply(stack.back(), right);
+    } else if (word.starts_with('$')) {
+      stack.push_back(Dim::symbol(word.substr(1)));
+    } else {
+      int64_t number = 0;
+      const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+      if (error != std::errc() || end != word.data() + word.size()) return {};
+      stack.emplace_back(number);
+    }
+  }
+  return stack.size() == 1 ? std::optional(stack[0]) : std::nullopt;
 }
 
 Shape to_shape(const Extents& extents) { return {extents.begin(), extents.end()}; }

@@ -185,3 +185,43 @@ def test_every_command_takes_a_model_that_filters(octavo, tmp_path, device):
     assert (
         "y: (" in octavo("trtexec", "--loadEngine=int8", "--dumpOutput", "--duration=0", "--warmUp=0").stdout
     )
+
+
+# Each is valid ONNX at any sizes, and simplifying removes the node that assumed more of them: its nodes, the
+# shapes of x that keep to the assumption and that break it, and the node to blame.
+ASSUMED = {
+    "expand": ("s = Shape(x) t = Gather(s, turned) e = Expand(x, t) y = Relu(e)", (3, 3), (1, 3), "e_node"),
+    "neutral": (
+        "s = Shape(x) t = Gather(s, turned) z = ConstantOfShape(t) e = Add(x, z) y = Relu(e)",
+        (3, 3),
+        (1, 3),
+        "e_node",
+    ),
+    "table": (
+        "n = Shape <start = 1> (x) e = Slice(matrix, zero, n) s = Shape(e) y = ConstantOfShape(s)",
+        (1, 4),
+        (1, 9),
+        "e_node",
+    ),
+    "first": ("e = Slice(x, zero, one, one) s = Shape(e) y = ConstantOfShape(s)", (2, 3), (2, 0), "e_node"),
+    "branch": (
+        """k = Size(x) c = Greater(k, start) y = If(c) <else_branch = b () => (q) { q = Neg(x) },
+           then_branch = a () => (p) { s = Shape(x) t = Gather(s, turned)
+               [e] e = Expand(x, t) p = Relu(e) }>""",
+        (3, 3),
+        (1, 3),
+        "y_node/then/e",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ASSUMED)
+def test_an_assumption_outlives_its_node(octavo, tmp_path, name):
+    nodes, fitting, breaking, blamed = ASSUMED[name]
+    text = f"(float[rows, columns] x, float scalar) => (float[?, ?] y) {{ {nodes} }}"
+    oracle = Oracle(save_model(tmp_path / "m.onnx", text, CONSTANTS | {"turned": np.array([1, 0])}))
+    octavo("build", "m.onnx", "-o", "e", "--device", "cpu")
+    inputs = {"x": normal(*fitting), "scalar": np.array(0, np.float32)}
+    np.testing.assert_array_equal(octavo.run("e", inputs, "--device", "cpu")["y"], oracle(inputs)["y"])
+    save_arrays(tmp_path / "in.npz", inputs | {"x": normal(*breaking)})
+    assert blamed in run_refusal(octavo, "e", "in.npz", "--device", "cpu")

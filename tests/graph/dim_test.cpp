@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "graph/postfix.h"
 #include "octavo/error.h"
 
 namespace octavo {
@@ -26,6 +27,13 @@ TEST(Dim, RefusesOverflowAndUnboundSizes) {
   EXPECT_THROW(Dim(INT64_MAX) * 2, InputError);
   EXPECT_THROW(floor_div(Dim::symbol("n"), 0), InputError);
   EXPECT_THROW(Dim::symbol("n").evaluate({}), InputError);
+}
+
+TEST(Dim, ReadsOnlyWholeFormulas) {
+  EXPECT_EQ(from_postfix({"$+", "-2", "*", "3", "min"}), min_of(Dim::symbol("+") * -2, 3));
+  for (const std::vector<std::string>& words : std::vector<std::vector<std::string>>{
+           {}, {""}, {"1", "+"}, {"1", "2"}, {"1x"}, {"99999999999999999999"}})
+    EXPECT_FALSE(from_postfix(words));
 }
 
 // An expression, and its value by plain arithmetic.
@@ -50,6 +58,7 @@ TEST(Dim, SimplifyingNeverChangesAValue) {
     const auto [dim, value] = any_expression(bindings, 3);
     RC_ASSERT(dim.evaluate(bindings) == value);
     RC_ASSERT(!dim.never_negative() || value >= 0);
+    RC_ASSERT(from_postfix(to_postfix(dim)).value().evaluate(bindings) == value);
     const Dim factor = any_expression(bindings, 2).first;
     if (factor != 0) RC_ASSERT(exact_div(dim * factor, factor) == dim);
   }));
