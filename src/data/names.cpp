@@ -9,9 +9,11 @@ namespace octavo {
 namespace {
 
 std::string listed(const std::vector<std::string>& names) {
+  constexpr size_t kMostShown = 16;  // An archive may have an array for each of thousands of samples.
   std::vector<std::string> quoted;
-  quoted.reserve(names.size());
-  for (const std::string& name : names) quoted.push_back(name.empty() ? "an unnamed array" : quote(name));
+  for (size_t i = 0; i < std::min(names.size(), kMostShown); ++i)
+    quoted.push_back(names[i].empty() ? "an unnamed array" : quote(names[i]));
+  if (names.size() > kMostShown) quoted.push_back(fmt::format("and {} more", names.size() - kMostShown));
   return names.empty() ? "nothing" : join(quoted, ", ");
 }
 

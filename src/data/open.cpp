@@ -1,11 +1,14 @@
 // Decides what kind of data a path holds.
 #include <algorithm>
 #include <cctype>
+#include <fstream>
 #include <set>
 
 #include "base/check.h"
 #include "base/text.h"
+#include "data/npy.h"
 #include "data/sources.h"
+#include "data/zip_reader.h"
 
 namespace octavo {
 namespace {
@@ -28,10 +31,27 @@ bool is_picture(const fs::path& path) {
 
 bool is_other_picture(const fs::path& path) {
   return is_among(extension_of(path),
-                  {".avif", ".bmp", ".gif", ".heic", ".pgm", ".ppm", ".tif", ".tiff", ".webp"});
+                  {".arw", ".avif", ".bmp", ".cr2", ".cr3", ".dcm", ".dng", ".exr", ".gif",  ".heic", ".heif",
+                   ".jp2", ".jxl",  ".nef", ".pgm", ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp"});
 }
 
 bool is_array(const fs::path& path) { return is_among(extension_of(path), {".npy", ".npz"}); }
+
+enum class FileContent { kPicture, kArray, kArchive, kUnknown };
+
+FileContent content_of(const fs::path& path) {
+  // Reading would take the bytes out of a pipe, or wait for them.
+  if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return FileContent::kUnknown;
+  std::string start(kNpyMagic.size(), '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  if (start.starts_with("\xff\xd8\xff") || start.starts_with("\x89PNG")) return FileContent::kPicture;
+  if (start.starts_with("PK\3\4")) return FileContent::kArchive;
+  return start == kNpyMagic ? FileContent::kArray : FileContent::kUnknown;
+}
+
+struct DataFiles {
+  Paths pictures, skipped_pictures, arrays;
+};
 
 // A system's own files, such as "._001.jpg", and its folders of thumbnails and of deleted files.
 bool is_litter(const std::string& name) {
@@ -59,33 +79,62 @@ Paths files_under(const fs::path& root) {
   return files;
 }
 
+// Pictures that were saved from the web may have no extension. One under another name, such as a.jpg.bak, may
+// be a sample or a copy of one, so it is left out and the user is told.
+DataFiles data_in_folder(const fs::path& folder) {
+  DataFiles found;
+  for (const fs::path& file : files_under(folder)) {
+    if (is_picture(file)) {
+      found.pictures.push_back(file);
+    } else if (is_array(file)) {
+      found.arrays.push_back(file);
+    } else if (is_other_picture(file)) {
+      found.skipped_pictures.push_back(file);
+    } else if (content_of(file) == FileContent::kPicture) {
+      (file.has_extension() ? found.skipped_pictures : found.pictures).push_back(file);
+    }
+  }
+  return found;
+}
+
+// The user has named this very file, so its content counts for more than its extension.
+DataFiles data_in_file(const fs::path& file) {
+  const FileContent content = content_of(file);
+  if (content == FileContent::kArchive) {
+    const std::vector<ZipMember> members = zip_members(file);
+    if (std::ranges::any_of(members, is_picture, &ZipMember::name) &&
+        std::ranges::none_of(members, is_array, &ZipMember::name))
+      refuse(fmt::format("{} is an archive of pictures", quote(file.string())),
+             "unpack it, and name the folder");
+  }
+  const bool by_name = content == FileContent::kUnknown;
+  if (content == FileContent::kPicture || (by_name && is_picture(file))) return {.pictures = {file}};
+  if (by_name && is_other_picture(file)) return {.skipped_pictures = {file}};
+  return {.arrays = {file}};
+}
+
 std::shared_ptr<DataSource> open_path(const fs::path& path,
                                       const std::optional<Preprocessing>& preprocessing) {
   if (!fs::exists(path))
     refuse(fmt::format("data {} does not exist", quote(path.string())),
            "name an .npz or .npy file, or a folder of those or of pictures");
-  const bool is_folder = fs::is_directory(path);
-  Paths pictures, unreadable, arrays;
-  for (fs::path& file : is_folder ? files_under(path) : Paths{path}) {
-    if (is_picture(file)) {
-      pictures.push_back(std::move(file));
-    } else if (is_other_picture(file)) {
-      unreadable.push_back(std::move(file));
-    } else if (is_array(file) || !is_folder) {
-      arrays.push_back(std::move(file));
-    }
-  }
+  if (fs::is_fifo(path))
+    refuse(fmt::format("data {} is a pipe, and Octavo needs to seek in it", quote(path.string())),
+           "save it as a file first");
+  const auto [pictures, skipped, arrays] = fs::is_directory(path) ? data_in_folder(path) : data_in_file(path);
   if (!pictures.empty() && (preprocessing || arrays.empty()))
-    return open_pictures(std::move(pictures), preprocessing, std::move(unreadable));
-  if (arrays.empty() && !unreadable.empty())
-    refuse(fmt::format("picture {} is neither a JPEG nor a PNG file", quote(unreadable[0].string())),
-           "convert the pictures to PNG");
+    return open_pictures(pictures, preprocessing, skipped);
+  if (arrays.empty() && !skipped.empty())
+    refuse(
+        fmt::format("picture {} is neither a .jpg nor a .png file", quote(skipped[0].string())),
+        is_other_picture(skipped[0]) ? "convert the pictures to PNG" : "give the pictures those extensions");
   if (arrays.empty())
     refuse(fmt::format("folder {} has no .npz, .npy, JPEG or PNG file", quote(path.string())),
            "name the folder that holds the samples");
   if (preprocessing)
-    refuse(fmt::format("{} holds arrays, and preprocessing is only for pictures", quote(path.string())),
-           "leave out --preprocess, --mean, --std and --bgr");
+    refuse(fmt::format("{} holds no JPEG or PNG file, and preprocessing is only for pictures",
+                       quote(path.string())),
+           "name a folder of pictures; for arrays, leave out --preprocess, --mean, --std and --bgr");
   return open_arrays(arrays);
 }
 

@@ -144,7 +144,7 @@ void warn_of_skipped_pictures(const DataSource& data, const Observer& observer) 
   if (pictures == nullptr || pictures->skipped().empty()) return;
   const Paths& skipped = pictures->skipped();
   warn(observer,
-       fmt::format("only JPEG and PNG pictures are read, so {} of {} are left out, such as {}",
+       fmt::format("only .jpg and .png pictures are read, so {} of {} are left out, such as {}",
                    skipped.size(), std::ssize(skipped) + data.samples(), quote(skipped[0].string())));
 }
 

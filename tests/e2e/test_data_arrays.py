@@ -1,6 +1,7 @@
 """Arrays as NumPy saves them give the clean file's result, or a message that says what is wrong."""
 
 import io
+import os
 import zipfile
 
 import numpy as np
@@ -162,7 +163,10 @@ def test_what_only_looks_like_numpys_files_is_told_apart(octavo, tmp_path):
     save_zipped_folder(tmp_path / "bzip2", X, zipfile.ZIP_BZIP2)
     with zipfile.ZipFile(tmp_path / "torch", "w") as archive:
         archive.writestr("tensor/data.pkl", "")
-    for name, cause in {"two": "several are saved", "bzip2": "another method", "torch": "torch.save"}.items():
+    np.savez(tmp_path / "many.npz", *range(100))
+    os.mkfifo(tmp_path / "fifo")
+    causes = {"two": "several are saved", "bzip2": "another method", "torch": "torch.save"}
+    for name, cause in (causes | {"many.npz": "'arr_15', and 84 more", "fifo": "is a pipe"}).items():
         assert cause in run_refusal(octavo, engine, name)
 
 

@@ -1,5 +1,6 @@
 """Picture folders, against Pillow."""
 
+import shutil
 import struct
 import zlib
 
@@ -104,6 +105,25 @@ def test_pictures_in_other_formats_are_not_left_out_silently(octavo, folder):
     ):
         told = octavo(*command.split(), "pictures", "--preprocess", "raw").stderr
         assert "1 of 2 are left out, such as 'pictures/a.BMP'" in told
+
+
+def test_a_picture_under_another_name_is_read_or_named(octavo, tmp_path, folder):
+    engine, flags = build_copier(octavo, "N, 3, 12, 16"), ("--preprocess", "raw")
+    noise(seed=2).save(folder / "c.png.bak", format="png")
+    assert "those extensions" in run_refusal(octavo, engine, folder, *flags)
+    np.testing.assert_array_equal(
+        octavo.run(engine, folder / "c.png.bak", *flags)["y"], [planes(noise(seed=2))]
+    )
+
+    noise(seed=0).save(folder / "a.png")
+    noise(seed=1).save(folder / "b", format="png")
+    (folder / "README").write_text("no picture")
+    told = octavo("run", engine, "--inputs", "pictures", "--outputs", "y.npz", *flags).stderr
+    assert "1 of 3 are left out, such as 'pictures/c.png.bak'" in told
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npz")["y"], [planes(noise(seed=i)) for i in (0, 1)])
+
+    archive = shutil.make_archive(tmp_path / "packed", "zip", folder)
+    assert "unpack it" in run_refusal(octavo, engine, archive, *flags)
 
 
 def test_sixteen_bits_are_scaled_to_eight(octavo, folder):
