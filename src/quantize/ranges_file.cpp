@@ -76,12 +76,20 @@ RangesFile parse_flatbuffer(std::string_view bytes) {
   return file;
 }
 
+std::string_view without_quotes(std::string_view field) {
+  field = trim_blanks(field);
+  const bool quoted = field.size() > 1 && field.starts_with('"') && field.ends_with('"');
+  return quoted ? field.substr(1, field.size() - 2) : field;
+}
+
 struct Line : NumberedLine {
   // Names may hold the separator, and values never do.
-  std::string_view before(char separator) const { return trim_blanks(text.substr(0, text.rfind(separator))); }
-  std::string_view after(char separator) const {
-    const size_t at = text.rfind(separator);
-    return at == std::string_view::npos || at == 0 ? "" : trim_blanks(text.substr(at + 1));
+  std::string_view before(const char* separators) const {
+    return without_quotes(text.substr(0, text.find_last_of(separators)));
+  }
+  std::string_view after(const char* separators) const {
+    const size_t at = text.find_last_of(separators);
+    return at == std::string_view::npos || at == 0 ? "" : without_quotes(text.substr(at + 1));
   }
   [[noreturn]] void fail(std::string_view form) const {
     refuse(fmt::format("line {}, {}, is not {}", number, quote(text.substr(0, 80)), form), kFormats);
@@ -100,23 +108,32 @@ RangesFile parse_lines(std::string_view text) {
   for (const NumberedLine& line : filled_lines(text)) lines.push_back({line});
   if (lines.empty()) return {};
   const auto has_bits = [](const Line& line) {
-    return line.after(':').size() == 8 && parse_float_bits(line.after(':'));
+    return line.after(":").size() == 8 && parse_float_bits(line.after(":"));
   };
   const bool rest_has_bits = std::all_of(lines.begin() + 1, lines.end(), has_bits);
-  const bool header = lines[0].after(':').empty() &&
+  const bool header = lines[0].after(":").empty() &&
                       (lines[0].text.starts_with("TRT-") || (lines.size() > 1 && rest_has_bits));
   const bool cache = header || (rest_has_bits && has_bits(lines[0]));
+  const auto has_only_digits = [](const Line& line) {
+    return line.after(":").find_first_not_of("0123456789") == std::string_view::npos;
+  };
+  if (cache && !header && std::ranges::all_of(lines, has_only_digits))
+    refuse(fmt::format("{} in line {} may be an amax, or a scale's hexadecimal digits",
+                       quote(lines[0].after(":")), lines[0].number),
+           "end an amax in .0, or begin a cache with the line TRT-8601-EntropyCalibration2");
 
   RangesFile file;
   for (const Line& line : std::span(lines).subspan(header ? 1 : 0)) {
     if (cache) {
-      const std::optional<float> scale = parse_float_bits(line.after(':'));
+      const std::optional<float> scale = parse_float_bits(line.after(":"));
       if (!scale) line.fail("a name, a colon and a scale as 8 hexadecimal digits");
-      add_amax(file, line.before(':'), 127.0 * *scale);
-    } else if (const std::optional<double> amax = parse_number(line.after(':'))) {
-      add_amax(file, line.before(':'), *amax);
-    } else if (const std::optional<double> highest = parse_number(line.after(' '))) {
-      add_table_entry(file, line.before(' '), *highest);
+      add_amax(file, line.before(":"), 127.0 * *scale);
+    } else if (const std::optional<double> amax = parse_number(line.after(":"))) {
+      add_amax(file, line.before(":"), *amax);
+    } else if (const std::optional<double> highest = parse_number(line.after(" \t"));
+               highest &&
+               line.before(" \t").find(": ") == std::string_view::npos) {  // "x: -1 3" names no "x: -1".
+      add_table_entry(file, line.before(" \t"), *highest);
     } else {
       line.fail("a name and a number");
     }

@@ -57,6 +57,11 @@ TEST(RangesFile, ReadsEveryFormatInEveryEncoding) {
                   .entries.contains("é层😀"));
 }
 
+TEST(RangesFile, TakesQuotesAndTabsInLines) {
+  expect_the_two_ranges("input:0: \"2.5\"\n\"b c\":\"1.25\"");
+  expect_the_two_ranges("input:0\t2.5\nb c\t1.25");
+}
+
 TEST(RangesFile, TakesInfinityAsPythonWritesIt) {
   const RangesFile file = parse_ranges(R"({"a": Infinity, "b": [-1e999, 0], "c": NaN, "d": 0})", "f");
   std::vector<std::string> faults;
@@ -78,6 +83,8 @@ TEST(RangesFile, RefusesWhatItWouldHaveToGuess) {
            {"a:1\na:2", "two different"},
            {"TRT-1-x\na: 3c010204\nb: 0.5", "line 3"},
            {"a:1\n\nnonsense", "line 3"},
+           {"a: -1 3", "line 1"},
+           {"a:10000000", "may be an amax"},
        }) {
     const std::string& input = bytes;
     EXPECT_THAT(refusal([&] { parse_ranges(input, "my file"); }),
