@@ -55,7 +55,12 @@ TimingCache read_timing_file(const std::filesystem::path& path, const Observer& 
 
 void extend_timing_file(const std::filesystem::path& path, const TimingCache& cache,
                         const Observer& observer) {
+  namespace fs = std::filesystem;
   try {
+    // A rename asks only the folder, and would replace a file that its owner has frozen.
+    constexpr fs::perms kWritable = fs::perms::owner_write | fs::perms::group_write | fs::perms::others_write;
+    if (std::error_code ignored; (fs::status(path, ignored).permissions() & kWritable) == fs::perms::none)
+      throw Error(fmt::format("the timing cache {} is read-only", quote(path.string())));
     const FolderLock lock(path);
     TimingCache merged = cache;
     merged.merge(read_timing_file(path));

@@ -140,6 +140,15 @@ def test_trouble_with_a_cache_is_told_and_changes_no_engine(octavo, tmp_path, ma
     assert "kept only in the engine" in octavo(*BUILD, "--timing-cache", "/proc/self/t").stderr
 
 
+def test_a_read_only_timing_cache_is_left_as_it_is(octavo, tmp_path):
+    octavo(*BUILD, "--timing-cache", "t", "--device", "cpu", "--threads", 1)
+    (tmp_path / "t").chmod(0o444)
+    before = (tmp_path / "t").stat()
+    told = octavo(*BUILD, "--timing-cache", "t", "--device", "cpu", "--threads", 2).stderr
+    assert "the timing cache 't' is read-only" in told
+    assert os.path.samestat((tmp_path / "t").stat(), before)
+
+
 def test_too_little_gpu_memory(octavo, tmp_path, machine):
     text = "(float[N, 1024] x) => (float[N, 1024] y) { y = MatMul(x, w) }"
     save_model(tmp_path / "m.onnx", text, {"w": normal(1024, 1024)})
