@@ -40,6 +40,22 @@ def save_classifier(path, batch="N"):
     )
 
 
+def save_chooser(path):
+    """Finds the elements that have the sign of the sum."""
+    return save_model(
+        path,
+        """(float[4] x) => (int64[1, K] places) {
+            zero = Constant <value = float {0}> ()
+            sum = ReduceSum <keepdims = 0> (x)
+            positive = Greater(sum, zero)
+            chosen = If (positive) <
+                then_branch = above () => (bool[4] a) { a = Greater(x, zero) },
+                else_branch = below () => (bool[4] b) { b = Less(x, zero) }>
+            places = NonZero(chosen)
+        }""",
+    )
+
+
 def build_copier(octavo, shape, *flags, element="float"):
     """An engine whose output y is its input x, so that a test sees what the data reader made."""
     save_model(

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from scripts.harness.program import ROOT
-from tests.e2e.small_models import save_classifier
+from tests.e2e.small_models import save_chooser, save_classifier
 
 FROZEN = Path(__file__).parent / "frozen"
 
@@ -104,10 +104,12 @@ def test_an_earlier_releases_program_still_compiles_and_passes(work, prefix, sou
     run("cmake", "-B", "out", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=work)
     run("cmake", "--build", "out", cwd=work)
     save_classifier(work / "m.onnx")
+    save_chooser(work / "chooser.onnx")
     assert run(work / "out/frozen", cwd=work) == "passed\n"
 
 
 @pytest.mark.parametrize("script", sorted(FROZEN.glob("*.py")), ids=lambda path: path.name)
 def test_an_earlier_releases_script_still_passes(tmp_path, script):
     save_classifier(tmp_path / "m.onnx")
+    save_chooser(tmp_path / "chooser.onnx")
     assert run(sys.executable, script, cwd=tmp_path) == "passed\n"
