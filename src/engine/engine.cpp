@@ -31,8 +31,10 @@ Engine open_engine(EngineFile file, const LoadOptions& options) {
   std::shared_ptr<Backend> backend =
       open_backend(options.device, options.threads, options.observer, file.manifest.built_for);
   Plan plan = make_plan(stored_graph(file), *backend, file.manifest.options, options.observer);
-  if (apply_cache(plan, *backend, file.tactics) > 0) {
-    const std::string &device = backend->traits().name, &built_for = file.manifest.built_for;
+  const std::string &device = backend->traits().name, &built_for = file.manifest.built_for;
+  // Even where no layer has a choice of kernels, which of them merge was timed for the other device.
+  const bool moved = backend->traits().runnable && device != built_for;
+  if (apply_cache(plan, *backend, file.tactics) > 0 || moved) {
     const std::string cause = device == built_for
                                   ? "its kernels were not timed with this chip, thread count and release"
                                   : "it was built for " + printable(built_for);

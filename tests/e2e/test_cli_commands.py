@@ -174,6 +174,9 @@ def test_an_engine_for_another_device_says_so_once_and_gives_the_same_bits(octav
 
 
 def test_a_timing_cache_repeats_the_build_and_grows(octavo, tmp_path):
+    # With VNNI a small dense product has one tactic, and so no timing. A wide depthwise one always has two.
+    text = "(float[N, 3, 8, 8] x) => (float[N, 96, 6, 6] y) { a = Conv(x, w) y = Conv <group = 96> (a, d) }"
+    save_model(tmp_path / "m.onnx", text, {"w": normal(96, 3, 1, 1), "d": normal(96, 1, 3, 3)})
     octavo(*CALIBRATE, "--timing-cache", "t")
     engine, cache = (tmp_path / "e").read_bytes(), (tmp_path / "t").read_bytes()
     octavo(*CALIBRATE, "--timing-cache", "t")
