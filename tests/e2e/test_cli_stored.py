@@ -8,6 +8,10 @@ Format 1 is small_models.save_classifier(), built with
 and, with compiled kernels in its cached part, with
 
     --device cuda:sm_90 --calib x.npy --shape x:1x3x8x8,2x3x8x8,4x3x8x8
+
+bodies/format1.engine is save_steered(), calibrated on steered_inputs() of 8 seeds and both flags, with
+
+    --device cpu --layer-precision '*/else/*:fp32'
 """
 
 import json
@@ -22,7 +26,7 @@ import pytest
 from scripts.harness.oracle import Oracle, sqnr_db
 from scripts.harness.program import ROOT
 from tests.e2e.container import read_sections, read_table
-from tests.e2e.small_models import normal, save_classifier
+from tests.e2e.small_models import normal, run_refusal, save_classifier, save_model
 from tests.python.fake_libraries import fake_gpu
 
 STORED = Path(__file__).parent / "stored"
@@ -38,6 +42,55 @@ def test_an_engine_of_format_1(octavo, tmp_path, device):
     x = normal(9, 3, 8, 8)
     y = octavo.run(engine, {"x": x.transpose(0, 2, 3, 1).astype(np.float16)}, "--device", device)["y"]
     assert sqnr_db(Oracle(save_classifier(tmp_path / "m.onnx"))({"x": x})["y"], y) > 30
+
+
+def save_steered(path):
+    """A recurrence, an If, a Loop, a found size, and an Expand that leaves only its assumption behind."""
+
+    def weights(*shape):
+        return (0.3 * np.sin(np.arange(np.prod(shape)) ** 2)).astype(np.float32).reshape(shape)
+
+    text = """(float[5, 2, 16] x, bool flag, int64 turns, float[R, C] square) =>
+              (float[1, 2, 16] y, int64[2, K] places) {
+        all, h = GRU <hidden_size = 16> (x, w, r)
+        chosen = If (flag) <then_branch = a () => (float[1, 2, 16] p) { p = MatMul(h, m) },
+                            else_branch = b () => (float[1, 2, 16] q) { q = MatMul(h, n) }>
+        y = Loop (turns, "", chosen) <
+                body = c (int64 i, bool go, float[1, 2, 16] u) => (bool on, float[1, 2, 16] v) {
+            on = Identity(go)
+            v = Add(u, h)
+        }>
+        sizes = Shape(square)
+        turned = Gather(sizes, backwards)
+        spread = Expand(square, turned)
+        kept = Relu(spread)
+        places = NonZero(kept)
+    }"""
+    constants = {"w": weights(1, 48, 16), "r": -weights(1, 48, 16), "m": weights(16, 16)}
+    return save_model(path, text, constants | {"n": -weights(16, 16), "backwards": np.array([1, 0])})
+
+
+def steered_inputs(seed, flag):
+    x, square = normal(5, 2, 16, seed=seed), normal(3, 3, seed=seed)
+    return {"x": x, "flag": np.array(flag), "turns": np.array(2), "square": square}
+
+
+def test_an_engine_of_format_1_with_bodies(octavo, tmp_path, device):
+    engine, oracle = STORED / "bodies/format1.engine", Oracle(save_steered(tmp_path / "m.onnx"))
+    (branches,) = (
+        layer["bodies"]
+        for layer in octavo.json("inspect", engine, "--device", device)["layers"]
+        if layer["kind"] == "if"
+    )
+    precisions = [layer["precision"] for body in branches for layer in body if layer["kind"] == "gemm"]
+    assert precisions == ["int8", "fp32"]
+    for flag in (True, False):
+        inputs = steered_inputs(0, flag)
+        outputs, expected = octavo.run(engine, inputs, "--device", device), oracle(inputs)
+        assert sqnr_db(expected["y"], outputs["y"]) > 25
+        np.testing.assert_array_equal(outputs["places"], expected["places"])
+    np.savez(tmp_path / "oblong.npz", **inputs | {"square": normal(1, 3)})
+    assert "spread_node" in run_refusal(octavo, engine, "oblong.npz", "--device", device)
 
 
 def test_a_timing_cache_of_format_1_is_extended(octavo, tmp_path):
