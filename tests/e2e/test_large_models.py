@@ -1,4 +1,4 @@
-"""A model over 2 GB. It takes 7 GB of disk and 7 GB of memory, so it runs only with OCTAVO_TEST_LARGE=1."""
+"""A model over 2 GB. It takes 7 GB of disk and 4.5 GB of memory, so it runs only with OCTAVO_TEST_LARGE=1."""
 
 import os
 

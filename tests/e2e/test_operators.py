@@ -28,7 +28,17 @@ LEAST_SHARE = 0.98
 # The specification divides a window's sum by its elements, of the input and of `pads`. This case has no pads,
 # yet also counts what ceil_mode lets hang over the end, against ONNX's other cases of ceil_mode, ONNX Runtime
 # and PyTorch. So ONNX Runtime gives its expected values.
-MISTAKEN = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+MISTAKEN = ("test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",)
+
+# A machine with a GPU may bring its own onnx. Version 1.24 corrected the values that these expect.
+OLD_ONNX = onnx.defs.onnx_opset_version() < 29
+if OLD_ONNX:
+    MISTAKEN += (
+        "test_maxunpool_export_with_output_shape",
+        "test_resize_downsample_scales_cubic_align_corners",
+        "test_resize_downsample_scales_linear_align_corners",
+    )
+needs_newest_onnx = pytest.mark.skipif(OLD_ONNX, reason="this onnx lacks the newest operators and cases")
 
 # These expect the very numbers that NumPy's generator draws, which the specification does not ask for.
 RANDOM = re.compile("test_bernoulli")
@@ -210,6 +220,7 @@ def forms_at(cases, opset):
 OTHER_FORMS = {"Loop", "OptionalGetElement", "OptionalHasElement", "Resize"}
 
 
+@needs_newest_onnx
 def test_every_version_of_every_operator():
     cases, known, faults = cases_by_operator(), versions(), []
     with EngineRunner() as runner:
@@ -224,10 +235,9 @@ def test_every_version_of_every_operator():
     assert not faults, "\n".join(sorted(faults))
 
 
+@needs_newest_onnx
 def test_the_manuals_table_is_current():
     with EngineRunner() as runner:
-        if onnx.defs.onnx_opset_version() < runner.newest_opset():
-            pytest.skip("this onnx lacks the newest operators")
         assert PAGE.read_text() == page_with_table(runner), "run: python -m scripts.operator_table"
     assert "not probed" not in PAGE.read_text(), "sketch a probe in scripts/harness/probes.py"
 
