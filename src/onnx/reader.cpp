@@ -188,10 +188,11 @@ bool lies_in(const std::filesystem::path& file, const std::filesystem::path& fol
 
 Blob read_external(const std::filesystem::path& model, const std::string& location) {
   const std::filesystem::path folder = resolved(model.has_parent_path() ? model.parent_path() : ".");
-  const std::filesystem::path file = resolved(folder / location);
+  // Normal first: links after a part that does not exist are not resolved, as in "absent/../link".
+  const std::filesystem::path named = (folder / location).lexically_normal(), file = resolved(named);
   // A model hub's cache links both the model and its data into one other folder.
-  const bool inside = lies_in((folder / location).lexically_normal(), folder) &&
-                      (lies_in(file, folder) || lies_in(file, resolved(model).parent_path()));
+  const bool inside =
+      lies_in(named, folder) && (lies_in(file, folder) || lies_in(file, resolved(model).parent_path()));
   if (!inside || location.find('\0') != std::string::npos) {
     refuse(fmt::format("its external data {} lies outside the model's folder", quote(location)),
            "save the model with its external data beside it");

@@ -152,8 +152,9 @@ TEST_F(ExternalData, IsReadAtAnyOffsetWithinItsFile) {
 TEST_F(ExternalData, MayNotLeaveTheModelsFolder) {
   std::filesystem::create_symlink(root / "outside", root / "model/link");
   std::filesystem::create_directory_symlink(root, root / "model/above");
-  for (const std::string& location : std::vector<std::string>{"../outside", root / "outside", "link",
-                                                              "above/outside", "absent/../../outside"}) {
+  for (const std::string& location :
+       std::vector<std::string>{"../outside", root / "outside", "link", "above/outside",
+                                "absent/../../outside", "absent/../link"}) {
     EXPECT_THAT(refusal_of([&] { weights(location); }), HasSubstr("outside the model's folder"));
   }
 }
