@@ -32,15 +32,21 @@ Aids::Aids(Graph& graph, const std::vector<Group>& groups, const Placement& plac
                                  quote(graph.value(families_[i].members[0].channels.value).name), gains[i]));
   }
   std::erase_if(families_, [](const Family& family) { return family.factors.empty(); });
+  index_members();
+}
+
+void Aids::index_members() {
+  members_.clear();
+  for (const Family& family : families_)
+    for (const Member& member : family.members) members_.try_emplace(member.channels.value, &family, &member);
 }
 
 ChannelFactors Aids::rescaling_of(ValueId id) const {
   const int channels = calibration_.tensors.at(id).histogram.channels();
-  for (const Family& family : families_)
-    for (const Member& member : family.members)
-      if (member.channels.value == id)
-        return ChannelFactors(channels, family.factors_of(member), family.shifts_of(member));
-  return ChannelFactors(channels);
+  const auto found = members_.find(id);
+  if (found == members_.end()) return ChannelFactors(channels);
+  const auto [family, member] = found->second;
+  return ChannelFactors(channels, family->factors_of(*member), family->shifts_of(*member));
 }
 
 std::vector<Histogram::Bin> Aids::rescaled_bins(ValueId id) const {
@@ -109,22 +115,26 @@ void Aids::spare_hopeless(Placement& placement, const Grids& grids) {
   placement.why_float.insert(hopeless.begin(), hopeless.end());
   std::erase_if(placement.int8_products, [&](NodeId id) { return hopeless.contains(id); });
   std::erase_if(placement.reads, [&](const Read& read) { return hopeless.contains(read.reader); });
+  std::unordered_set<ValueId> rounded;
+  for (const Read& read : placement.reads) rounded.insert(read.value);
   std::erase_if(families_, [&](const Family& family) {
-    return std::ranges::none_of(family.members, [&](const Member& member) {
-      return std::ranges::count(placement.reads, member.channels.value, &Read::value) > 0;
-    });
+    return std::ranges::none_of(
+        family.members, [&](const Member& member) { return rounded.contains(member.channels.value); });
   });
+  index_members();
 }
 
 Rescalings Aids::equalize(std::vector<Read>& reads, Grids& grids) {
   Rescalings rescalings = equalize_channels(graph_, families_);
+  std::unordered_map<ValueId, ValueId> replaced;
   for (const auto& [name, rescaling] : rescalings) {
     const ValueId added = graph_.find_value(name), old = graph_.find_value(rescaling.model_tensor);
     if (added == old) continue;
-    for (Read& read : reads)
-      if (read.value == old) read.value = added;
+    replaced.emplace(old, added);
     if (grids.contains(old)) grids[added] = grids.at(old);
   }
+  for (Read& read : reads)
+    if (const auto found = replaced.find(read.value); found != replaced.end()) read.value = found->second;
   return rescalings;
 }
 

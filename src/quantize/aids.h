@@ -28,6 +28,7 @@ class Aids {
   Rescalings equalize(std::vector<Read>& reads, Grids& grids);
 
  private:
+  void index_members();
   ChannelFactors rescaling_of(ValueId id) const;
 
   Graph& graph_;
@@ -37,6 +38,7 @@ class Aids {
   Statistics statistics_;
   Importance importance_;
   std::vector<Family> families_;  // Those that have factors.
+  std::unordered_map<ValueId, std::pair<const Family*, const Member*>> members_;
 };
 
 }  // namespace octavo
