@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <set>
 
 #include "base/check.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "data/names.h"
 #include "data/npy.h"
@@ -28,13 +30,14 @@ std::vector<std::string> array_names(const std::vector<ZipMember>& members, cons
   names.reserve(members.size());
   for (const ZipMember& member : members) names.push_back(member.name.substr(0, member.name.rfind(".npy")));
   if (!inputs) return names;
+  const std::set<std::string> present(names.begin(), names.end());
   for (const ExpectedInput& input : *inputs) {
     const auto in_folder = [&](const std::string& name) {
       return name.ends_with("/" + input.tensor.name) &&
              std::ranges::none_of(*inputs,
                                   [&](const ExpectedInput& other) { return other.tensor.name == name; });
     };
-    if (std::ranges::count(names, input.tensor.name) == 0 && std::ranges::count_if(names, in_folder) == 1)
+    if (!present.contains(input.tensor.name) && std::ranges::count_if(names, in_folder) == 1)
       *std::ranges::find_if(names, in_folder) = input.tensor.name;
   }
   return names;
@@ -52,19 +55,26 @@ class ArrayFile {
              "save tensor.numpy() with numpy.save or numpy.savez");
     const std::vector<std::string> names = array_names(members, inputs);
     const std::vector<std::string> wanted = inputs ? arrays_for_inputs(names, *inputs, origin) : names;
+    const FileStream file(path);
+    std::map<std::string_view, size_t> places;
+    for (size_t i = 0; i < names.size(); ++i) places.emplace(names[i], i);
     for (size_t i = 0; i < wanted.size(); ++i) {
-      const ZipMember& member = members[std::ranges::find(names, wanted[i]) - names.begin()];
+      const ZipMember& member = members[places.at(wanted[i])];
       NpyReader reader = archive
-                             ? NpyReader(open_zip_member(path, member), quote(wanted[i]) + " in " + origin)
-                             : NpyReader(std::make_unique<FileStream>(path), origin);
+                             ? NpyReader(open_zip_member(file, member), quote(wanted[i]) + " in " + origin)
+                             : NpyReader(std::make_unique<FileStream>(file), origin);
       arrays_.push_back({wanted[i], std::move(reader), !inputs || (*inputs)[i].has_samples,
-                         inputs ? (*inputs)[i].tensor.shape.size() : 0});
+                         inputs ? (*inputs)[i].tensor.shape.size() : 0, member.deflated});
     }
     rows_ = shared_rows();
+    for (const Array& array : arrays_) check_unpacked_size(array, origin);
   }
 
   int64_t samples() const { return rows_.value_or(1); }
   bool ended() const { return ended_; }
+  bool has_column_major_array() const {
+    return std::ranges::any_of(arrays_, [](const Array& array) { return array.reader.is_column_major(); });
+  }
 
   Batch read(size_t batch_bytes) {
     const int64_t rows = rows_.value_or(0);
@@ -89,8 +99,17 @@ class ArrayFile {
     NpyReader reader;
     bool has_samples;
     size_t least_rank;  // With fewer axes it is one sample that lacks its batch axis.
+    bool compressed;
     Tensor whole;
   };
+
+  void check_unpacked_size(const Array& array, const std::string& origin) const {
+    const size_t bytes = array.reader.bytes() / (array.has_samples && rows_ > 0 ? *rows_ : 1);
+    if (array.compressed && bytes > limits::kUnpackedBytes)
+      refuse(fmt::format("one sample of {} in {} unpacks to {} bytes, and the limit is {}", quote(array.name),
+                         origin, bytes, limits::kUnpackedBytes),
+             "check the file, or save it with numpy.savez, which does not compress");
+  }
 
   // Empty if the arrays cannot be cut alike.
   std::optional<int64_t> shared_rows() const {
@@ -126,8 +145,13 @@ class ArraySource : public DataSource {
       if (opened_ == files_.size()) return {};
       file_ = std::make_unique<ArrayFile>(files_[opened_++], inputs_);
     }
-    return file_->read(batch_bytes_);
+    // Each batch of a column-major array takes a pass over all of it.
+    constexpr size_t kSmallBatchBytes = 1 << 19;
+    const bool small = reads_little_ && !file_->has_column_major_array();
+    return file_->read(small ? kSmallBatchBytes : batch_bytes_);
   }
+
+  void read_little() { reads_little_ = true; }
 
   int64_t samples() const override { return samples_; }
   std::string origin() const override { return quote(files_[opened_ > 0 ? opened_ - 1 : 0].string()); }
@@ -135,6 +159,7 @@ class ArraySource : public DataSource {
  private:
   Paths files_;
   size_t batch_bytes_;
+  bool reads_little_ = false;
   Inputs inputs_;
   int64_t samples_ = 0;
   size_t opened_ = 0;
@@ -145,6 +170,10 @@ class ArraySource : public DataSource {
 
 std::shared_ptr<DataSource> open_arrays(Paths files, size_t batch_bytes) {
   return std::make_shared<ArraySource>(std::move(files), batch_bytes);
+}
+
+void read_in_small_batches(DataSource& data) {
+  if (auto* arrays = dynamic_cast<ArraySource*>(&data)) arrays->read_little();
 }
 
 }  // namespace octavo

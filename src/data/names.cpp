@@ -1,6 +1,7 @@
 #include "data/names.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/check.h"
 #include "base/text.h"
@@ -31,10 +32,11 @@ std::vector<std::string> arrays_for_inputs(const std::vector<std::string>& names
                                            const std::vector<ExpectedInput>& inputs,
                                            const std::string& origin) {
   if (inputs.size() == 1 && names.size() == 1 && (names[0].empty() || names[0] == "arr_0")) return names;
+  const std::set<std::string_view> present(names.begin(), names.end());
   std::vector<std::string> wanted, missing;
   for (const ExpectedInput& input : inputs) {
     wanted.push_back(input.tensor.name);
-    if (std::ranges::find(names, wanted.back()) == names.end()) missing.push_back(wanted.back());
+    if (!present.contains(wanted.back())) missing.push_back(wanted.back());
   }
   if (!missing.empty())
     refuse(fmt::format("{} has no array for input {}; it holds {}", origin, listed(missing), listed(names)),

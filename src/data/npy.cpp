@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/arrays.h"
+#include "base/limits.h"
 #include "base/text.h"
 
 namespace octavo {
@@ -95,6 +96,9 @@ void NpyReader::parse_header(std::string_view header) {
   const std::string_view order = after_key(header, "fortran_order"), quoted = after_key(header, "descr");
   if (!shape || quoted.size() < 3 || !(order.starts_with("True") || order.starts_with("False")))
     reject("has a damaged header");
+  if (shape->size() > limits::kRank ||
+      std::ranges::any_of(*shape, [](int64_t size) { return size > limits::kAxis; }))
+    reject(fmt::format("is past the limits of {} axes, and {} on an axis", limits::kRank, limits::kAxis));
   shape_ = *shape;
   column_major_ = order.starts_with("True") && shape_.size() > 1;
 

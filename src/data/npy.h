@@ -19,6 +19,7 @@ class NpyReader {
 
   const Extents& shape() const { return shape_; }
   size_t bytes() const;
+  bool is_column_major() const { return column_major_; }
 
   Tensor read_all();
   // The next `count` rows along axis 0.

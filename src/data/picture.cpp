@@ -5,12 +5,11 @@
 
 #include "base/check.h"
 #include "base/files.h"
+#include "base/limits.h"
 #include "base/text.h"
 
 namespace octavo {
 namespace {
-
-constexpr int64_t kMostPixels = int64_t{1} << 28;
 
 // 1 to 8, as EXIF counts; 1, which is upright, where the data does not say.
 int exif_orientation(std::string_view tiff) {
@@ -72,9 +71,9 @@ std::vector<Taps> triangle_filter(int64_t size, double zoom, int64_t kept) {
 }  // namespace
 
 Picture::Picture(int64_t rows, int64_t columns) : height(rows), width(columns) {
-  if (rows < 1 || columns < 1 || rows > kMostPixels / columns)
+  if (rows < 1 || columns < 1 || rows > limits::kPixels / columns)
     refuse(fmt::format("{}x{} pixels is not a size that Octavo takes", rows, columns),
-           fmt::format("use pictures of at most {} pixels", kMostPixels));
+           fmt::format("use pictures of at most {} pixels", limits::kPixels));
   rgb.resize(rows * columns * 3);
 }
 

@@ -7,8 +7,8 @@
 
 namespace octavo {
 
-FileStream::FileStream(std::filesystem::path path)
-    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "rbe"), &std::fclose) {
+FileStream::FileStream(std::filesystem::path path) : path_(std::move(path)) {
+  if (std::FILE* file = std::fopen(path_.c_str(), "rbe")) file_.reset(file, &std::fclose);
   std::error_code error(file_ ? 0 : errno, std::generic_category());
   if (file_) size_ = std::filesystem::file_size(path_, error);
   if (error)
@@ -17,11 +17,15 @@ FileStream::FileStream(std::filesystem::path path)
 }
 
 void FileStream::read(void* destination, size_t bytes) {
+  const auto place = static_cast<long>(place_);
+  require(std::ftell(file_.get()) == place || std::fseek(file_.get(), place, SEEK_SET) == 0);
   require(bytes == 0 || std::fread(destination, 1, bytes, file_.get()) == bytes);
+  place_ += bytes;
 }
 
 void FileStream::seek(uint64_t offset) {
-  require(offset <= size_ && std::fseek(file_.get(), static_cast<long>(offset), SEEK_SET) == 0);
+  require(offset <= size_);
+  place_ = offset;
 }
 
 std::string FileStream::read_at(uint64_t offset, uint64_t bytes) {

@@ -16,11 +16,14 @@ class Stream {
   virtual void rewind() = 0;
 };
 
-// Not mapped, because pages that have been read would count as the process's memory.
+// Not mapped, because pages that have been read would count as the process's memory. Copies share one
+// descriptor, since an archive may have more members than a process may open files, and each has its own
+// place.
 class FileStream : public Stream {
  public:
   explicit FileStream(std::filesystem::path path);
 
+  const std::filesystem::path& path() const { return path_; }
   uint64_t size() const override { return size_; }
   void read(void* destination, size_t bytes) override;
   void rewind() override { seek(0); }
@@ -32,8 +35,8 @@ class FileStream : public Stream {
 
  private:
   std::filesystem::path path_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
-  uint64_t size_ = 0;
+  std::shared_ptr<std::FILE> file_;
+  uint64_t size_ = 0, place_ = 0;
 };
 
 }  // namespace octavo

@@ -57,8 +57,7 @@ void read_zip64_field(const Record& fields, ZipMember& member) {
 
 class MemberStream : public Stream {
  public:
-  MemberStream(const std::filesystem::path& archive, ZipMember member)
-      : file_(archive), member_(std::move(member)) {
+  MemberStream(FileStream archive, ZipMember member) : file_(std::move(archive)), member_(std::move(member)) {
     constexpr uint64_t kHeaderBytes = 30, kBestRatio = 1032;  // No deflated data grows by more.
     file_.require(member_.stored_size <= file_.size() &&
                   member_.size <= member_.stored_size * (member_.deflated ? kBestRatio : 1));
@@ -151,10 +150,10 @@ std::vector<ZipMember> zip_members(const std::filesystem::path& archive) {
   return members;
 }
 
-std::unique_ptr<Stream> open_zip_member(const std::filesystem::path& archive, const ZipMember& member) {
+std::unique_ptr<Stream> open_zip_member(const FileStream& archive, const ZipMember& member) {
   if (!member.readable)
     refuse(fmt::format("{} in {} is encrypted, or compressed with another method than deflate",
-                       quote(member.name), quote(archive.string())),
+                       quote(member.name), quote(archive.path().string())),
            "save it with numpy.savez or numpy.savez_compressed");
   return std::make_unique<MemberStream>(archive, member);
 }

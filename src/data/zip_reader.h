@@ -19,6 +19,6 @@ struct ZipMember {
 std::vector<ZipMember> zip_members(const std::filesystem::path& archive);
 
 // The checksum is compared when the last byte has been read.
-std::unique_ptr<Stream> open_zip_member(const std::filesystem::path& archive, const ZipMember& member);
+std::unique_ptr<Stream> open_zip_member(const FileStream& archive, const ZipMember& member);
 
 }  // namespace octavo

@@ -36,6 +36,7 @@ CalibrationData::CalibrationData(DataSource& source, const Graph& graph,
                                  bool holds_out)
     : pieces_(source, inputs), observer_(observer) {
   warn_of_skipped_pictures(source, observer);
+  read_in_small_batches(source);
   if (const TensorInfo* lead = leading_input(inputs)) batch_ = std::max<int64_t>(lead->shape[0].size, 1);
   if (batch_ > 1 && for_one_sample(graph, names_with_samples(inputs))) {
     shrunk_ = names_with_samples(inputs);

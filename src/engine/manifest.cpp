@@ -7,6 +7,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "graph/postfix.h"
 
@@ -314,6 +315,7 @@ std::string encode_manifest(const Manifest& manifest) {
 }
 
 Manifest decode_manifest(std::string_view text) {
+  limits::check_json_depth(text);
   try {
     const Json json = Json::parse(text);
     Manifest manifest;

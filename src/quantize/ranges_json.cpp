@@ -1,8 +1,10 @@
 // Ranges as JSON: Octavo's own forms, and both of ONNX Runtime's.
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <tuple>
 
 #include "base/check.h"
+#include "base/limits.h"
 #include "base/plain_text.h"
 #include "base/text.h"
 #include "quantize/ranges_file.h"
@@ -32,21 +34,24 @@ std::string quote_numbers(std::string_view text) {
 }
 
 Json parse_document(std::string_view text) {
-  constexpr int kDeepest = 32;
+  limits::check_json_depth(text);
   std::set<std::string> names;
+  // It keeps nothing, since a parser that watches takes quadratic time over what it has kept.
   const auto watch = [&](int depth, Json::parse_event_t event, Json& parsed) {
-    if (depth > kDeepest) refuse("its JSON is nested too deeply", kForms);
     if (depth == 1 && event == Json::parse_event_t::key && !names.insert(parsed.get<std::string>()).second)
       refuse(fmt::format("it lists {} twice", quote(parsed.get<std::string>())), "keep one of them");
-    return true;
+    return depth == 0;
   };
   const std::string quoted = quote_numbers(text);
   try {
-    return Json::parse(quoted, watch);
+    std::ignore = Json::parse(quoted, watch);
+    return Json::parse(quoted);
   } catch (const Json::parse_error& error) {
     const auto line =
         1 + std::count(quoted.begin(), quoted.begin() + std::min(error.byte, quoted.size()), '\n');
     refuse(fmt::format("it is not valid JSON, from line {}", line), kForms);
+  } catch (const Json::out_of_range&) {  // A huge number with other characters after it, as in 1e999x.
+    refuse("it is not valid JSON", kForms);
   }
 }
 

@@ -15,6 +15,7 @@ from onnx import helper
 from small_models import build_copier, normal, save_model
 
 BUILD = ("build", "model.onnx", "-o", "model.engine", "--device", "cpu", "--threads", 1)
+OPEN_FILES = 64
 
 
 def capped(octavo, *arguments, status=2, memory=4 << 30):
@@ -23,6 +24,7 @@ def capped(octavo, *arguments, status=2, memory=4 << 30):
     def set_caps():
         resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
         resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
 
     result = subprocess.run(
         octavo.command(*arguments), cwd=octavo.folder, capture_output=True, text=True, preexec_fn=set_caps
@@ -189,3 +191,14 @@ def test_a_long_chain_of_views_does_not_exhaust_the_stack(octavo):
     capped(octavo, *BUILD, status=0)
     y = octavo.run("model.engine", {"x": np.ones(1, np.float32)})["y"]
     assert y.tolist() == [1] + [-1] * 8000
+
+
+def test_an_archive_of_more_arrays_than_files_may_be_open(octavo):
+    arrays = {f"x{i}": np.full((2, 1), i, np.float32) for i in range(OPEN_FILES + 1)}
+    save_text(
+        octavo, f"y = Concat <axis = 1> ({', '.join(arrays)})", ", ".join(f"float[N, 1] {x}" for x in arrays)
+    )
+    np.savez_compressed(octavo.folder / "x.npz", **arrays)
+    capped(octavo, *BUILD, status=0)
+    capped(octavo, "run", "model.engine", "--inputs", "x.npz", "--outputs", "y.npz", "--threads", 1, status=0)
+    assert np.load(octavo.folder / "y.npz")["y"].tolist() == 2 * [list(range(len(arrays)))]

@@ -35,7 +35,7 @@ std::vector<int64_t> labels_in_archive(const std::filesystem::path& path) {
   const auto found =
       members.size() == 1 ? members.begin() : std::ranges::find(members, "labels.npy", &ZipMember::name);
   if (found == members.end()) refuse("it has no array named 'labels'", kLabelForms);
-  return labels_in_array(open_zip_member(path, *found));
+  return labels_in_array(open_zip_member(FileStream(path), *found));
 }
 
 std::vector<int64_t> labels_in_text(std::string_view text) {
