@@ -57,10 +57,9 @@ endforeach()
 
 # No arithmetic of an inference or a calibration is in these, and -O1 compiles them a third sooner.
 if(CMAKE_BUILD_TYPE STREQUAL Release)
-  foreach(module onnx rewrite plan cuda runtime engine report)
+  foreach(module onnx rewrite plan cuda runtime engine report commands)
     target_compile_options(octavo_${module} PRIVATE -O1)
   endforeach()
-  target_compile_options(octavo PRIVATE -O1)
 endif()
 
 add_subdirectory(benchmarks)
