@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "engine/stopwatch.h"
 #include "graph/operator.h"
+#include "ops/control_flow.h"
 #include "plan/bodies.h"
 #include "runtime/devices.h"
 
@@ -18,6 +19,14 @@ Laps race_on(const std::shared_ptr<Backend>& backend, Executable int8, Executabl
   Stopwatch first(std::make_shared<Executable>(std::move(int8)), sample);
   Stopwatch second(std::make_shared<Executable>(std::move(floats)), sample);
   return race(first, second);
+}
+
+bool rounds_asymmetrically(const Graph& graph, const Node& node) {
+  if (node.op->role != QuantRole::kQuantizer) return false;
+  const ValueId codes = node.is("DequantizeLinear") ? node.input(0) : node.output();
+  const Tensor zeros = graph.constant(node.input(2));
+  const bool shifted = zeros && std::ranges::count(to_integers(zeros), 0) != zeros.size();
+  return shifted || graph.value(codes).dtype == DType::kUInt8;
 }
 
 }  // namespace
@@ -39,17 +48,16 @@ void warn_if_all_float(const Plan& plan, const Observer& observer) {
 }
 
 void warn_of_asymmetry(const Graph& graph, const Observer& observer) {
-  for (const NodeId id : graph.order()) {
-    const Node& node = graph.node(id);
-    if (node.op->role != QuantRole::kQuantizer) continue;
-    const ValueId codes = node.is("DequantizeLinear") ? node.input(0) : node.output();
-    const Tensor zeros = graph.constant(node.input(2));
-    const bool shifted = zeros && std::ranges::count(to_integers(zeros), 0) != zeros.size();
-    if (!shifted && graph.value(codes).dtype != DType::kUInt8) continue;
-    return warn(observer, fmt::format("--symmetric leaves the model's own roundings and a uint8 --io-format "
-                                      "as they are, so {} stays unsigned or shifted",
-                                      quote(graph.value(node.input(0)).name)));
-  }
+  std::optional<std::string> first;
+  visit_graphs(graph, [&](const Graph& part) {
+    for (const NodeId id : part.order())
+      if (const Node& node = part.node(id); !first && rounds_asymmetrically(part, node))
+        first = part.value(node.input(0)).name;
+  });
+  if (!first) return;
+  warn(observer, fmt::format("--symmetric leaves the model's own roundings and a uint8 --io-format "
+                             "as they are, so {} stays unsigned or shifted",
+                             quote(*first)));
 }
 
 void warn_if_inaccurate(const Accuracy& accuracy, const Observer& observer) {

@@ -7,6 +7,7 @@
 #include "base/check.h"
 #include "base/text.h"
 #include "ops/control_flow.h"
+#include "plan/bodies.h"
 #include "plan/node_kinds.h"
 #include "quantize/remove.h"
 
@@ -123,13 +124,15 @@ void release_coded_outputs(Graph& graph, const BuildOptions& options) {
 
 void warn_of_unmet_wishes(const Plan& plan, const Wishes& wishes, const Observer& observer) {
   std::vector<std::string> unmet;
-  for (const Layer& layer : plan.layers) {
-    const auto disappointed = [&](const std::string& node) {
-      return wishes.contains(node) && wishes.at(node) != layer.precision;
-    };
-    if (std::ranges::any_of(layer.nodes, disappointed))
-      unmet.push_back(fmt::format("{}, runs in {}: {}", quote(layer.name), name_of(layer.precision),
-                                  printable(layer.why)));
+  for (const Plan* part : with_bodies(plan)) {
+    for (const Layer& layer : part->layers) {
+      const auto disappointed = [&](const std::string& node) {
+        return wishes.contains(node) && wishes.at(node) != layer.precision;
+      };
+      if (std::ranges::any_of(layer.nodes, disappointed))
+        unmet.push_back(fmt::format("{}, runs in {}: {}", quote(layer.name), name_of(layer.precision),
+                                    printable(layer.why)));
+    }
   }
   if (unmet.empty()) return;
   warn(observer, fmt::format("a preferred precision is not met in {} of the layers; the first, {}",

@@ -125,6 +125,21 @@ int64_t int8_multiply_adds(const LayerInfo& layer) {
   return sum;
 }
 
+void add_sparsity(const Plan& plan, const Backend& backend, std::vector<LayerInfo>& layers) {
+  for (size_t i = 0; i < plan.layers.size(); ++i) {
+    const Layer& kernel = plan.layers[i];
+    const auto describe = [&](const Layer& layer, LayerInfo& info) {
+      if (layer.as<Product>() != nullptr) info.sparsity = sparsity_of(layer, kernel, backend, plan.typical);
+    };
+    LayerInfo& info = layers[i];
+    describe(kernel, info);
+    for (size_t link = 0; link < info.links.size(); ++link)
+      describe(kernel.as<Chain>()->links[link], info.links[link]);
+    for (size_t body = 0; body < info.bodies.size(); ++body)
+      add_sparsity(*kernel.as<NodeCall>()->bodies[body], backend, info.bodies[body]);
+  }
+}
+
 }  // namespace
 
 std::vector<Dimension> dimensions_of(const Shape& shape) {
@@ -177,16 +192,7 @@ Description describe_plan(const Plan& plan, const std::vector<std::string>& user
 }
 
 void describe_sparsity(const Plan& plan, const Backend& backend, Description& description) {
-  for (size_t i = 0; i < plan.layers.size(); ++i) {
-    const Layer& kernel = plan.layers[i];
-    const auto describe = [&](const Layer& layer, LayerInfo& info) {
-      if (layer.as<Product>() != nullptr) info.sparsity = sparsity_of(layer, kernel, backend, plan.typical);
-    };
-    LayerInfo& info = description.layers[i];
-    describe(kernel, info);
-    for (size_t link = 0; link < info.links.size(); ++link)
-      describe(kernel.as<Chain>()->links[link], info.links[link]);
-  }
+  add_sparsity(plan, backend, description.layers);
 }
 
 }  // namespace octavo

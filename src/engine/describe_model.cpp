@@ -4,6 +4,7 @@
 #include "graph/operator.h"
 #include "octavo/model.h"
 #include "onnx/reader.h"
+#include "ops/control_flow.h"
 #include "plan/node_kinds.h"
 
 namespace octavo {
@@ -31,9 +32,11 @@ std::map<std::string, std::vector<TensorInfo>> outputs_by_node(const Graph& grap
 
 Precision float_type_of(const Graph& graph) {
   std::vector<DType> types;
-  for (const NodeId id : graph.order())
-    if (const Node& node = graph.node(id); node.op->role == QuantRole::kProduct)
-      types.push_back(graph.value(node.output()).dtype);
+  visit_graphs(graph, [&](const Graph& part) {
+    for (const NodeId id : part.order())
+      if (const Node& node = part.node(id); node.op->role == QuantRole::kProduct)
+        types.push_back(part.value(node.output()).dtype);
+  });
   const bool half = !types.empty() && std::ranges::count(types, DType::kFloat16) == std::ssize(types);
   return half ? Precision::kFp16 : Precision::kFp32;
 }
@@ -53,7 +56,9 @@ ModelInfo describe(const Model& model) {
   ModelInfo info{.quantized = has_quantized_nodes(graph), .float_type = float_type_of(graph)};
   for (const ValueId id : graph.inputs()) info.inputs.push_back(describe_value(graph.value(id)));
   for (const ValueId id : graph.outputs()) info.outputs.push_back(describe_value(graph.value(id)));
-  std::map<std::string, std::vector<TensorInfo>> outputs = outputs_by_node(graph);
+  std::map<std::string, std::vector<TensorInfo>> outputs;
+  // What the reader adds to a body bears the name of its holder, which keeps the outer entry.
+  visit_graphs(graph, [&](const Graph& part) { outputs.merge(outputs_by_node(part)); });
   for (const std::string& name : node_names) info.nodes.push_back({name, std::move(outputs[name])});
   return info;
 }

@@ -1,5 +1,7 @@
 """Branches, loops, sequences and functions, against ONNX Runtime."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -10,6 +12,7 @@ from scripts.harness.program import save_arrays
 from tests.e2e.cases.control_flow import CONSTANTS, FLOWS, floats, merged_decoder, parse
 from tests.e2e.reference_runner import assert_same, run_reference
 from tests.e2e.small_models import refusal, run_refusal
+from tests.e2e.trtexec_logs import trtexec
 
 
 def build(octavo, model, *flags, engine="e"):
@@ -147,6 +150,49 @@ def test_roundings_in_a_body_obey_constraints(octavo):
     ):
         build(octavo, model, "--device", "cpu", *flags)
         assert precisions(octavo, "--device", "cpu") == {"loop/cell": "fp32"}, flags
+
+
+def test_verdicts_on_sparsity_reach_into_bodies(octavo):
+    assert "of 4 products eligible" in build(octavo, CELLS, "--device", "cpu", "--sparsity").stdout
+    assert all("sparsity" in x for x in products(octavo.json("inspect", "e", "--device", "cpu")).values())
+    log = trtexec(
+        octavo, "--onnx=model.onnx", "--buildOnly", "--int8", "--sparsity=force", "--verbose"
+    ).stdout
+    assert re.search("eligible to use sparse tactics: .*loop/cell", log)
+
+
+def test_trtexecs_constraints_reach_into_bodies(octavo):
+    onnx.save(CELLS, octavo.folder / "model.onnx")
+    flags = "--onnx=model.onnx", "--buildOnly", "--saveEngine=e"
+    obey, prefer = "--precisionConstraints=obey", "--precisionConstraints=prefer"
+    trtexec(octavo, *flags, "--int8", obey, "--layerPrecisions=loop/cell:fp32")
+    found = precisions(octavo, "--device", "cpu")
+    assert (found["before"], found["loop/cell"]) == ("int8", "fp32")
+    warnings = trtexec(octavo, *flags, prefer, "--layerPrecisions=*/cell:int8").stderr
+    assert "not met in 1 of the layers; the first, 'loop/cell" in warnings
+
+
+def test_trtexec_takes_the_float_type_from_products_in_a_body(octavo):
+    model = parse(
+        """(float16[2, 24] x, int64 n) => (y) {
+        y = Loop(n, yes, x) <body = b (int64 i, bool on, float16[2, 24] p) => (go, q) {
+            go = Identity(on) q = MatMul(p, W) }>
+    }""",
+        W=CONSTANTS["W"].astype(np.float16),
+    )
+    onnx.save(model, octavo.folder / "model.onnx")
+    trtexec(octavo, "--onnx=model.onnx", "--buildOnly", "--saveEngine=e")
+    assert octavo.json("inspect", "e", "--device", "cpu")["precision"] == "fp16"
+
+
+def test_symmetric_says_what_it_leaves_in_a_body(octavo):
+    model = parse(
+        """(float[N, 24] x, int64 n) => (y) {
+        y = Loop(n, yes, x) <body = b (int64 i, bool on, float[N, 24] p) => (go, q) {
+            go = Identity(on) r = QuantizeLinear(p, half) d = DequantizeLinear(r, half) q = MatMul(d, W) }>
+    }"""
+    )
+    assert "stays unsigned" in build(octavo, model, "--device", "cpu", "--symmetric").stderr
 
 
 def test_the_page_lists_the_layers_of_a_body(octavo, open_page):

@@ -88,14 +88,13 @@ void log_build_options(const Arguments& arguments, const BuildOptions& options) 
 
 void log_sparsity(const Description& engine, const Observer& observer) {
   std::vector<std::string> eligible, chosen;
-  const auto add = [&](const LayerInfo& layer) {
+  const std::function<void(const LayerInfo&)> add = [&](const LayerInfo& layer) {
     if (layer.sparsity && layer.sparsity->eligible) eligible.push_back(layer.name);
     if (layer.sparsity && layer.sparsity->chosen) chosen.push_back(layer.name);
-  };
-  for (const LayerInfo& layer : engine.layers) {
-    add(layer);
     std::ranges::for_each(layer.links, add);
-  }
+    for (const std::vector<LayerInfo>& body : layer.bodies) std::ranges::for_each(body, add);
+  };
+  std::ranges::for_each(engine.layers, add);
   detail(observer, fmt::format("(Sparsity) Found {} layer(s) eligible to use sparse tactics: {}",
                                eligible.size(), join(eligible, ", ")));
   detail(observer, fmt::format("(Sparsity) Chose {} layer(s) using sparse tactics: {}", chosen.size(),
