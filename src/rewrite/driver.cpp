@@ -1,5 +1,6 @@
 // Applies rules until none matches, and logs what they did and what they declined.
 #include "base/text.h"
+#include "rewrite/lost_sizes.h"
 #include "rewrite/rule.h"
 
 namespace octavo {
@@ -57,7 +58,11 @@ class Driver {
 void apply_rules(Graph& graph, std::span<const Rule> rules, const Observer& observer) {
   for (ValueId id = graph.value_count(); id-- > 0;) graph.prune(id);
   Driver driver(graph, rules, observer);
-  for (int passes = 0; driver.pass(); ++passes) check(passes < 1000, "rewrites undo each other");
+  for (bool again = true; again;) {
+    std::set<std::string> found = names_found_in(graph);
+    for (int passes = 0; driver.pass(); ++passes) check(passes < 1000, "rewrites undo each other");
+    again = replace_lost_sizes(graph, std::move(found));
+  }
   driver.report_declines();
 }
 

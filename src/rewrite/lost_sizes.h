@@ -1,0 +1,14 @@
+// A rewrite may drop a node that finds a size, as when it merges two equal ones. The shapes after that node
+// then hold a name that nothing binds, and have to be inferred again.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace octavo {
+
+std::set<std::string> names_found_in(const Graph& graph);
+
+// `earlier` is what names_found_in() gave before the rewrites. Returns whether any node was affected.
+bool replace_lost_sizes(Graph& graph, std::set<std::string> earlier);
+
+}  // namespace octavo
