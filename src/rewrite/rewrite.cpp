@@ -6,6 +6,7 @@
 #include "rewrite/group_norms.h"
 #include "rewrite/recurrences.h"
 #include "rewrite/rules.h"
+#include "rewrite/suppression_limits.h"
 
 namespace octavo {
 namespace {
@@ -75,9 +76,11 @@ void simplify(Graph& graph, const Observer& observer) {
   };
   split_recurrences(graph);
   apply_rules(graph, rules, observer);
+  limit_suppressions(graph);
   edit_bodies(graph, [&](Graph& body, const Node& holder, size_t index) {
     take_in_constants(body, graph, holder, bodies_of(holder)[index]);
     simplify(body, observer);
+    limit_suppressions(body, &graph, &holder);
   });
 }
 
