@@ -7,6 +7,7 @@
 
 #include "base/disjoint_sets.h"
 #include "base/text.h"
+#include "ops/control_flow.h"
 #include "ops/padded.h"
 #include "plan/magnitudes.h"
 #include "plan/whole_numbers.h"
@@ -152,11 +153,21 @@ bool is_safe(const Graph& graph, ValueId value, const Magnitude& magnitude, cons
          !(whole && whole->magnitude() > kLargestWholeHalf);
 }
 
+// Exporters put NonMaxSuppression behind an If that asks whether there are any boxes.
+bool ranks_scores(const Node& node) {
+  const std::string_view op = node.op->name;
+  if (op == "TopK" || op == "NonMaxSuppression" || op == kPaddedSuppression) return true;
+  return std::ranges::any_of(bodies_of(node), [](const HeldGraph& held) {
+    return std::ranges::any_of(held.graph->order(),
+                               [&](NodeId id) { return ranks_scores(held.graph->node(id)); });
+  });
+}
+
 // Scores that are ranked, and coordinates. In FP16 scores would tie, and a box be half a pixel off.
 bool needs_all_digits(const NodeCall& call, int input) {
   const std::string_view op = call.node.op->name;
   if (op == "RoiAlign" || op == "GridSample") return input == call.inputs[1];
-  return op == "TopK" || op == "NonMaxSuppression" || op == kPaddedSuppression;
+  return ranks_scores(call.node);
 }
 
 // Those, and what they are made from since the last product or normalization.
