@@ -17,26 +17,30 @@ struct RegionRule {
   bool half_pixel, maximum;
 };
 
-// A region, cut into bins along one axis.
+// A region, cut into bins along one axis. Samples outside the picture count as 0, so of a bin that is far
+// larger than the picture only some are visited.
 struct RegionAxis {
-  float start, bin;
-  int samples, extent;
+  float start, bin, samples;
+  int visited, extent;
 };
 
 OCTAVO_INLINE RegionAxis region_axis(const RegionRule& rule, float from, float to, int bins, int extent) {
   const float shift = rule.half_pixel ? 0.5f : 0.0f, start = from * rule.scale - shift;
   const float length = to * rule.scale - shift - start;
   const float bin = (!rule.half_pixel && length < 1 ? 1.0f : length) / static_cast<float>(bins);
-  // A bin that is far larger than the picture must not take for ever.
-  const float most = fminf(2.0f * static_cast<float>(extent) + 64, 1 << 15);
-  const int fitting = bin > 0 ? static_cast<int>(fminf(ceilf(bin), most)) : 0;
-  return {start, bin, rule.samples > 0 ? rule.samples : fitting, extent};
+  if (rule.samples > 0) return {start, bin, static_cast<float>(rule.samples), rule.samples, extent};
+  // Samples are then more than half a pixel apart, so these reach beyond the picture on both sides.
+  const float samples = bin > 0 ? ceilf(bin) : 0.0f, enough = 2.0f * static_cast<float>(extent) + 8;
+  return {start, bin, samples, static_cast<int>(fminf(samples, fminf(enough, 1 << 30))), extent};
 }
 
-// Two taps.
-OCTAVO_INLINE AxisTaps region_taps(const RegionAxis& axis, int bin, int sample) {
-  const float x = axis.start + static_cast<float>(bin) * axis.bin +
-                  (static_cast<float>(sample) + 0.5f) * axis.bin / static_cast<float>(axis.samples);
+// Two taps, for one of the bin's visited samples.
+OCTAVO_INLINE AxisTaps region_taps(const RegionAxis& axis, int bin, int visit) {
+  const float start = axis.start + static_cast<float>(bin) * axis.bin;
+  float sample = static_cast<float>(visit);
+  if (const float left_out = axis.samples - static_cast<float>(axis.visited); left_out > 0)
+    sample += fmaxf(fminf(floorf((-1 - start) / axis.bin * axis.samples) - 2, left_out), 0.0f);
+  const float x = start + (sample + 0.5f) * axis.bin / axis.samples;
   if (!(x >= -1 && x <= static_cast<float>(axis.extent)) || axis.extent == 0) return {{-1, -1}, {}};
   if (x >= static_cast<float>(axis.extent - 1)) return {{axis.extent - 1, axis.extent - 1}, {1, 0}};
   const int low = x > 0 ? static_cast<int>(x) : 0;

@@ -46,13 +46,13 @@ const float* picture_at(const Tensor& pictures, int64_t sample) {
 std::vector<AxisTaps> taps_of_bins(const RegionAxis& axis, int bins) {
   std::vector<AxisTaps> taps;
   for (int bin = 0; bin < bins; ++bin)
-    for (int sample = 0; sample < axis.samples; ++sample) taps.push_back(region_taps(axis, bin, sample));
+    for (int visit = 0; visit < axis.visited; ++visit) taps.push_back(region_taps(axis, bin, visit));
   return taps;
 }
 
 // As in ONNX Runtime, a maximum is that of the weighted taps, and not of the samples.
 float pool_bin(const float* plane, int64_t width, std::span<const AxisTaps> rows,
-               std::span<const AxisTaps> columns, bool maximum) {
+               std::span<const AxisTaps> columns, float samples, bool maximum) {
   if (rows.empty() || columns.empty()) return 0;
   float result = maximum ? -INFINITY : 0;
   for (const AxisTaps& y : rows) {
@@ -69,7 +69,7 @@ float pool_bin(const float* plane, int64_t width, std::span<const AxisTaps> rows
                        : result + (taps[0] + taps[1] + taps[2] + taps[3]);
     }
   }
-  return maximum ? result : result / static_cast<float>(rows.size() * columns.size());
+  return maximum ? result : result / samples;
 }
 
 void reference_aligned_regions(const Attributes& attributes, Inputs inputs, Outputs outputs) {
@@ -82,16 +82,16 @@ void reference_aligned_regions(const Attributes& attributes, Inputs inputs, Outp
   float* y = result.values<float>().data();
   for (const int64_t sample : to_integers(inputs[2])) {
     const float* plane = picture_at(pictures, sample);
-    const std::vector<AxisTaps> rows = taps_of_bins(region_axis(rule, corners[1], corners[3], high, height),
-                                                    high),
-                                columns = taps_of_bins(region_axis(rule, corners[0], corners[2], wide, width),
-                                                       wide);
-    const size_t down = rows.size() / high, across = columns.size() / wide;
+    const RegionAxis vertical = region_axis(rule, corners[1], corners[3], high, height);
+    const RegionAxis horizontal = region_axis(rule, corners[0], corners[2], wide, width);
+    const std::vector<AxisTaps> rows = taps_of_bins(vertical, high), columns = taps_of_bins(horizontal, wide);
+    const size_t down = vertical.visited, across = horizontal.visited;
     for (int64_t channel = 0; channel < result.shape()[1]; ++channel, plane += int64_t{height} * width)
       for (int row = 0; row < high; ++row)
         for (int column = 0; column < wide; ++column)
           *y++ = pool_bin(plane, width, std::span(rows).subspan(row * down, down),
-                          std::span(columns).subspan(column * across, across), rule.maximum);
+                          std::span(columns).subspan(column * across, across),
+                          vertical.samples * horizontal.samples, rule.maximum);
     corners += 4;
   }
   store(result, outputs[0]);

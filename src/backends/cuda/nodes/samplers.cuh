@@ -56,14 +56,14 @@ OCTAVO_INLINE void run_roi_align(const SamplerParams& p) {
                                       p.extents[2]),
                    columns = region_axis(p.region_rule, corner(0), corner(2), p.output.extents[3].value,
                                          p.extents[3]);
-  const int count = rows.samples * columns.samples;
+  const float count = rows.samples * columns.samples;
   float results[kSampledChannels];
 #pragma unroll
   for (float& result : results)
     result = p.region_rule.maximum && count > 0 ? __uint_as_float(0xff800000) : 0.0f;
-  for (int down = 0; down < rows.samples; ++down) {
+  for (int down = 0; down < rows.visited; ++down) {
     const AxisTaps y = region_taps(rows, row, down);
-    for (int across = 0; across < columns.samples; ++across) {
+    for (int across = 0; across < columns.visited; ++across) {
       const AxisTaps x = region_taps(columns, column, across);
       float taps[kSampledChannels][4] = {};
       if (y.positions[0] >= 0 && x.positions[0] >= 0) {
@@ -85,7 +85,7 @@ OCTAVO_INLINE void run_roi_align(const SamplerParams& p) {
     }
   }
 #pragma unroll
-  for (float& result : results) result = p.region_rule.maximum || count == 0 ? result : result / float(count);
+  for (float& result : results) result = p.region_rule.maximum || !(count > 0) ? result : result / count;
   at.write(row * p.output.strides[2] + column * p.output.strides[3], results);
 }
 

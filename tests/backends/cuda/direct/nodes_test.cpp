@@ -156,6 +156,7 @@ TEST(NodeKernels, RoiAlign) {
       regions(make_operand({2, 18, 25, 28}, kU8, {0, 2, 3, 1}), {{"sampling_ratio", int64_t{2}}}),
       regions(make_operand({2, 3, 25, 28}, kF32), {{"coordinate_transformation_mode", "output_half_pixel"}}),
       regions(make_operand({2, 9, 25, 28}, kF16, {0, 2, 3, 1}), {{"mode", "max"}}),
+      regions(make_operand({2, 3, 5, 4}, kF32), {{"spatial_scale", 3.0f}}),
       regions(make_operand({2, 3, 25, 28}, kF32), {})};
   cases.back().trial.given[2] = drawn_integers({30}, 2, 2);
   cases.back().trial.bad_index = 2;
