@@ -5,6 +5,7 @@
 #include "ops/evaluate.h"
 #include "ops/found_views.h"
 #include "plan/bound_tensors.h"
+#include "plan/whole_numbers.h"
 
 namespace octavo {
 namespace {
@@ -76,18 +77,37 @@ std::vector<bool> find_late_storages(const Plan& plan) {
   return late;
 }
 
+std::vector<bool> find_messages(const Plan& plan, const std::vector<bool>& late) {
+  std::vector<bool> messages(plan.storages.size());
+  for (const Layer& layer : plan.layers) {
+    for (const Operand& input : layer.inputs) {
+      const Storage& storage = plan.storages[input.storage];
+      if (runs_on_host(layer) && storage.kind == Storage::Kind::kArena && !late[input.storage] &&
+          (input.dtype == DType::kBool || is_index_type(input.dtype)) && storage.bytes.is_constant() &&
+          storage.bytes.value() <= kMostMessageBytes)
+        messages[input.storage] = true;
+    }
+  }
+  for (const Layer& layer : plan.layers)
+    if (needs_kernel(layer))
+      for (const Operand& input : layer.inputs) messages[input.storage] = false;
+  return messages;
+}
+
 void sort_uniquely(std::vector<int>& storages) {
   std::ranges::sort(storages);
   storages.erase(std::unique(storages.begin(), storages.end()), storages.end());
 }
 
 void place_storages(const Plan& plan, std::vector<Stage>& stages) {
-  const std::vector<bool> late = find_late_storages(plan);
+  const std::vector<bool> late = find_late_storages(plan), messages = find_messages(plan, late);
   std::vector<int> homes(plan.storages.size(), kNone);
   std::vector<size_t> ends(stages.size());  // For each stage, the layer from which on its arena is free.
   for (const Lifetime& lifetime : lifetimes_of(plan)) {
     const int id = lifetime.storage;
-    if (lifetime.first == kNone || plan.storages[id].kind != Storage::Kind::kArena || late[id]) continue;
+    if (lifetime.first == kNone || plan.storages[id].kind != Storage::Kind::kArena || late[id] ||
+        messages[id])
+      continue;
     const int home = homes[id] = plan.layers[lifetime.first].stage;
     stages[home].tenants.push_back(lifetime);
     ends[home] = std::max<size_t>(ends[home], lifetime.last + 1);
@@ -111,6 +131,8 @@ void place_storages(const Plan& plan, std::vector<Stage>& stages) {
     Stage& stage = stages[i];
     sort_uniquely(stage.borrowed);
     sort_uniquely(stage.lent);
+    std::ranges::copy_if(stage.borrowed, std::back_inserter(stage.messages),
+                         [&](int id) { return messages[id]; });
     if (i == 0) continue;
     stage.arena =
         std::ranges::find_if(free_from, [&](size_t end) { return end <= stage.first; }) - free_from.begin();

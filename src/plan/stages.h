@@ -34,7 +34,12 @@ struct Stage {
   std::vector<int> borrowed;  // Those that lie elsewhere, at addresses that may change.
   std::vector<int> lent;      // The tenants that later stages borrow.
   std::vector<int> sized;     // The plan's outputs whose found sizes are known from now on.
+  // The borrowed ones that hold a few integers, such as a count, for host layers alone. They lie where the
+  // host can read them, since fetching even one byte from a GPU takes as long as several small kernels.
+  std::vector<int> messages;
 };
+
+constexpr int64_t kMostMessageBytes = 64;
 
 std::vector<Stage> stages_of(const Plan& plan);
 

@@ -44,6 +44,18 @@ Execution::Execution(std::shared_ptr<const Executable> executable, Queue& queue)
     if (storage.kind == Storage::Kind::kInput) input_storages_[storage.port] = id;
     if (storage.kind == Storage::Kind::kOutput) output_storages_[storage.port] = id;
   }
+  place_messages();
+}
+
+void Execution::place_messages() {
+  constexpr size_t kPitch = 256;  // As Backend::allocate() aligns.
+  static_assert(kMostMessageBytes <= kPitch);
+  std::set<int> storages;
+  for (const Stage& stage : stages_) storages.insert(stage.messages.begin(), stage.messages.end());
+  if (storages.empty()) return;
+  messages_ = executable_->backend->allocate_shared(storages.size() * kPitch + kSlackBytes);
+  size_t place = 0;
+  for (const int storage : storages) bases_[storage] = static_cast<char*>(messages_.get()) + kPitch * place++;
 }
 
 void Execution::bind(const Bindings& bindings, const std::vector<void*>& inputs,

@@ -38,6 +38,7 @@ class Execution {
   void replace_kernels(std::shared_ptr<const Executable> executable);
 
  private:
+  void place_messages();
   Schedule& choose_schedule(size_t stage, const Bindings& sizes, const std::vector<void*>& borrowed);
   Schedule& prepare(size_t stage);
   void* own_memory(int storage);
@@ -56,6 +57,7 @@ class Execution {
   const Schedule::HostRunner host_runner_;
 
   std::vector<Buffer> arenas_;
+  std::shared_ptr<void> messages_;              // See Stage::messages.
   std::map<int, Buffer> own_;                   // By storage: those whose sizes are found.
   std::vector<void*> bases_;                    // By storage: of those that a stage borrows.
   std::vector<std::list<Schedule>> schedules_;  // By stage, the most recent first.

@@ -154,7 +154,8 @@ void Schedule::run_on_host(const Segment& segment, const HostRunner& host, std::
     std::vector<HostOperand> located;
     for (size_t i = 0; i < views.size(); ++i) {
       const Storage::Kind kind = plan_.storages[operands[i].storage].kind;
-      const bool known_to_host = kind == Storage::Kind::kConstant || kind == Storage::Kind::kBound;
+      const bool known_to_host = kind == Storage::Kind::kConstant || kind == Storage::Kind::kBound ||
+                                 std::ranges::binary_search(stage_.messages, operands[i].storage);
       located.push_back({views[i], !known_to_host && !executable_.backend->traits().host_memory});
     }
     return located;

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/interop.h"
 #include "backends/cuda/streams.h"
+#include "graph/found.h"
 
 namespace octavo::cuda {
 namespace {
@@ -50,7 +51,35 @@ class CudaSequence : public Sequence {
   CudaSequence(const Device& device, Streams& streams, Lanes& lanes)
       : device_(device), streams_(streams), lanes_(lanes) {}
 
+  // Recording costs many launches' time, and sizes that the data decides seldom come twice. So the kernels of
+  // such sizes are launched one by one, until they have come this often.
+  static constexpr int kUnrecordedLaunches = 3;
+
   void update(std::span<const Call> calls) override {
+    const Bindings* sizes = calls.empty() ? nullptr : calls[0].bindings;
+    launches_ = 0;
+    unrecorded_.clear();
+    if (sizes != nullptr && std::ranges::any_of(*sizes, is_found_name, &Bindings::value_type::first)) {
+      unrecorded_.assign(calls.begin(), calls.end());
+    } else {
+      record(calls);
+    }
+  }
+
+  void launch() override {
+    const ContextScope scope(device_);
+    if (!unrecorded_.empty() && launches_++ < kUnrecordedLaunches) {
+      Stream stream(device_.chip(), streams_.next());
+      for (const Call& call : unrecorded_) enqueue(call, stream);
+      return;
+    }
+    if (!unrecorded_.empty()) record(unrecorded_);
+    unrecorded_.clear();
+    driver().launch_graph(exec_.get(), streams_.next());
+  }
+
+ private:
+  void record(std::span<const Call> calls) {
     const ContextScope scope(device_);
     const Graph graph = capture(device_, streams_.own(),
                                 [&](Stream& stream) { lanes_.enqueue_all(calls, stream, streams_.own()); });
@@ -60,16 +89,12 @@ class CudaSequence : public Sequence {
       exec_ = instantiate(device_, graph);
   }
 
-  void launch() override {
-    const ContextScope scope(device_);
-    driver().launch_graph(exec_.get(), streams_.next());
-  }
-
- private:
   const Device& device_;
   Streams& streams_;
   Lanes& lanes_;
   GraphExec exec_;
+  std::vector<Call> unrecorded_;
+  int launches_ = 0;  // Of those.
 };
 
 class CudaQueue : public Queue {
