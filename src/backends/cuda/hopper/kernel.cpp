@@ -37,13 +37,25 @@ class ProductKernel : public CudaKernel {
     stream.launch(function_,
                   {.grid = {tiling_.columns, schedule.walkers, tactic_.split},
                    .threads = tactic_.threads(),
-                   .shared_bytes = static_cast<int>(tiling_.shared_bytes(schedule.stages)),
+                   .shared_bytes = shared_bytes(schedule.stages, stream.chip()),
                    .cluster = {tactic_.pairing == Pairing::kInputs ? 2 : 1,
                                tactic_.pairing == Pairing::kWeights ? 2 : 1, tactic_.split}},
                   params);
   }
 
  private:
+  // The rows of a packed operand overlap, and end within their plane. But compute-sanitizer checks 64 rows
+  // of 32 bytes end to end from the operand's start, so the last plane gets room for those.
+  int shared_bytes(int stages, const Chip& chip) const {
+    constexpr int64_t kOperandBytes = int64_t{64} * 32;
+    const int64_t last_cell = int64_t{tiling_.taps_y - 1} * tiling_.patch_width + tiling_.taps_x - 1 +
+                              int64_t{8} * (tactic_.mmas - 1);
+    const int64_t tail =
+        problem_.packed() ? std::max<int64_t>(16 * last_cell + kOperandBytes - tiling_.plane_bytes, 0) : 0;
+    return static_cast<int>(
+        std::min<int64_t>(tiling_.shared_bytes(stages) + tail, chip.shared_bytes_per_block));
+  }
+
   void describe_source(const View& source, ProductParams& params) const {
     params.source = static_cast<const char*>(source.data);
     for (int axis = 0; axis < 4; ++axis)
