@@ -15,6 +15,13 @@ constexpr int kArchitecture = 90;
 // Goes before the tactic of an unfolded product.
 constexpr std::string_view kUnfold = "unfold ";
 
+// A patch lies under 8 rows of output, of which sound has one. The matrix is then no larger than the result.
+bool may_unfold_line(const Layer& layer) {
+  if (!is_covered(layer) || !layer.as<Product>()->packed || layer.outputs[0].shape[2] != 1) return false;
+  const Product& product = *layer.as<Product>();
+  return product.weights.size() / product.filters() <= product.filters();
+}
+
 // What a name says of a layer.
 struct Resolved {
   std::optional<Layer> unfolded;
@@ -23,7 +30,8 @@ struct Resolved {
 
 Resolved resolve(const Layer& layer, const std::string& name, const Chip& chip) {
   Resolved resolved;
-  if (name.starts_with(kUnfold) && should_unfold(layer)) resolved.unfolded = unfolded_layer(layer);
+  if (name.starts_with(kUnfold) && (should_unfold(layer) || may_unfold_line(layer)))
+    resolved.unfolded = unfolded_layer(layer);
   const Layer& multiplied = resolved.unfolded ? *resolved.unfolded : layer;
   if (chip.architecture != kArchitecture || !is_covered(multiplied)) refuse_tactic(layer, name);
   const std::optional<Tactic> tactic =
@@ -55,8 +63,16 @@ class HopperFamily : public Family {
 
   Candidates candidates(const Layer& layer, const Bindings& typical, const Chip& chip) const override {
     if (chip.architecture != kArchitecture) return {};
-    return should_unfold(layer) ? candidates_of(unfolded_layer(layer), kUnfold, typical, chip)
-                                : candidates_of(layer, "", typical, chip);
+    if (should_unfold(layer)) return candidates_of(unfolded_layer(layer), kUnfold, typical, chip);
+    Candidates listed = candidates_of(layer, "", typical, chip);
+    if (!may_unfold_line(layer)) return listed;
+    // The patch stays on offer, since it needs no workspace and only one launch.
+    constexpr size_t kMostOfEach = 10;
+    std::vector<std::string> unfolding = candidates_of(unfolded_layer(layer), kUnfold, typical, chip).tactics;
+    for (auto* tactics : {&unfolding, &listed.tactics})
+      tactics->resize(std::min(tactics->size(), kMostOfEach));
+    listed.tactics.insert(listed.tactics.begin(), unfolding.begin(), unfolding.end());
+    return listed;
   }
 
   std::vector<Source> sources(const Layer& layer, const std::string& name, const Chip& chip) const override {

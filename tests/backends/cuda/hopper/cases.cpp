@@ -78,6 +78,7 @@ std::vector<ProductCase> make_cases() {
   const Window2D speech{.size = {1, 3}, .stride = {1, 2}, .pad_before = {0, 1}, .pad_after = {0, 1}};
   const Window2D whole_line{.size = {1, 51}, .stride = {1, 51}, .pad_before = {0, 1}};
   const Window2D positional{.size = {1, 128}, .pad_before = {0, 64}, .pad_after = {0, 64}};
+  const Window2D waveform{.size = {1, 10}, .stride = {1, 5}, .pad_before = {0, 3}, .pad_after = {0, 2}};
   const Format shifted{DType::kUInt8, 131};
   // clang-format off
   return {
@@ -130,6 +131,8 @@ std::vector<ProductCase> make_cases() {
       {"VectorsInPhases", conv(6, 7, 32, 20, doubling, {.transposed = true, .folded = false}), 64, add_gain_and_shift},
       {"VectorsInPatches", conv(19, 21, 32, 40, square, {.residual = kU8, .folded = false}), 512, add_gain_and_shift},
       {"Speech", conv(1, 151, 80, 96, speech, {.input = kF16, .outputs = {kF16}}), 16, add_gelu},
+      {"Waveform", conv(1, 903, 1, 96, waveform, {.packed = true, .input = shifted, .outputs = {kF16}}), 64},
+      {"HalfWaveform", conv(1, 64, 2, 40, waveform, {.packed = true, .input = kF16, .outputs = {kF16}}), 1, add_gelu},
       {"SpeechPositions", conv(1, 139, 96, 96, positional, {.groups = 2, .input = kF16, .outputs = {kF16}}), 1},
       {"ShortSpeech", conv(1, 2, 96, 96, positional, {.groups = 2, .input = kS8}), 1},
       {"Patches16", conv(48, 64, 3, 96, patches(16), {.packed = true, .input = shifted, .outputs = {kF16}}), 2048},

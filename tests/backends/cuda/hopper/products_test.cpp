@@ -80,6 +80,8 @@ TEST(HopperProducts, CasesReachTheTacticsThatTheyAreFor) {
                                                        {"Patches16", " unfold "},
                                                        {"Patches14", " unfold "},
                                                        {"PatchesOfBytes", " unfold "},
+                                                       {"Waveform", " unfold "},
+                                                       {"HalfWaveform", " patch "},
                                                        {"LongStride", " unfold "},
                                                        {"WindowAsLongAsTheLine", " unfold "}};
   for (const auto& [name, feature] : features) {
