@@ -100,7 +100,7 @@ void add_norms(std::vector<KernelCase>& cases, const Format& half) {
   const std::vector<int> groups_last{0, 3, 1, 2};
   Layer& groups = add(row("long group norm, channels last", Kind::kLayerNorm, {batch, 4, 6, 1100}, {2, 3},
                           half, {half, kSigned}, groups_last));
-  add_gain_and_shift(groups, 2);
+  add_apply(groups, Fn::kGelu, {add_gain_and_shift(groups, 2)});
   add(row("instance norm of free length", Kind::kLayerNorm, {2, 300, batch}, {2}, kShifted, {kFloat},
           {0, 2, 1}));
   cases.back().trial = {.batches = {2, 16, 150}};

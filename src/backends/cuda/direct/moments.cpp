@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "backends/cuda/direct/map.h"
 #include "backends/cuda/direct/moments_params.h"
+#include "backends/cuda/direct/normalize.h"
 #include "backends/cuda/direct/walk.h"
 #include "backends/cuda/steps.h"
 
@@ -79,34 +79,14 @@ Slabs slabs_for(const Layer& layer, const std::string& tactic) {
   return *slabs;
 }
 
-// (x - mean) * factor, and then the layer's steps. The two are its last inputs.
-Layer normalizing_map(const Layer& layer, const Slabs& slabs) {
-  const Shape& shape = layer.inputs[0].shape;
-  const Operand statistic{.shape = shape, .strides = slabs.statistic_strides(shape)};
-  Layer map = layer;
-  map.main = Map{};
-  map.inputs.insert(map.inputs.end(), 2, statistic);
-  const int means = static_cast<int>(layer.inputs.size());
-  map.steps = {{.kind = Step::Kind::kLoad, .input = means},
-               {.fn = Fn::kSub, .arguments = {0, 1}},
-               {.kind = Step::Kind::kLoad, .input = means + 1},
-               {.fn = Fn::kMul, .arguments = {2, 3}}};
-  const int normalized = static_cast<int>(map.steps.size());
-  for (Step step : layer.steps) {
-    for (int& argument : step.arguments) argument += normalized;
-    map.steps.push_back(step);
-  }
-  return map;
-}
-
 class MomentsKernel : public CudaKernel {
  public:
   MomentsKernel(const Layer& layer, Slabs slabs, std::vector<Function> functions)
       : layer_(layer),
         slabs_(std::move(slabs)),
         functions_(std::move(functions)),
-        map_(normalizing_map(layer, slabs_)),
-        map_kernel_(make_default_map(map_, functions_[2])) {}
+        map_(normalizing_map(layer, slabs_.statistic_strides(layer.inputs[0].shape))),
+        map_kernel_(make_normalizing_kernel(map_, functions_[2])) {}
 
   size_t workspace_bytes(std::span<const View> inputs, std::span<const View> /*outputs*/) const override {
     return 2 * statistic_size(inputs[0]) * (1 + slab_count(inputs[0])) * sizeof(float);
@@ -194,7 +174,7 @@ class MomentsFamily : public Family {
                    constant("kColumns", slabs.columns)),
         source("row_moments", kMergingThreads, 1,
                constant("kRowColumns", slabs.row_columns) + constant("kSlab", slabs.length())),
-        default_map_source(normalizing_map(layer, slabs))};
+        normalizing_source(normalizing_map(layer, slabs.statistic_strides(layer.inputs[0].shape)))};
     for (Source& one : sources) one.prefers_cache = true;
     return sources;
   }

@@ -1,4 +1,4 @@
-// Arguments of the kernels that find the mean and the variance of long rows.
+// Arguments of the kernels that find the mean and the variance of long rows, and apply them.
 #pragma once
 
 #include "backends/cuda/direct/walk_params.h"
@@ -16,6 +16,10 @@ struct MomentsParams {
   float *means, *factors;  // [images][columns]
   int positions, slabs;
   float epsilon;
+};
+
+struct NormalizeParams : MapParams {
+  unsigned positions;  // Of loop 1, whose extent in `loops` counts threads.
 };
 
 }  // namespace octavo::cuda
