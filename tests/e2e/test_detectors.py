@@ -182,7 +182,7 @@ def test_suppression_stops_at_the_rows_that_are_read(octavo, tmp_path, start, mo
             size = Size(boxes)
             none = Equal(size, zero)
             kept = If(none) <
-                then_branch = nothing () => (int64[0] empty) {{ empty = Constant <value = int64[0] {{}}> () }},
+                then_branch = no () => (int64[0] empty) {{ empty = Constant <value = int64[0] {{}}> () }},
                 else_branch = some () => (int64[n] places) {{
                     rows = NonMaxSuppression(boxes, scores, most, overlap)
                     places = Gather <axis = 1> (rows, two)
