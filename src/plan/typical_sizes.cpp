@@ -55,10 +55,44 @@ bool guess_all(const Graph& graph, const std::vector<NodeId>& order, int64_t fac
   return possible;
 }
 
+// The free sizes of the inputs from which a negative size follows.
+std::set<std::string> too_small_in(const Graph& graph, const std::vector<NodeId>& order,
+                                   const Bindings& typical) {
+  std::set<std::string> small;
+  for (const NodeId id : order) {
+    for (const Dim& size : graph.value(graph.node(id).output()).shape) {
+      std::set<std::string> names;
+      size.collect_symbols(names);
+      const bool bound =
+          std::ranges::all_of(names, [&](const std::string& name) { return typical.contains(name); });
+      if (bound && size.evaluate(typical) < 0) small.merge(names);
+    }
+  }
+  return small;
+}
+
+// An input without a profile has guessed sizes, which a crop or a window may exceed.
+void raise_input_guesses(const Graph& graph, const std::vector<NodeId>& order, Plan& plan) {
+  std::set<std::string> stated;
+  for (const Port& port : plan.inputs)
+    if (port.range)
+      for (const Dim& size : port.shape) size.collect_symbols(stated);
+  Bindings raised = plan.typical;
+  for (int doublings = 0; raised.size() > stated.size() && doublings <= 2 * kMostDoublings; ++doublings) {
+    const std::set<std::string> small = too_small_in(graph, order, raised);
+    if (small.empty()) {
+      plan.typical = raised;
+      return;
+    }
+    for (const std::string& name : small) raised[name] *= stated.contains(name) ? 1 : 2;
+  }
+}
+
 }  // namespace
 
 void guess_found_sizes(const Graph& graph, Plan& plan) {
   const std::vector<NodeId> order = graph.order();
+  raise_input_guesses(graph, order, plan);
   if (std::ranges::all_of(order, [&](NodeId id) { return graph.node(id).found.empty(); })) return;
   const Bindings given = plan.typical;
   for (int doublings = 0; doublings <= kMostDoublings; ++doublings) {

@@ -166,6 +166,19 @@ def test_batch_norm_that_lists_its_statistics_trains_before_opset_14(runner):
     check_against_onnx_runtime(runner, "cpu", model_of(add), add.x)
 
 
+@pytest.mark.parametrize(
+    "builder",
+    [
+        single(13, "Pad", floats(9), ints(-3, -2)),
+        single(13, "Conv", floats(1, 1, 500), floats(2, 1, 400)),
+    ],
+)
+def test_a_free_size_may_have_to_exceed_its_first_guess(runner, builder):
+    model = builder.model((builder.x.ndim - 1,))
+    assert runner.layers("cuda:sm_90", model, "fp32")
+    check_against_onnx_runtime(runner, "cpu", model, builder.x)
+
+
 def test_slopes_are_for_channels_before_opset_7(runner):
     add = Builder(6, floats(2, 3, 3))
     name = add("PRelu", "x", reals(0.5, 2, -1))
