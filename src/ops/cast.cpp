@@ -1,6 +1,4 @@
 // Cast and CastLike.
-#include <array>
-
 #include "ops/arithmetic.h"
 #include "ops/element_type.h"
 #include "ops/import.h"
@@ -8,8 +6,6 @@
 
 namespace octavo {
 namespace {
-
-constexpr int64_t kBFloat16Number = 16;
 
 bool holds_sizes(DType dtype) {
   return dtype == DType::kInt64 || dtype == DType::kInt32 || dtype == DType::kFloat32 ||
@@ -40,8 +36,8 @@ void import_cast(Import& node) {
   node.take_integer("saturate", 1);
   node.take_text("round_mode", "up");
   // Inside a model, bfloat16 is held as FP32.
-  if (node.attributes.integer("to") == kBFloat16Number)
-    node.attributes.values["to"] = static_cast<int64_t>(DType::kFloat32);
+  if (const StoredType type = stored_type_from_onnx(node.attributes.integer("to")); is_float(type.held_as))
+    node.attributes.values["to"] = static_cast<int64_t>(type.held_as);
   node.finish("Cast", {node.input(0)}, node.attributes);
 }
 
@@ -51,31 +47,6 @@ void import_cast_like(Import& node) {
 }
 
 }  // namespace
-
-DType dtype_from_onnx(int64_t number) {
-  constexpr int64_t kString = 8;
-  if (number >= 1 && number <= static_cast<int64_t>(DType::kUInt64) && number != kString) {
-    return static_cast<DType>(number);
-  }
-  constexpr int64_t kFirstNamed = 14;
-  constexpr std::array kNames{"complex64",  "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz",
-                              "float8e5m2", "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",
-                              "float8e8m0", "uint2",          "int2"};
-  if (number == kString) unsupported("tensors of strings");
-  if (number >= kFirstNamed && number - kFirstNamed < kNames.size()) {
-    unsupported(fmt::format("the element type {}", kNames[number - kFirstNamed]));
-  }
-  unsupported(fmt::format("the element type number {}", number));
-}
-
-StoredType stored_type_from_onnx(int64_t number) {
-  constexpr int64_t kUInt4 = 21, kInt4 = 22, kUInt2 = 25, kInt2 = 26;
-  if (number == kBFloat16Number) return {DType::kFloat32, 16};
-  if (number == kUInt4 || number == kUInt2) return {DType::kUInt8, number == kUInt4 ? 4 : 2};
-  if (number == kInt4 || number == kInt2) return {DType::kInt8, number == kInt4 ? 4 : 2};
-  const DType dtype = dtype_from_onnx(number);
-  return {dtype, static_cast<int>(size_of(dtype)) * 8};
-}
 
 void define_cast(Catalog& catalog) {
   catalog.push_back({{"Cast", 1, 1, QuantRole::kFloat, infer_cast, reference_cast, import_cast}, "to"});
