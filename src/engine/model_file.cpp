@@ -2,23 +2,19 @@
 
 #include "base/arrays.h"
 #include "base/text.h"
+#include "onnx/external_data.h"
 #include "onnx/writer.h"
 
 namespace octavo {
 
 Model read_model_file(const std::filesystem::path& path, const ReadOptions& options, Paths& sources) {
-  struct HasExternalData : std::exception {};
   if (!path.empty()) sources.push_back(std::filesystem::absolute(path));
   ReadOptions watched = options;
-  try {
-    watched.external = [](const std::string&) -> Blob { throw HasExternalData(); };
-    return read_onnx_file(path, watched);
-  } catch (const HasExternalData&) {
-    read_onnx_file(path, options);  // Refuses data that lies outside the model's folder.
-  }
   watched.external = [&](const std::string& location) {
-    sources.push_back(std::filesystem::absolute(path.parent_path() / location));
-    return read_file(sources.back(), "external data");
+    Blob data = read_external_data(path, location);
+    const std::filesystem::path relative = std::filesystem::path(location).lexically_normal();
+    sources.push_back(std::filesystem::absolute(path.parent_path() / relative));
+    return data;
   };
   return read_onnx_file(path, watched);
 }

@@ -79,6 +79,20 @@ def test_no_file_serves_twice(octavo, tmp_path, model, command):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_external_data_is_read_from_where_it_was_checked(octavo, tmp_path, model):
+    for folder in "own", "other/below":
+        (tmp_path / folder).mkdir(parents=True)
+    onnx.save(model, tmp_path / "own/m.onnx", save_as_external_data=True, location="w", size_threshold=0)
+    (tmp_path / "other/w").write_bytes(bytes((tmp_path / "own/w").stat().st_size))
+    (tmp_path / "own/link").symlink_to(tmp_path / "other/below")
+    for tensor in model.graph.initializer:
+        next(entry for entry in tensor.external_data if entry.key == "location").value = "link/../w"
+    (tmp_path / "own/m.onnx").write_bytes(model.SerializeToString())
+    octavo(*BUILD)
+    octavo("build", "own/m.onnx", "-o", "split")
+    np.testing.assert_array_equal(octavo.run("split", "x.npy")["y"], octavo.run("e", "x.npy")["y"])
+
+
 def test_symmetric_says_what_it_leaves(octavo):
     assert octavo(*CALIBRATE, "--symmetric").stderr == ""
     assert "'x' stays unsigned" in octavo(*CALIBRATE, "--symmetric", "--io-format", "x:uint8").stderr
