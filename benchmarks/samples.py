@@ -38,8 +38,9 @@ def synthetic_sounds(count: int, length: int) -> Array:
     """Noise of unit variance, which swells and fades as syllables do."""
     rng, syllable = np.random.default_rng(1), 3200
     loudness = rng.random((count, -(-length // syllable)), np.float32).repeat(syllable, 1)[:, :length]
-    sounds = rng.standard_normal((count, length), np.float32) * loudness
-    return sounds / sounds.std(axis=1, keepdims=True)
+    sounds: Array = rng.standard_normal((count, length), np.float32) * loudness
+    sounds /= sounds.std(axis=1, keepdims=True)
+    return sounds
 
 
 def picture_files(folder: Path) -> list[Path]:
