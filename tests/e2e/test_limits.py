@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
+from onnx.external_data_helper import set_external_data
 
 from small_models import build_copier, normal, save_model
 
@@ -202,3 +203,29 @@ def test_an_archive_of_more_arrays_than_files_may_be_open(octavo):
     capped(octavo, *BUILD, status=0)
     capped(octavo, "run", "model.engine", "--inputs", "x.npz", "--outputs", "y.npz", "--threads", 1, status=0)
     assert np.load(octavo.folder / "y.npz")["y"].tolist() == 2 * [list(range(len(arrays)))]
+
+
+@pytest.mark.parametrize(
+    "location",
+    ["../weights", "link", "absent/../link", "above/weights", "beside/../weights", "{folder}/weights"],
+)
+def test_external_data_does_not_come_from_outside_the_folder(octavo, location):
+    """In the system's reading "beside/../weights" is the file outside; in Octavo's it is the one inside."""
+    folder = octavo.folder / "model"
+    folder.mkdir()
+    (octavo.folder / "other").mkdir()
+    np.float32([1]).tofile(folder / "weights")
+    np.float32([2]).tofile(octavo.folder / "weights")
+    for link, target in {"link": "../weights", "above": "..", "beside": "../other"}.items():
+        (folder / link).symlink_to(target)
+    save_text(octavo, "y = Add(x, w)", w=np.float32([0]))
+    model = onnx.load(octavo.folder / "model.onnx")
+    set_external_data(model.graph.initializer[0], location.format(folder=octavo.folder))
+    model.graph.initializer[0].ClearField("raw_data")
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    build = ("build", "model/model.onnx", *BUILD[2:])
+    if location.startswith("beside"):
+        capped(octavo, *build, status=0)
+        assert octavo.run("model.engine", {"x": np.zeros((1, 1), np.float32)})["y"] == 1
+    else:
+        assert "outside the model's folder" in capped(octavo, *build)
