@@ -3,6 +3,7 @@
 #include <queue>
 
 #include "base/limits.h"
+#include "onnx/node_reader.h"
 #include "onnx/schema.h"
 #include "ops/registry.h"
 #include "ops/rules.h"
@@ -58,6 +59,15 @@ std::set<std::string> captured_by(const Message& attribute, int depth) {
   return names;
 }
 
+// Null unless it is one of the model's own, and no operator has its name.
+const Message* function_called(const Message& proto, const Functions& functions) {
+  namespace field = schema::node;
+  const FileNode node{.domain = domain_name(proto.text(field::kDomain)),
+                      .op_type = proto.text(field::kOpType)};
+  const auto found = functions.find({node.domain, node.op_type, proto.text(field::kOverload)});
+  return found == functions.end() || find_operator(operator_name(node)) ? nullptr : &found->second;
+}
+
 FileNode read_node(const Message& proto, const Body& body, const Functions& functions) {
   namespace field = schema::node;
   FileNode node{proto.text(field::kName), domain_name(proto.text(field::kDomain)), proto.text(field::kOpType),
@@ -69,9 +79,22 @@ FileNode read_node(const Message& proto, const Body& body, const Functions& func
       node.captured.push_back(body.value_name(name));
   }
   node.op = find_operator(operator_name(node));
-  const auto function = functions.find({node.domain, node.op_type, proto.text(field::kOverload)});
-  if (!node.op && function != functions.end()) node.function = &function->second;
+  node.function = function_called(proto, functions);
   return node;
+}
+
+// It leaves out what branches and loops hold, which is counted as it is read.
+size_t nodes_of_call(const Message& function, const Functions& functions, int depth,
+                     std::map<const Message*, size_t>& known) {
+  if (const auto found = known.find(&function); found != known.end()) return found->second;
+  limits::check_body_depth(depth);
+  size_t count = 0;
+  for (const std::string_view bytes : function.list(schema::function::kNode)) {
+    const Message* callee = function_called(Message(bytes), functions);
+    count += 1 + (callee != nullptr ? nodes_of_call(*callee, functions, depth + 1, known) : 0);
+    limits::check_nodes(count, false);
+  }
+  return known[&function] = count;
 }
 
 // The first node with a name keeps it.
@@ -168,6 +191,18 @@ std::vector<FileNode> read_nodes(const std::vector<std::string_view>& protos, co
   for (FileNode& node : nodes) node.name.insert(0, body.prefix);
   refuse_unsupported(nodes);
   return nodes;
+}
+
+void check_calls(const std::vector<FileNode>& nodes, const Functions& functions) {
+  std::map<const Message*, size_t> known;
+  size_t count = 0;
+  for (const FileNode& node : nodes) {
+    if (node.function == nullptr) continue;
+    within(node.label(), [&] {
+      count += nodes_of_call(*node.function, functions, 1, known);
+      limits::check_nodes(count, false);
+    });
+  }
 }
 
 std::vector<const FileNode*> sorted_nodes(const std::vector<FileNode>& nodes) {

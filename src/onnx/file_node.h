@@ -57,6 +57,9 @@ std::vector<std::string> defined_values(const std::vector<std::string_view>& nod
 std::vector<FileNode> read_nodes(const std::vector<std::string_view>& protos, const Body& body,
                                  const Functions& functions);
 
+// Refuses calls that would spell out too many nodes, before any of them is made.
+void check_calls(const std::vector<FileNode>& nodes, const Functions& functions);
+
 // Each node after those that it reads from, and otherwise in the file's order.
 std::vector<const FileNode*> sorted_nodes(const std::vector<FileNode>& nodes);
 

@@ -134,6 +134,7 @@ Model read_model(const Blob& bytes, const ReadOptions& options, const Synonyms& 
   const std::vector<std::string_view> protos = graph.list(schema::graph::kNode);
   limits::check_nodes(protos.size(), options.canonical);
   std::vector<FileNode> nodes = read_nodes(protos, body, functions);
+  check_calls(nodes, functions);
   check_output_types(graph);
   NodeReader reader(bytes, options, functions, model);
   reader.add_initializers(graph, body);
