@@ -173,11 +173,11 @@ void import_pow(Import& node) {
   node.keep();
 }
 
-// Before opset 7 a vector of slopes has one for each channel, and does not broadcast from the last axis.
 void import_prelu(Import& node) {
-  const Expr slopes = Expr::input(node, 1);
-  const int rank = node.value(node.input(0)).rank();
-  if (node.opset() < 7 && slopes.rank() == 1 && rank > 2) node.inputs[1] = slopes.along(1, rank).id();
+  const Expr x = Expr::input(node, 0), slopes = Expr::input(node, 1);
+  if (!is_float(x.dtype())) return (x < 0).choose(x * slopes, x).finish();
+  // Before opset 7 a vector of slopes has one for each channel, and does not broadcast from the last axis.
+  if (node.opset() < 7 && slopes.rank() == 1 && x.rank() > 2) node.inputs[1] = slopes.along(1, x.rank()).id();
   node.keep();
 }
 

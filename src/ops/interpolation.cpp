@@ -33,7 +33,8 @@ float source_coordinate(const Interpolation& how, float x, float scale, float fr
     case Coordinates::kAsymmetric:
       return x / scale;
     case Coordinates::kTfNearest:
-      return (x + 0.5F) / scale;
+      // A free batch whose size is listed again must not shift, any more than a fixed one does.
+      return scale == 1 ? x : (x + 0.5F) / scale;
     case Coordinates::kCrop:
       if (to <= 1) return 0.5F * (how.crop_start + how.crop_end) * (from - 1);
       return how.crop_start * (from - 1) + x * (how.crop_end - how.crop_start) * (from - 1) / (to - 1);
@@ -44,7 +45,9 @@ float source_coordinate(const Interpolation& how, float x, float scale, float fr
 double nearest(Rounding rounding, double x) {
   if (rounding == Rounding::kFloor) return std::floor(x);
   if (rounding == Rounding::kCeil) return std::ceil(x);
-  return rounding == Rounding::kHalfUp ? std::floor(x + 0.5) : std::ceil(x - 0.5);
+  // A tie such as 4 / (8 / 7) may come out a hair to either side. ONNX Runtime allows it this much.
+  constexpr double kHalf = 0.5 + 1e-6;
+  return rounding == Rounding::kHalfUp ? std::floor(x + kHalf) : std::ceil(x - kHalf);
 }
 
 double filter(const Interpolation& how, double distance) {

@@ -114,6 +114,7 @@ FORMS = [
     single(12, "Einsum", floats(2, 4, 3, 4), floats(3, 5), equation="biji,jk->kbi"),
     single(12, "Einsum", floats(2, 3, 3, 3), equation="...iii"),
     single(12, "Einsum", floats(2, 4, 3), floats(1, 3, 5), equation="bij,ijk->bk"),
+    single(16, "PRelu", ints(-3, 0, 4), ints(2)),
     single(11, "Hardmax", floats(2, 3, 4)),
     single(11, "OneHot", ints(0, -1, 3, -4, 2), np.array(3), reals(7, 9), axis=0),
     single(17, "STFT", floats(2, 90, 1), np.array(7), floats(20), onesided=0),

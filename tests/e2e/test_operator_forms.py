@@ -276,6 +276,15 @@ def test_resize(coordinates, mode, tmp_path):
     check(add, tmp_path)
 
 
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil"])
+@pytest.mark.parametrize("coordinates", ["half_pixel", "asymmetric"])
+def test_nearest_resize_at_ties(coordinates, rounding, tmp_path):
+    add = Builder(19, floats(14))
+    mode = {"coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
+    add("Concat", *(add("Resize", "x", None, None, ints(size), **mode) for size in range(2, 50)), axis=0)
+    check(add, tmp_path)
+
+
 def flatten_as_pytorch_does(add):
     batch = add("Unsqueeze", add("Gather", add("Shape", "x"), np.array(0, np.int64)), ints(0))
     add("Reshape", "x", add("Concat", batch, ints(-1), axis=0))
