@@ -16,6 +16,10 @@ size_t bytes_in_runs(const std::vector<Batch>& runs) {
   return bytes;
 }
 
+bool has_only_empty_inputs(const Batch& run) {
+  return !run.empty() && std::ranges::all_of(run, [](const auto& input) { return input.second.size() == 0; });
+}
+
 class KeptRuns : public DataSource {
  public:
   explicit KeptRuns(std::vector<Batch> runs) : runs_(std::move(runs)) {}
@@ -66,6 +70,7 @@ void BodySamples::quantize_bodies(Graph& graph, const QuantizeOptions& options,
                                   const std::shared_ptr<Backend>& backend, const Observer& observer) {
   edit_bodies(graph, [&](Graph& body, const Node& holder, size_t index) {
     std::vector<Batch>& runs = kept_[{holder.name, index}].runs;
+    std::erase_if(runs, has_only_empty_inputs);
     const char* obstacle = options.invent_ranges          ? nullptr
                            : options.data == nullptr      ? "where a ranges file does not reach"
                            : options.unrounded != nullptr ? "where the search for precisions does not reach"

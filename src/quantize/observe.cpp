@@ -49,8 +49,11 @@ std::shared_ptr<const Executable> make_probe(Graph graph, const std::set<ValueId
   return make_untuned(std::move(graph), backend, options);
 }
 
+// One input may be empty beside others that are not, as a list is that a Loop has yet to fill.
 int64_t samples_in(const Batch& batch) {
-  return batch.empty() || batch.begin()->second.rank() == 0 ? 1 : batch.begin()->second.shape()[0];
+  for (const auto& [name, tensor] : batch)
+    if (const int64_t samples = tensor.rank() == 0 ? 1 : tensor.shape()[0]; samples > 0) return samples;
+  return batch.empty() ? 1 : 0;
 }
 
 void count(const Graph& graph, const Batch& inputs, const Batch& outputs, Calibration& calibration,

@@ -125,6 +125,18 @@ def test_every_command_sees_into_calibrated_bodies(octavo, device):
     assert octavo.json("diff", "e", "e", "--seconds", 0, *on_device)["layers"] == []
 
 
+def test_a_body_that_calibration_gives_no_rows_stays_float(octavo):
+    model = parse("""(float[N, 24] x, int64[1] n) => (y) {
+        kept = Slice(x, at0, n, at0)
+        c = Less(n, at1)
+        [choice] y = If(c) <then_branch = a () => (r) { [head] r = MatMul(kept, W) },
+                            else_branch = b () => (r) { r = Neg(kept) }>
+    }""")
+    save_arrays(octavo.folder / "data.npz", {"x": floats(8, 24), "n": np.array([0])})
+    build(octavo, model, "--device", "cpu", "--calib", "data.npz")
+    assert precisions(octavo, "--device", "cpu") == {"choice/then/head": "fp32"}
+
+
 def test_roundings_in_a_body_obey_constraints(octavo):
     scale = np.abs(CONSTANTS["W"]).max() / np.float32(127)
     model = parse(
@@ -199,7 +211,7 @@ def test_the_page_lists_the_layers_of_a_body(octavo, open_page):
     build(octavo, CELLS, "--device", "cpu")
     octavo("inspect", "e", "--device", "cpu", "--html", "page.html")
     page = open_page(octavo.folder / "page.html")
-    page.locator("tr", has_text="choice").last.click()
+    page.locator("#layers a[title=choice]").click()
     assert "Layers if false" in page.locator("#details").text_content()
     assert "choice/else/never" in page.locator("#details").text_content()
 
