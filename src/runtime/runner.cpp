@@ -13,7 +13,6 @@ namespace {
 
 // A staged tensor's twin in pinned memory.
 struct Mirror {
-  void* device;
   std::shared_ptr<void> host;
   size_t bytes;
 };
@@ -36,7 +35,7 @@ struct Runner::State {
   std::unique_ptr<Queue> queue;
   Execution execution;
   bool bound = false, lenient = false;
-  std::vector<void*> inputs, outputs;
+  std::vector<void*> inputs;
 
   Backend& backend() const { return *executable->backend; }
   const Plan& plan() const { return *executable->plan; }
@@ -45,11 +44,11 @@ struct Runner::State {
     if (!execution.knows_outputs()) execution.launch();
     const auto add = [&](const Port& port, void* place) {
       const size_t bytes = product(port.shape).evaluate(execution.bindings()) * size_of(port.dtype);
-      const Mirror& mirror = mirrors.emplace_back(place, backend().allocate_shared(bytes), bytes);
-      queue->download(mirror.host.get(), mirror.device, bytes);
+      const Mirror& mirror = mirrors.emplace_back(backend().allocate_shared(bytes), bytes);
+      queue->download(mirror.host.get(), place, bytes);
     };
     for (size_t i = 0; i < inputs.size(); ++i) add(plan().inputs[i], inputs[i]);
-    for (size_t i = 0; i < outputs.size(); ++i) add(plan().outputs[i], execution.output(i));
+    for (size_t i = 0; i < plan().outputs.size(); ++i) add(plan().outputs[i], execution.output(i));
   }
 
   // Every run and timing starts here, so it is where long work on a runner can be stopped.
@@ -162,7 +161,6 @@ void Runner::bind(const Bindings& bindings, const std::vector<void*>& inputs,
   s.mirrors.clear();
   s.execution.bind(bindings, inputs, outputs);
   s.inputs = inputs;
-  s.outputs = outputs;
   s.bound = true;
 }
 
@@ -225,13 +223,14 @@ std::vector<Latency> Runner::time_with_copies(int samples) {
   const size_t inputs = s.input_buffers.size();
   const std::array<std::function<void()>, 3> parts = {
       [&] {
-        for (const Mirror& input : mirrors.first(inputs))
-          s.queue->copy(input.device, input.host.get(), input.bytes);
+        for (size_t i = 0; i < inputs; ++i)
+          s.queue->copy(s.inputs[i], mirrors[i].host.get(), mirrors[i].bytes);
       },
       [&] { enqueues.push_back(s.timed_launch()); },
       [&] {
-        for (const Mirror& output : mirrors.subspan(inputs))
-          s.queue->copy(output.host.get(), output.device, output.bytes);
+        // Where random numbers decide an output's size, its memory may have grown, and so moved.
+        for (size_t i = inputs; i < mirrors.size(); ++i)
+          s.queue->copy(mirrors[i].host.get(), s.execution.output(i - inputs), mirrors[i].bytes);
       }};
   size_t turn = 0;
   const std::vector<double> times = s.queue->time([&] { parts[turn++ % parts.size()](); }, 3 * samples);
