@@ -46,7 +46,12 @@ Graph ever_changing_graph() {
   return g.finish({g.op("Relu", "relu", {g.graph.node(loop).output()})});
 }
 
+// glibc keeps up to seven freed blocks of each small size for the thread, and counts them as in use. Once
+// that cache is full it is the same in every measurement.
 int64_t heap_in_use() {
+  for (size_t bytes = 24; bytes <= 1032; bytes += 16) {
+    const std::vector<std::string> blocks(16, std::string(bytes - 1, ' '));
+  }
   const auto heap = mallinfo2();
   return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
 }
