@@ -8,6 +8,8 @@
 namespace octavo {
 
 constexpr std::string_view kPaddedSuppression = "octavo.NonMaxSuppression", kPaddedNonZero = "octavo.NonZero";
+// An attribute of the first. If it is 1, the rows past the count are 0, which names a box that exists.
+constexpr const char* kClearsPadding = "clears_padding";
 
 const Operator& padded_suppression();
 const Operator& padded_non_zero();

@@ -6,6 +6,7 @@
 
 namespace octavo {
 
-void pad_found_results(Graph& graph);
+// An output may then have more rows than its port; see padded_tail.h.
+void pad_found_results(Graph& graph, const Bindings& typical);
 
 }  // namespace octavo

@@ -54,8 +54,12 @@ Places::Places(const Graph& graph, const std::vector<Draft>& drafts, const std::
   };
   for (size_t i = 0; i < plan.inputs.size(); ++i)
     places_[input_values[i]] = port_place(Storage::Kind::kInput, i, plan.inputs[i]);
-  for (size_t i = 0; i < plan.outputs.size(); ++i)
-    outputs_.push_back(port_place(Storage::Kind::kOutput, i, plan.outputs[i]));
+  for (size_t i = 0; i < plan.outputs.size(); ++i) {
+    Port port = plan.outputs[i];
+    // Its memory is the engine's own, and may hold rows of padding too.
+    if (is_from_data(port.shape)) port.shape = graph.value(graph.outputs()[i]).shape;
+    outputs_.push_back(port_place(Storage::Kind::kOutput, i, port));
+  }
   for (size_t i = 0; i < plan.outputs.size(); ++i) output_indices_.emplace(graph.outputs()[i], i);
   gather_wishes(drafts);
 }

@@ -57,7 +57,7 @@ Plan make_plan(Graph graph, const Backend& backend, const PlanOptions& options, 
   detach_shape_readers(graph);
   propagate_quantization(graph, observer);
   lower_to_layers(graph, observer);
-  if (!backend.traits().host_memory) pad_found_results(graph);
+  if (!backend.traits().host_memory) pad_found_results(graph, plan.typical);
   mark_rounded_floats(graph);
   collect_assumptions(graph, first_new, plan);
   guess_found_sizes(graph, plan);

@@ -143,8 +143,8 @@ void place_storages(const Plan& plan, std::vector<Stage>& stages) {
   for (int id = 0; id < std::ssize(plan.storages); ++id) {
     const Storage& storage = plan.storages[id];
     if (storage.kind != Storage::Kind::kOutput || late[id]) continue;
-    if (const int stage = known.of(plan.outputs[storage.port].shape); stage > 0)
-      stages[stage].sized.push_back(id);
+    if (known.of(plan.outputs[storage.port].shape) > 0)
+      stages[known.of(Shape{storage.bytes})].sized.push_back(id);
   }
 }
 

@@ -18,28 +18,28 @@ bool mentions_any(const Graph& graph, const Node& node, const std::set<std::stri
   return std::ranges::any_of(mentioned, [&](const std::string& name) { return names.contains(name); });
 }
 
-// Puts a copy in the node's place, under the same names. Notes the outputs that came out otherwise.
-void infer_again(Graph& graph, NodeId id, std::set<ValueId>& changed) {
+}  // namespace
+
+void redirect_readers(Graph& graph, ValueId from, ValueId to) {
+  for (const NodeId reader : std::vector(graph.value(from).readers)) {
+    const std::vector<ValueId>& inputs = graph.node(reader).inputs;
+    graph.set_input(reader, std::ranges::find(inputs, from) - inputs.begin(), to);
+  }
+  for (size_t port = 0; port < graph.outputs().size(); ++port)
+    if (graph.outputs()[port] == from) graph.set_output(port, to);
+}
+
+NodeId infer_again(Graph& graph, NodeId id) {
   const Node node = graph.node(id);
   const NodeId copy = graph.add_node(node, std::vector<std::string>(node.outputs.size()));
   for (size_t i = 0; i < node.outputs.size(); ++i) {
-    const ValueId old = node.outputs[i], with = graph.node(copy).outputs[i];
-    const Value before = graph.value(old);
-    if (before.shape != graph.value(with).shape || before.symbolic != graph.value(with).symbolic)
-      changed.insert(with);
-    for (const NodeId reader : before.readers) {
-      const std::vector<ValueId>& inputs = graph.node(reader).inputs;
-      graph.set_input(reader, std::ranges::find(inputs, old) - inputs.begin(), with);
-    }
-    for (size_t port = 0; port < graph.outputs().size(); ++port)
-      if (graph.outputs()[port] == old) graph.set_output(port, with);
-    graph.swap_names(old, with);
+    redirect_readers(graph, node.outputs[i], graph.node(copy).outputs[i]);
+    graph.swap_names(node.outputs[i], graph.node(copy).outputs[i]);
   }
   graph.prune(node.output());
   graph.rename_node(copy, node.name);
+  return copy;
 }
-
-}  // namespace
 
 std::set<std::string> names_found_in(const Graph& graph) {
   std::set<std::string> names;
@@ -55,9 +55,14 @@ bool replace_lost_sizes(Graph& graph, std::set<std::string> earlier) {
   std::set<ValueId> changed;
   for (const NodeId id : graph.order()) {
     const Node& node = graph.node(id);
-    if (mentions_any(graph, node, earlier) ||
-        std::ranges::any_of(node.inputs, [&](ValueId input) { return changed.contains(input); }))
-      infer_again(graph, id, changed);
+    if (!mentions_any(graph, node, earlier) &&
+        std::ranges::none_of(node.inputs, [&](ValueId input) { return changed.contains(input); }))
+      continue;
+    const std::vector<ValueId> old = node.outputs, fresh = graph.node(infer_again(graph, id)).outputs;
+    for (size_t i = 0; i < old.size(); ++i) {
+      const Value &before = graph.value(old[i]), &after = graph.value(fresh[i]);
+      if (before.shape != after.shape || before.symbolic != after.symbolic) changed.insert(fresh[i]);
+    }
   }
   return graph.node_count() > first_new;
 }

@@ -6,6 +6,11 @@
 
 namespace octavo {
 
+// Whatever reads `from`, the caller included, reads `to` instead. No shape is inferred again.
+void redirect_readers(Graph& graph, ValueId from, ValueId to);
+// Puts a copy in the node's place, under the same names, and returns it.
+NodeId infer_again(Graph& graph, NodeId id);
+
 std::set<std::string> names_found_in(const Graph& graph);
 
 // `earlier` is what names_found_in() gave before the rewrites. Returns whether any node was affected.

@@ -129,6 +129,7 @@ def test_on_a_gpu_the_host_reads_only_the_count(octavo, tmp_path, end):
     layers = octavo.json("inspect", "m.engine", "--device", "cuda:sm_90")["layers"]
     assert any(layer["precision"] == "fp16" for layer in layers)
     assert [layer["nodes"] for layer in layers if layer["kind"] == "host"] == [[]] * (end != "top_k")
+    assert (layers[-1]["kind"] == "host") == (end == "suppression")
     # From the last convolution on, nothing that is ranked is FP16.
     for layer in layers:
         if end != "regions" and layer["kind"] in ("nonmaxsuppression", "topk", "gather"):

@@ -39,7 +39,7 @@ struct SuppressionParams {
   Strided boxes, scores, limit, most_overlap, least_score, rows;
   long long* total;
   unsigned classes, count, most_kept;
-  bool centred;
+  bool centred, clears_padding;
   // In the workspace, by group.
   unsigned long long* candidates;
   void* kept_boxes;

@@ -49,6 +49,7 @@ void enqueue_suppression(const NodeLaunch& launch, std::span<const Function> fun
       .count = checked_count(launch.layer, launch.view(1).shape[2]),
       .most_kept = any ? static_cast<unsigned>(sizes.rows / sizes.groups) : 0,
       .centred = launch.node.node.attributes.integer("center_point_box", 0) != 0,
+      .clears_padding = launch.node.node.attributes.integer(kClearsPadding, 0) != 0,
       .candidates = reinterpret_cast<unsigned long long*>(workspace + sizes.candidates_at),
       .kept_boxes = workspace,
       .kept = reinterpret_cast<unsigned*>(workspace + sizes.kept_at),

@@ -100,7 +100,7 @@ OCTAVO_INLINE void run_list_boxes(const SuppressionParams& p) {
   wait_for_previous_kernel();
   const u32 group = blockIdx.x, count = p.most_kept > 0 ? p.kept_counts[group] : 0;
   const bool is_last = group + 1 == gridDim.x;
-  if (count == 0 && !is_last) return;
+  if (count == 0 && !is_last && !p.clears_padding) return;
   u32 share = 0;
   for (u32 i = threadIdx.x; i < group; i += Config::kThreads) share += p.kept_counts[i];
   const u32 before = sum_over_block<Config::kThreads>(share).total;
@@ -111,6 +111,11 @@ OCTAVO_INLINE void run_list_boxes(const SuppressionParams& p) {
     store<s64>(p.rows, row + p.rows.strides[1], group % p.classes);
     store<s64>(p.rows, row + 2 * p.rows.strides[1], p.kept[u64(group) * p.most_kept + i]);
   }
+  // The rows that the groups leave unused are dealt out from the end.
+  const u32 unused = p.clears_padding ? p.most_kept - count : 0;
+  const s64 first = s64(gridDim.x - group) * p.most_kept + before - unused;
+  for (s64 i = threadIdx.x; i < 3ll * unused; i += Config::kThreads)
+    store<s64>(p.rows, (first + i / 3) * p.rows.strides[0] + i % 3 * p.rows.strides[1], 0);
 }
 
 }  // namespace octavo::cuda

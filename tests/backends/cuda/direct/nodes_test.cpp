@@ -75,6 +75,7 @@ struct Crowd {
   std::optional<float> least_score;
   int64_t centred = 0;
   Format scores = kF32;
+  int64_t clears = 0;
 };
 
 Case suppression_case(const Crowd& crowd) {
@@ -95,9 +96,11 @@ Case suppression_case(const Crowd& crowd) {
     inputs.emplace_back(make_operand({}, kF32));
     given[4] = float_tensor({}, {*crowd.least_score});
   }
-  Case result = node_case(
-      {.op = &padded_suppression(), .attributes = {{{"center_point_box", crowd.centred}}}}, inputs, given, 2);
-  result.trial.counted_axis = 0;
+  Case result =
+      node_case({.op = &padded_suppression(),
+                 .attributes = {{{"center_point_box", crowd.centred}, {kClearsPadding, crowd.clears}}}},
+                inputs, given, 2);
+  if (crowd.clears == 0) result.trial.counted_axis = 0;
   return result;
 }
 
@@ -108,7 +111,9 @@ TEST(NodeKernels, NonMaxSuppression) {
        suppression_case({.classes = 3, .count = 3000, .side = 100, .centred = 1}),
        suppression_case({.classes = 2, .count = 2500, .limit = 45, .least_score = 0, .scores = kS8}),
        suppression_case({.batch = 3, .count = 33, .side = 30, .most_overlap = 0}),
-       suppression_case({.classes = 2, .least_score = 100}), suppression_case({.limit = 0})},
+       suppression_case({.classes = 2, .least_score = 100}), suppression_case({.limit = 0}),
+       suppression_case({.batch = 2, .classes = 5, .limit = 9, .least_score = 1.5f, .clears = 1}),
+       suppression_case({.classes = 2, .least_score = 100, .clears = 1})},
       1);
 }
 

@@ -1,0 +1,114 @@
+#include "plan/padded_tail.h"
+
+#include <algorithm>
+
+#include "graph/found.h"
+#include "octavo/error.h"
+#include "ops/geometry.h"
+#include "rewrite/lost_sizes.h"
+#include "rewrite/rounding.h"
+#include "rewrite/rule.h"
+
+namespace octavo {
+namespace {
+
+// In all of the tail's tensors. A GPU writes so many in about the time that it would wait for the host.
+constexpr double kMostPaddedElements = 1 << 23;
+
+// The nodes that depend on one value, whose axis 0 counts rows.
+class RowTail {
+ public:
+  RowTail(const Graph& graph, ValueId rows)
+      : graph_(graph), count_(graph.value(rows).shape[0]), values_{rows} {
+    for (const NodeId id : graph.order()) {
+      const Node& node = graph.node(id);
+      if (std::ranges::none_of(node.inputs, [&](ValueId input) { return values_.contains(input); })) continue;
+      nodes_.push_back(id);
+      values_.insert(node.outputs.begin(), node.outputs.end());
+    }
+  }
+
+  const std::vector<NodeId>& nodes() const { return nodes_; }
+
+  bool keeps_rows_apart() const {
+    return std::ranges::all_of(nodes_, [&](NodeId id) { return keeps_rows_apart(graph_.node(id)); });
+  }
+
+  // It keeps rows apart.
+  double elements_in_a_row() const {
+    double elements = 0;
+    for (const ValueId id : values_)
+      if (const Value& value = graph_.value(id); !value.symbolic)
+        elements += static_cast<double>(product(Shape(value.shape.begin() + 1, value.shape.end())).value());
+    return elements;
+  }
+
+ private:
+  bool keeps_rows_apart(const Node& node) const {
+    const Value& result = graph_.value(node.output());
+    if (node.outputs.size() > 1 || !node.found.empty() || !node.assumptions.empty()) return false;
+    // The count may give other tensors their shape, but must not become data.
+    if (result.symbolic) return !graph_.is_output(node.output());
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] == kNone) continue;
+      const Value& input = graph_.value(node.inputs[i]);
+      const bool shapes = i == 1 && (node.is("Reshape") || node.is("Expand"));
+      if (values_.contains(node.inputs[i]) ? input.symbolic && !shapes : is_from_data(input.shape))
+        return false;
+    }
+    return result.rank() > 0 && result.shape[0] == count_ &&
+           is_constant(Shape(result.shape.begin() + 1, result.shape.end())) && works_row_by_row(node);
+  }
+
+  // Given that its result has the rows on axis 0, and nowhere else.
+  bool works_row_by_row(const Node& node) const {
+    const bool first = values_.contains(node.input(0)), second = values_.contains(node.input(1));
+    if (node.is("Gather")) return first ? !second && node.attributes.integer("axis", 0) > 0 : second;
+    if (node.is("GatherND")) return !first;
+    if (node.is("Slice")) {
+      const std::optional<Slicing> slicing = slicing_of(graph_, node);
+      return slicing && slicing->starts[0] == 0 && slicing->steps[0] == 1;
+    }
+    // A row of the padding might divide by zero.
+    if (node.is("Div") || node.is("Mod")) return !second || is_float(graph_.value(node.input(1)).dtype);
+    if (node.is("Concat")) return node.attributes.integer("axis") != 0;
+    return only_reshapes(node) || rounding_of(graph_, &node) ||
+           is_any(node, {"Expand", "Identity", "Cast",  "Add",   "Sub",     "Mul",   "Min",  "Max",
+                         "Clip",   "Neg",      "Abs",   "Floor", "Ceil",    "Round", "Relu", "Sigmoid",
+                         "Exp",    "Sqrt",     "Equal", "Less",  "Greater", "Where"});
+  }
+
+  const Graph& graph_;
+  Dim count_;
+  std::set<ValueId> values_;
+  std::vector<NodeId> nodes_;
+};
+
+}  // namespace
+
+bool move_tail_to_padded_rows(Graph& graph, ValueId rows, ValueId padded, const Bindings& typical) {
+  const RowTail tail(graph, rows);
+  const Dim room = graph.value(padded).shape[0];
+  std::set<std::string> names;
+  room.collect_symbols(names);
+  if (!tail.keeps_rows_apart() ||
+      !std::ranges::all_of(names, [&](const std::string& name) { return typical.contains(name); }) ||
+      static_cast<double>(room.evaluate(typical)) * tail.elements_in_a_row() > kMostPaddedElements)
+    return false;
+
+  Graph moved = graph;
+  redirect_readers(moved, rows, padded);
+  try {
+    for (const NodeId id : tail.nodes()) {
+      const Node& node = moved.node(infer_again(moved, id));
+      const Value& result = moved.value(node.output());
+      if (!node.found.empty() || (!result.symbolic && result.shape[0] != room)) return false;
+    }
+  } catch (const InputError&) {
+    return false;
+  }
+  graph = std::move(moved);
+  return true;
+}
+
+}  // namespace octavo
