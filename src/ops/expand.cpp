@@ -45,10 +45,13 @@ void import_tile(Import& node) {
   Extents added;
   std::vector<ValueId> stretch;
   const ValueId one = node.integers("one", {1});
+  const PartlyKnown some = partly_known(node.graph(), repeats);
   for (int64_t axis = 0; axis < static_cast<int64_t>(counts.size()); ++axis) {
     if (counts[axis] != Dim(1)) {
       added.push_back(static_cast<int64_t>(stretch.size()));
-      stretch.push_back(node.step("Gather", {node.input(1), node.integers("axis", {axis})}));
+      const bool fixed = !known && some[axis] && some[axis]->is_constant();
+      stretch.push_back(fixed ? node.integers("count", {some[axis]->value()})
+                              : node.step("Gather", {node.input(1), node.integers("axis", {axis})}));
     }
     stretch.push_back(one);
   }

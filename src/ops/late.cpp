@@ -52,9 +52,13 @@ PartlyKnown partly_known(const Inference& node, size_t input) {
            "fix the sizes that it comes from with --shape");
   }
   if (!fits_symbolic(value.shape)) invalid(describe(value) + " has too many elements");
-  int budget = kMostTracedNodes;
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-static-cast-downcast): infer_outputs() passes no other kind.
-  return traced_elements(static_cast<const LateInference&>(node).graph, value, budget);
+  return partly_known(static_cast<const LateInference&>(node).graph, value);
+}
+
+PartlyKnown partly_known(const Graph& graph, const Value& value) {
+  int budget = kMostTracedNodes;
+  return traced_elements(graph, value, budget);
 }
 
 PartlyKnown partly_known_integers(const Inference& node, size_t input) {

@@ -15,7 +15,9 @@ using PartlyKnown = std::vector<std::optional<Dim>>;
 // The elements of an input that is a scalar or a vector, as far as they are known: exporters join sizes with
 // a Concat, and often only some of them come from the data. Refuses a length that is not fixed.
 PartlyKnown partly_known(const Inference& node, size_t input);
-// The same for one that must hold INT32 or INT64.
+// The same for any value for which fits_symbolic() holds.
+PartlyKnown partly_known(const Graph& graph, const Value& value);
+// The same for an input that must hold INT32 or INT64.
 PartlyKnown partly_known_integers(const Inference& node, size_t input);
 // The axes that an optional input lists, or else the first `count`. Empty if they are not known.
 std::optional<std::vector<int>> known_axes(const Inference& node, size_t input, size_t count);

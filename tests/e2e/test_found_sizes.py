@@ -48,6 +48,7 @@ MODELS = {
     ),
     "expand": ("[4]", 4, "m = ReduceMax <axes = [3]> (c) y = Expand(m, n)", [[1, 1, 1, 5], [2, 8, 6, 0]]),
     "tile": ("[4]", 4, "y = Tile(c, n)", [[1, 2, 1, 3], [2, 1, 1, 1]]),
+    "tile_one_axis": ("[1]", 4, "s = Concat <axis = 0> (two, one, n, one) y = Tile(c, s)", [[3], [0]]),
     "pad": ("[8]", 4, "y = Pad(c, n)", [[0, 0, 1, 2, 0, 0, 3, 0], [1, 0, -1, 0, 0, 2, 0, 0]]),
     "resize": (
         "[2]",
@@ -94,6 +95,12 @@ def test_the_host_reads_only_the_sizes(octavo, tmp_path, name):
     plan = octavo.json("inspect", "e")
     assert plan["outputs"][0]["from_data"]
     assert ["moves no data" in layer["why"] for layer in plan["layers"] if layer["kind"] == "host"] == [True]
+
+
+def test_the_constants_in_a_shape_stay_known(octavo, tmp_path):
+    save_case(tmp_path / "m.onnx", "tile_one_axis")
+    octavo("build", "m.onnx", "-o", "e", "--device", "cpu")
+    assert "[4, 8, 6*found(y_node), 6]" in octavo("inspect", "e", "--device", "cpu").stdout
 
 
 @pytest.mark.parametrize(
