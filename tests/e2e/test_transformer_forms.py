@@ -169,7 +169,7 @@ CALL = "(float[N, M] x) => (y) { y = own.F(x) }"
     [
         (parse("(float[N, M] x) => (y)" + SQUEEZE_IF_ONE), "number of axes must be known"),
         (parse(CALL, "F (a) => (b) { b = own.F(a) }"), "nest so deeply"),
-        (parse(CALL, "F (a) => (b) { b = Det(a) }"), "Det (node 'F_0/Det_0')"),
+        (parse(CALL, "F (a) => (b) { b = Fold(a) }"), "Fold (node 'F_0/Fold_0')"),
         (parse(CALL, "F (a) => (b) { b = Add(a, x) }"), "nothing in the model gives"),
         (parse('(float[N, M] x) => (y) { y = Einsum <equation = "ij->k"> (x) }'), "letter that no input has"),
         (parse("(float[N, 3] x) => (y) { y = SplitToSequence <axis = 1> (x) }"), "reading the sequence 'y'"),

@@ -85,9 +85,9 @@ TEST(Reader, AnExpansionKeepsTheUsersNamesAndLeavesLaterOnesFree) {
 }
 
 TEST(Reader, ListsAllUnsupportedOperatorsAtOnce) {
-  EXPECT_THAT(refusal(input("x", {2}) + node("Det", "a", {"x"}, {"a"}) + node("Det", "b", {"a"}, {"b"}) +
+  EXPECT_THAT(refusal(input("x", {2}) + node("Fold", "a", {"x"}, {"a"}) + node("Fold", "b", {"a"}, {"b"}) +
                       node("Relu", "c\x1b[2J", {"b"}, {"y"}, bytes(7, "acme")) + output("y")),
-              AllOf(HasSubstr("test.onnx"), HasSubstr("Det (node 'a' and 1 more)"), HasSubstr("acme.Relu"),
+              AllOf(HasSubstr("test.onnx"), HasSubstr("Fold (node 'a' and 1 more)"), HasSubstr("acme.Relu"),
                     Not(HasSubstr("\x1b"))));
 }
 
@@ -104,13 +104,12 @@ TEST(Reader, NamesTheNodeThatIsWrong) {
               AllOf(HasSubstr("Relu 'n'"), HasSubstr("'leak'")));
   EXPECT_THAT(refusal(ends + node("Softmax", "n", {"x"}, {"y"}, list_attribute("axis", {1}))),
               AllOf(HasSubstr("Softmax 'n'"), HasSubstr("axis")));
-  EXPECT_THAT(
-      refusal(ends + node("MaxPool", "n", {"x"}, {"unread", "y"}, list_attribute("kernel_shape", {2}))),
-      HasSubstr("MaxPool 'n': Octavo does not support output 1"));
+  EXPECT_THAT(refusal(ends + node("Relu", "n", {"x"}, {"unread", "y"})),
+              HasSubstr("Relu 'n': Octavo does not support output 1"));
 }
 
 TEST(Reader, AllocatesNothingOnAFilesWord) {
-  EXPECT_THAT(refusal(floats("w", {1 << 20, 1 << 20}, {1}) + output("w")),
+  EXPECT_THAT(refusal(floats("w", {1 << 18, 1 << 18}, {1}) + output("w")),
               HasSubstr("initializer 'w': it holds 4 bytes"));
   EXPECT_THAT(refusal(floats("w", {-1}, {1}) + output("w")), HasSubstr("initializer 'w'"));
   EXPECT_THAT(
