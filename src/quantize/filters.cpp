@@ -41,7 +41,7 @@ int channel_axis_of(const Graph& graph, const Node& product) {
 int output_channel_axis(const Node& product, int weight_rank) {
   if (product.is("ConvTranspose")) return 1;
   if (product.is("Gemm")) return product.attributes.integer("transB", 0) != 0 ? 0 : 1;
-  return product.is("MatMul") ? weight_rank - 1 : 0;
+  return is_any(product, {"MatMul", "MatMulInteger"}) ? weight_rank - 1 : 0;
 }
 
 std::optional<Slot> bias_of(const Graph& graph, NodeId product) {

@@ -16,15 +16,19 @@ void prune(Graph& graph, NodeId product) {
   const Node* dequantizer = graph.producer(weights(), "DequantizeLinear");
   if (dequantizer != nullptr) slot = {graph.value(weights()).producer, 0};
   const Tensor given = graph.constant(weights());
-  if (!given || given.rank() < 2 || (!is_convolution(node) && given.rank() > 2)) return;
-  const int axis = 1 - output_channel_axis(node, given.rank());
+  const bool has_window = is_convolution(node) || node.is("ConvInteger");
+  if (!given || given.rank() < 2 || (!has_window && given.rank() > 2)) return;
+  const int filter_axis = output_channel_axis(node, given.rank()), axis = 1 - filter_axis;
   if (given.shape()[axis] < kGroup) return;
 
-  // A code stands for zero if it equals its channel's zero point.
-  const Tensor zero_point = dequantizer != nullptr ? graph.constant(dequantizer->input(2)) : Tensor{};
+  // A code stands for zero if it equals its channel's zero point. An integer product takes that itself.
+  const ValueId zero_id = dequantizer != nullptr ? dequantizer->input(2) : node.input(3);
+  const Tensor zero_point = graph.constant(zero_id);
+  if (zero_id != kNone && !zero_point) return;
   const std::vector<float> zeros = zero_point ? to_floats(zero_point) : std::vector<float>{0};
-  const int64_t zero_axis =
-      zeros.size() > 1 ? (dequantizer->attributes.integer("axis", 1) + given.rank()) % given.rank() : 0;
+  const int64_t zero_axis = dequantizer != nullptr && zeros.size() > 1
+                                ? (dequantizer->attributes.integer("axis", 1) + given.rank()) % given.rank()
+                                : filter_axis;
   const Extents strides = dense_strides(given.shape());
   std::vector<float> values = to_floats(given);
   for (int64_t i = 0; i < std::ssize(values); ++i)
