@@ -1,7 +1,6 @@
 // Draws the JSON of `octavo diff`.
 "use strict";
 
-const EXACT_DB = 200;
 const TONES = { model: "bad", precision: "fp32", scale: "int8", weights: "int8", fusion: "fp16", reformat: "reformat" };
 
 function row(tag, cells) {

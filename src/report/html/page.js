@@ -48,6 +48,9 @@ const largest = (items, value) => items.reduce((most, item) => Math.max(most, va
 const smallest = (items, value) => -largest(items, (item) => -value(item));
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 
+// The data has this figure for equal tensors, and its negative for a result that is lost.
+const EXACT_DB = 200;
+
 const format = {
   count: (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`,
   number(value, digits = 3) {
@@ -65,5 +68,5 @@ const format = {
     if (share > 0.995 && share < 1) return `${Math.min(share * 100, 99.9).toFixed(1)}%`;
     return `${format.number(share * 100, share === 1 ? 3 : 2)}%`;
   },
-  db: (db) => (db >= 200 ? "exact" : db <= -200 ? "lost" : `${db.toFixed(1).replace("-", "−")} dB`),
+  db: (db) => (db >= EXACT_DB ? "exact" : db <= -EXACT_DB ? "lost" : `${db.toFixed(1).replace("-", "−")} dB`),
 };

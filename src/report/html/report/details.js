@@ -10,6 +10,7 @@ function facts(...pairs) {
 
 const breakable = (path) => path.split(/(?<=\/)/).map((part) => [part, el("wbr")]);
 const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
+const sparsityText = ({ chosen, why }) => `${chosen ? "2:4" : "Dense"}: ${why}`;
 
 function tensorDetails(tensor) {
   const histogram = histogramOf(tensor);
@@ -49,7 +50,7 @@ function speedFacts({ time, cost, macs, bytes, tactic, lane, sparsity }) {
     ["Memory", bytes > 0 && format.prefixed(bytes, "B") + rate(time?.gb_per_s * 1e9, "B/s")],
     ["Tactic", tactic && el("code", {}, tactic)],
     ["Lane", lane > 0 && `${lane}, beside other branches`],
-    sparsity && ["Sparsity", `${sparsity.chosen ? "2:4" : "Dense"}: ${sparsity.why}`],
+    sparsity && ["Sparsity", sparsityText(sparsity)],
   );
 }
 
@@ -74,7 +75,7 @@ function linkDetails(link) {
     el("p", {}, badge(link.precision), ` ${workOf(link)}, ${format.prefixed(link.macs, "MAC")}`),
     el("code", {}, breakable(link.name)),
     link.why && note(sentence(link.why)),
-    link.sparsity && note(`${link.sparsity.chosen ? "2:4" : "Dense"}: ${link.sparsity.why}`),
+    link.sparsity && note(sparsityText(link.sparsity)),
     link.outputs.map(tensorDetails),
     bodyDetails(link),
   );

@@ -1,7 +1,7 @@
 // The error against FP32: at the outputs, and as it builds up along the network.
 
 const COMPARE_COMMAND = "octavo compare MODEL.onnx ENGINE --data DATA --html FILE";
-const isMeasured = (db) => db < 200;
+const isMeasured = (db) => db < EXACT_DB;
 
 function errorChart(shown) {
   const alone = shown.filter((layer) => isMeasured(layer.error.alone_db));
@@ -9,7 +9,7 @@ function errorChart(shown) {
     ...shown.map((layer) => layer.error.sqnr_db),
     ...alone.map((layer) => layer.error.alone_db),
   ];
-  const finite = figures.filter((db) => Math.abs(db) < 200);
+  const finite = figures.filter((db) => Math.abs(db) < EXACT_DB);
   // Layers before the first rounding are all but exact, and would flatten the rest.
   const low = finite.length > 0 ? smallest(finite, Number) - 3 : 0;
   const high = clamp(largest(finite, Number) + 3, low + 10, low + 70);

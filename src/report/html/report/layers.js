@@ -5,7 +5,7 @@ function layersCard() {
   const decibels = (title, name) =>
     number(
       title,
-      (layer) => layer.error?.[name] ?? 200,
+      (layer) => layer.error?.[name] ?? EXACT_DB,
       (layer) => (isMeasured(layer.error?.[name]) ? format.db(layer.error[name]) : ""),
     );
   const efficiency = (layer) => (layer.cost > 0 ? layer.time.roofline_ms / layer.cost : 1);

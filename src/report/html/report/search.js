@@ -1,12 +1,18 @@
 // Finding layers by the names of their ONNX nodes, or of their results.
 
+// An If or a Loop also answers to the names in its bodies.
+const namesOf = ({ nodes, name, outputs, bodies = [] }) => [
+  ...nodes,
+  name,
+  ...outputs.map((tensor) => tensor.name),
+  ...bodies.flat().flatMap(namesOf),
+];
+
 // Whole names come first, so that "conv1" is not lost among "conv10" and its kin.
 function findItems(query) {
   const wanted = query.toLowerCase();
   const rankOf = (item) => {
-    item.names ??= [...item.nodes, item.name, ...item.outputs.map((tensor) => tensor.name)].map((name) =>
-      printable(name).toLowerCase(),
-    );
+    item.names ??= namesOf(item).map((name) => printable(name).toLowerCase());
     if (item.names.includes(wanted)) return 0;
     return item.names.some((name) => name.includes(wanted)) ? (item.kind === "view" ? 2 : 1) : null;
   };

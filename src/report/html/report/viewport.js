@@ -2,6 +2,7 @@
 
 class Viewport {
   static MARGIN = 24;
+  static MOST_SCALE = 2.5;
 
   // The drawing's point (x, y) lies at the frame's centre.
   x = 0;
@@ -36,7 +37,7 @@ class Viewport {
   }
 
   move(x, y, scale = this.scale) {
-    this.scale = clamp(scale, this.fittingScale, 2.5);
+    this.scale = clamp(scale, this.fittingScale, Viewport.MOST_SCALE);
     const reach = Math.min((this.height / 2 - Viewport.MARGIN) / this.scale, this.bounds.height / 2);
     this.x = clamp(x, this.bounds.left, this.bounds.right);
     this.y = clamp(y, reach, this.bounds.height - reach);
@@ -51,7 +52,7 @@ class Viewport {
 
   // What lies that far from the frame's centre stays in place.
   zoom(factor, across = 0, down = 0) {
-    const scale = clamp(this.scale * factor, this.fittingScale, 2.5);
+    const scale = clamp(this.scale * factor, this.fittingScale, Viewport.MOST_SCALE);
     const change = 1 / this.scale - 1 / scale;
     this.move(this.x + across * change, this.y + down * change, scale);
   }
