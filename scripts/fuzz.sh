@@ -14,7 +14,7 @@ need_python test
 [[ -x build/bin/octavo ]] || scripts/build.sh
 cmake -S tests/fuzz -B build/fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++-22 --log-level=WARNING
 cmake --build build/fuzz --parallel "$(nproc)" --target "${targets[@]/#/fuzz_}"
-PYTHONPATH=$root:$root/tests/e2e python tests/fuzz/seeds.py build/fuzz/corpus "${targets[@]}"
+PYTHONPATH=$root python tests/fuzz/seeds.py build/fuzz/corpus "${targets[@]}"
 
 rm -rf build/fuzz/findings
 mkdir build/fuzz/findings

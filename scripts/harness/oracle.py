@@ -24,6 +24,12 @@ class Oracle:
         return dict(zip(self._names, self._session.run(self._names, inputs), strict=True))
 
 
+def inner_tensor(model: onnx.ModelProto, name: str, inputs: Arrays) -> Array:
+    probed = onnx.load_from_string(model.SerializeToString())
+    probed.graph.output.append(onnx.ValueInfoProto(name=name))
+    return Oracle(probed)(inputs)[name]
+
+
 def sqnr_db(expected: Array, actual: Array) -> float:
     """The signal-to-noise ratio. Infinities and NaNs must stand in the same places."""
     expected, actual = expected.astype(np.float64), actual.astype(np.float64)

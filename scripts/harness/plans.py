@@ -1,5 +1,6 @@
 """Questions about what `octavo inspect --json` prints."""
 
+from collections.abc import Iterator
 from typing import Any
 
 Json = dict[str, Any]
@@ -17,3 +18,18 @@ def inner_reformats(plan: Json) -> list[Json]:
         if ends & names:
             ends |= names
     return [x for x in plan["layers"] if x["kind"] == "reformat" and not ends & _tensor_names(x)]
+
+
+def layer_with(plan: Json, node: str) -> Json:
+    """The one layer that does this node's work. A comparison lists its layers alike."""
+    found: list[Json] = [layer for layer in plan["layers"] if node in layer["nodes"]]
+    (layer,) = found
+    return layer
+
+
+def all_layers(layers: list[Json]) -> Iterator[Json]:
+    """With the links of chains and the layers of bodies."""
+    for layer in layers:
+        yield layer
+        for part in (layer.get("links", []), *layer.get("bodies", [])):
+            yield from all_layers(part)

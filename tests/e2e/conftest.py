@@ -5,6 +5,15 @@ import shutil
 import pytest
 
 from scripts.harness.program import Octavo, default_program, has_gpu
+from tests.e2e.one_input import restart_draws
+
+
+def pytest_collectstart():
+    restart_draws()
+
+
+def pytest_runtest_setup():
+    restart_draws()
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,8 @@ from scripts.harness.program import save_arrays
 # FP32 sums in another order leave some 120 dB, and FP16 between a few layers some 60. A wrong tap, border or
 # gate leaves under 30.
 FP32_DB, FP16_DB = 95, 45
+# An engine that is inspected for another device is planned again, and nothing is compiled.
+HOPPER = "cuda:sm_90"
 
 
 def build(octavo, model, device, *flags, calib=None, on_host=()):
@@ -32,9 +34,9 @@ def assert_agrees(octavo, device, model, inputs, least_db):
     assert all(db >= least_db for db in scores.values()), scores
 
 
-def exported(octavo, device):
+def exported(octavo, engine="m.engine"):
     """The engine's Q/DQ model, which must be standard ONNX."""
-    octavo("export", "m.engine", "-o", "exported.onnx", "--device", device)
+    octavo("export", engine, "-o", "exported.onnx")
     model = onnx.load(octavo.folder / "exported.onnx")
     onnx.checker.check_model(model, full_check=True)
     assert {node.domain for node in model.graph.node} == {""}

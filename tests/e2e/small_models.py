@@ -20,11 +20,12 @@ def save_model(path, text, weights=None):
     return model
 
 
-def save_classifier(path, batch="N"):
-    def weights(*shape):
-        # From a formula, because the stored engine outlives any release's random numbers.
-        return (0.3 * np.sin(np.arange(np.prod(shape)) ** 2)).astype(np.float32).reshape(shape)
+def fixed_weights(*shape):
+    """From a formula, because the stored engines outlive any release's random numbers."""
+    return (0.3 * np.sin(np.arange(np.prod(shape)) ** 2)).astype(np.float32).reshape(shape)
 
+
+def save_classifier(path, batch="N"):
     return save_model(
         path,
         f"""(float[{batch}, 3, 8, 8] x) => (float[{batch}, 5] y) {{
@@ -36,7 +37,11 @@ def save_classifier(path, batch="N"):
             flat = Flatten(pooled)
             y = Gemm <transB = 1> (flat, head_w)
         }}""",
-        {"stem_w": weights(16, 3, 3, 3), "body_w": weights(16, 16, 3, 3), "head_w": weights(5, 16)},
+        {
+            "stem_w": fixed_weights(16, 3, 3, 3),
+            "body_w": fixed_weights(16, 16, 3, 3),
+            "head_w": fixed_weights(5, 16),
+        },
     )
 
 
@@ -65,15 +70,26 @@ def build_copier(octavo, shape, *flags, element="float"):
     return "copy.engine"
 
 
-def refusal(octavo, *arguments):
-    """The message of a command that must blame its input, give a remedy and print no result."""
-    result = octavo(*arguments, status=2)
-    assert result.stdout == ""
-    assert "try: " in result.stderr
-    return result.stderr
-
-
-def run_refusal(octavo, engine, data, *flags):
-    message = refusal(octavo, "run", engine, "--inputs", data, "--outputs", "refused.npz", *flags)
-    assert not [*octavo.folder.glob("refused.npz"), *octavo.folder.glob(".*")]
-    return message
+def save_network(path, batch="N", seed=1, uneven=False, **changed):
+    """With `uneven`, the channels between stem and body differ enough for `auto` to rescale them."""
+    gains = np.geomspace(1, 0.03 if uneven else 1, 16, dtype=np.float32)
+    weights = {
+        "stem_w": 0.2 * normal(16, 3, 3, 3, seed=seed) * gains[:, None, None, None],
+        "stem_b": 0.1 * normal(16, seed=seed + 1) * gains,
+        "body_w": 0.1 * normal(16, 16, 3, 3, seed=seed + 2) / gains[:, None, None],
+        "tail_w": 0.3 * normal(16, 16, 1, 1, seed=seed + 3),
+        "head_w": 0.1 * normal(5, 1024, seed=seed + 4),
+    }
+    return save_model(
+        path,
+        f"""(float[{batch}, 3, 8, 8] x) => (float[{batch}, 5] y) {{
+            stem = Conv <pads = [1, 1, 1, 1]> (x, stem_w, stem_b)
+            stem_relu = Relu(stem)
+            body = Conv <pads = [1, 1, 1, 1]> (stem_relu, body_w)
+            body_relu = Relu(body)
+            tail = Conv(body_relu, tail_w)
+            flat = Flatten(tail)
+            y = Gemm <transB = 1> (flat, head_w)
+        }}""",
+        weights | changed,
+    )

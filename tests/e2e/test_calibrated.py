@@ -3,12 +3,12 @@
 import onnx
 import pytest
 
-from cases.graph import run
-from cases.networks import NETWORKS, network
 from scripts.harness.agreement import layer_agreement
 from scripts.harness.oracle import sqnr_db
 from scripts.harness.plans import inner_reformats
 from scripts.harness.program import save_arrays
+from tests.e2e.cases.graph import run
+from tests.e2e.cases.networks import NETWORKS, network
 
 PIECEWISE_LINEAR = ["residual", "mobile", "unet"]
 SHAPE = ["--shape", "x:1x3x24x24,2x3x24x24,8x3x24x24"]

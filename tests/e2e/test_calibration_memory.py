@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from small_models import normal, save_model
+from tests.e2e.small_models import normal, save_model
 
 SIDE = 112
 FEW = 50
@@ -62,6 +62,5 @@ def test_memory_does_not_grow_with_the_data(octavo, data, suffix, flags):
     )
     build = ("build", "model.onnx", "-o", "model.engine", "--device", "cpu", "--threads", 1, *flags.split())
     few, many = (peak_megabytes(octavo, *build, "--calib", data / f"{n}{suffix}") for n in (FEW, 10 * FEW))
-    print(f"{few:.1f} MB and {many:.1f} MB")
     # It gains 68 MB of samples. A search keeps up to 32 of each kind, which are 10 MB.
     assert many < few + (12 if "--min-sqnr" in flags else 2)

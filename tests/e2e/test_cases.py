@@ -6,9 +6,18 @@ import numpy as np
 import onnx
 import pytest
 
-from cases import convolutions, everyday, exporters, imported, lowered, operator_forms, patterns, ranges
-from cases.graph import run
-from cases.simulate import half
+from tests.e2e.cases import (
+    convolutions,
+    everyday,
+    exporters,
+    imported,
+    lowered,
+    operator_forms,
+    patterns,
+    ranges,
+)
+from tests.e2e.cases.graph import run
+from tests.e2e.cases.simulate import half
 
 MODULES = everyday, imported, lowered, convolutions, patterns, exporters, operator_forms, ranges
 MAKERS = {name: make for module in MODULES for name, make in module.CASES.items()}

@@ -11,6 +11,7 @@ import onnx
 import pytest
 
 from scripts.harness.oracle import Oracle, sqnr_db
+from scripts.harness.plans import layer_with
 from tests.e2e.small_models import normal, save_classifier, save_model
 
 X = normal(9, 3, 8, 8)
@@ -23,9 +24,8 @@ def model(tmp_path):
     return save_classifier(tmp_path / "m.onnx")
 
 
-def layer_of(octavo, node, *flags):
-    (layer,) = (layer for layer in octavo.json("inspect", "e", *flags)["layers"] if node in layer["nodes"])
-    return layer
+def layer_of(octavo, node):
+    return layer_with(octavo.json("inspect", "e"), node)
 
 
 def test_the_default_is_fp32(octavo, model, device):

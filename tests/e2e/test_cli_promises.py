@@ -5,7 +5,8 @@ import onnx
 import pytest
 
 from scripts.harness.program import has_gpu
-from tests.e2e.small_models import normal, refusal, save_classifier, save_model
+from tests.e2e.refusals import refusal
+from tests.e2e.small_models import normal, save_classifier, save_model
 
 X = normal(9, 3, 8, 8)
 BUILD = ("build", "m.onnx", "-o", "e")

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from scripts.harness.program import has_gpu
-from tests.e2e.small_models import normal, refusal, save_classifier, save_model
+from tests.e2e.refusals import refusal
+from tests.e2e.small_models import normal, save_classifier, save_model
 
 BUILD = ("build", "m.onnx", "-o", "e")
 

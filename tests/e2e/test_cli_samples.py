@@ -5,7 +5,8 @@ import onnx
 import pytest
 
 from scripts.harness.oracle import Oracle
-from tests.e2e.small_models import normal, run_refusal, save_classifier, save_model
+from tests.e2e.refusals import run_refusal
+from tests.e2e.small_models import normal, save_classifier, save_model
 
 WEIGHTS = {
     "w": normal(3, 3, 1, 1),

@@ -26,7 +26,8 @@ import pytest
 from scripts.harness.oracle import Oracle, sqnr_db
 from scripts.harness.program import ROOT
 from tests.e2e.container import read_sections, read_table
-from tests.e2e.small_models import normal, run_refusal, save_classifier, save_model
+from tests.e2e.refusals import run_refusal
+from tests.e2e.small_models import fixed_weights, normal, save_classifier, save_model
 from tests.python.fake_libraries import fake_gpu
 
 STORED = Path(__file__).parent / "stored"
@@ -46,10 +47,6 @@ def test_an_engine_of_format_1(octavo, tmp_path, device):
 
 def save_steered(path):
     """A recurrence, an If, a Loop, a found size, and an Expand that leaves only its assumption behind."""
-
-    def weights(*shape):
-        return (0.3 * np.sin(np.arange(np.prod(shape)) ** 2)).astype(np.float32).reshape(shape)
-
     text = """(float[5, 2, 16] x, bool flag, int64 turns, float[R, C] square) =>
               (float[1, 2, 16] y, int64[2, K] places) {
         all, h = GRU <hidden_size = 16> (x, w, r)
@@ -66,8 +63,8 @@ def save_steered(path):
         kept = Relu(spread)
         places = NonZero(kept)
     }"""
-    constants = {"w": weights(1, 48, 16), "r": -weights(1, 48, 16), "m": weights(16, 16)}
-    return save_model(path, text, constants | {"n": -weights(16, 16), "backwards": np.array([1, 0])})
+    constants = {"w": fixed_weights(1, 48, 16), "r": -fixed_weights(1, 48, 16), "m": fixed_weights(16, 16)}
+    return save_model(path, text, constants | {"n": -fixed_weights(16, 16), "backwards": np.array([1, 0])})
 
 
 def steered_inputs(seed, flag):

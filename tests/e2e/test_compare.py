@@ -9,38 +9,16 @@ import onnx
 import pytest
 
 from scripts.harness import exports
-from scripts.harness.oracle import Oracle, sqnr_db
+from scripts.harness.oracle import Oracle, inner_tensor, sqnr_db
 from scripts.harness.ort_quantizer import quantize_static
+from scripts.harness.plans import layer_with
 from scripts.harness.program import save_arrays
-from tests.e2e.small_models import normal, refusal, save_model
+from tests.e2e.engines import exported
+from tests.e2e.refusals import refusal
+from tests.e2e.small_models import normal, save_model, save_network
 
 X = normal(24, 3, 8, 8)
 LAYERS = ("stem", "body", "tail", "y")
-
-
-def save_network(path, batch="N", seed=1, uneven=False, **changed):
-    """With `uneven`, the channels between stem and body differ enough for `auto` to rescale them."""
-    gains = np.geomspace(1, 0.03 if uneven else 1, 16, dtype=np.float32)
-    weights = {
-        "stem_w": 0.2 * normal(16, 3, 3, 3, seed=seed) * gains[:, None, None, None],
-        "stem_b": 0.1 * normal(16, seed=seed + 1) * gains,
-        "body_w": 0.1 * normal(16, 16, 3, 3, seed=seed + 2) / gains[:, None, None],
-        "tail_w": 0.3 * normal(16, 16, 1, 1, seed=seed + 3),
-        "head_w": 0.1 * normal(5, 1024, seed=seed + 4),
-    }
-    return save_model(
-        path,
-        f"""(float[{batch}, 3, 8, 8] x) => (float[{batch}, 5] y) {{
-            stem = Conv <pads = [1, 1, 1, 1]> (x, stem_w, stem_b)
-            stem_relu = Relu(stem)
-            body = Conv <pads = [1, 1, 1, 1]> (stem_relu, body_w)
-            body_relu = Relu(body)
-            tail = Conv(body_relu, tail_w)
-            flat = Flatten(tail)
-            y = Gemm <transB = 1> (flat, head_w)
-        }}""",
-        weights | changed,
-    )
 
 
 @pytest.fixture
@@ -61,11 +39,6 @@ def compare(octavo, *flags, model="m.onnx", data="x.npy", device="cpu"):
     return report
 
 
-def layer_of(report, node):
-    (layer,) = (layer for layer in report["layers"] if node in layer["nodes"])
-    return layer
-
-
 def pasted_advice(octavo):
     """The last line of the text, as a shell splits it."""
     text = octavo("compare", "m.onnx", "e", "--data", "x.npy", "--device", "cpu").stdout
@@ -80,15 +53,8 @@ def engine_db(octavo, model):
     return sqnr_db(Oracle(model)({"x": X})["y"], octavo.run("e", "x.npy", "--device", "cpu")["y"])
 
 
-def exported(octavo):
-    octavo("export", "e", "-o", "qdq.onnx")
-    return onnx.load(octavo.folder / "qdq.onnx")
-
-
 def tensor_in(model, name):
-    probed = onnx.ModelProto.FromString(model.SerializeToString())
-    probed.graph.output.append(onnx.ValueInfoProto(name=name))
-    return Oracle(probed)({"x": X})[name]
+    return inner_tensor(model, name, {"x": X})
 
 
 def build_with_range(octavo, name, factor):
@@ -127,23 +93,23 @@ def test_outputs_and_top1_are_those_of_the_engine(octavo, tmp_path, model, devic
 def test_a_layer_alone_is_an_engine_with_all_others_in_float(octavo, model):
     flags = ("--calib", "x.npy", "--calibrator", "percentile:99.5")
     build(octavo, *flags)
-    report, qdq = compare(octavo), exported(octavo)
+    report, qdq = compare(octavo), exported(octavo, "e")
     built_up = sqnr_db(tensor_in(model, "body_relu"), tensor_in(qdq, "body_relu"))
-    assert layer_of(report, "body_node")["sqnr_db"] == pytest.approx(built_up, abs=0.05)
+    assert layer_with(report, "body_node")["sqnr_db"] == pytest.approx(built_up, abs=0.05)
     read, scale = tensor_in(model, "stem_relu"), tensor_in(qdq, "stem_relu_dequantized").max() / 255
-    assert layer_of(report, "body_node")["clipped_share"] == pytest.approx(
+    assert layer_with(report, "body_node")["clipped_share"] == pytest.approx(
         np.mean(read > 255.5 * scale), 0.02
     )
     for name in LAYERS:
         build(octavo, *flags, *(f"--layer-precision={other}:fp32" for other in LAYERS if other != name))
-        alone = sqnr_db(Oracle(model)({"x": X})["y"], Oracle(exported(octavo))({"x": X})["y"])
-        assert layer_of(report, f"{name}_node")["alone_db"] == pytest.approx(alone, abs=0.05)
+        alone = sqnr_db(Oracle(model)({"x": X})["y"], Oracle(exported(octavo, "e"))({"x": X})["y"])
+        assert layer_with(report, f"{name}_node")["alone_db"] == pytest.approx(alone, abs=0.05)
 
 
 def test_what_auto_rescales_is_no_error(octavo, tmp_path, model):
     model = save_network(tmp_path / "m.onnx", uneven=True)
     build(octavo, "--calib", "x.npy")
-    assert sqnr_db(tensor_in(model, "stem_relu"), tensor_in(exported(octavo), "stem_relu")) < 10
+    assert sqnr_db(tensor_in(model, "stem_relu"), tensor_in(exported(octavo, "e"), "stem_relu")) < 10
     report = compare(octavo)
     assert all(25 < layer["sqnr_db"] < 60 and 25 < layer["weights_db"] < 70 for layer in report["layers"])
     together = -10 * np.log10(sum(10 ** (-layer["alone_db"] / 10) for layer in report["layers"]))
@@ -240,7 +206,7 @@ def test_overflow_of_fp16_is_traced_to_its_first_layer(octavo, tmp_path, model, 
     octavo(*build_flags)
     report = compare(octavo, device=device)
     (overflow,) = report["overflows"]
-    assert (overflow["layer"], overflow["tensor"]) == (layer_of(report, "body_node")["name"], "body_relu")
+    assert (overflow["layer"], overflow["tensor"]) == (layer_with(report, "body_node")["name"], "body_relu")
     assert overflow["peak"] > 65504
 
     octavo(*build_flags, *shlex.split(report["advice"]["flags"]))
@@ -266,7 +232,7 @@ def test_overflow_of_fp16_is_traced_to_its_first_layer(octavo, tmp_path, model, 
 def test_batches_and_formats_change_no_figure(octavo, tmp_path, model, batch, flags):
     save_network(tmp_path / "m.onnx", batch)
     build(octavo, "--calib", "x.npy", "--calibrator", "minmax", *flags)
-    report, qdq = compare(octavo), Oracle(exported(octavo))
+    report, qdq = compare(octavo), Oracle(exported(octavo, "e"))
     rows = batch if batch != "N" else 1
     own = np.concatenate([qdq({"x": np.repeat(x[None], rows, 0)})["y"][:1] for x in X])
     assert report["samples"] == report["alone_samples"] == len(X)

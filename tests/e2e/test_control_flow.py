@@ -8,30 +8,19 @@ import pytest
 
 from scripts.harness import exports
 from scripts.harness.oracle import Oracle, sqnr_db
+from scripts.harness.plans import all_layers
 from scripts.harness.program import save_arrays
 from tests.e2e.cases.control_flow import CONSTANTS, FLOWS, floats, merged_decoder, parse
+from tests.e2e.engines import exported
 from tests.e2e.reference_runner import assert_same, run_reference
-from tests.e2e.small_models import refusal, run_refusal
+from tests.e2e.refusals import refusal, run_refusal
+from tests.e2e.small_models import normal
 from tests.e2e.trtexec_logs import trtexec
 
 
 def build(octavo, model, *flags, engine="e"):
     onnx.save(model, octavo.folder / "model.onnx")
     return octavo("build", "model.onnx", "-o", engine, "--threads", 1, *flags)
-
-
-def exported(octavo):
-    octavo("export", "e", "-o", "exported.onnx")
-    model = onnx.load(octavo.folder / "exported.onnx")
-    onnx.checker.check_model(model, full_check=True)
-    return model
-
-
-def all_layers(layers):
-    for layer in layers:
-        yield layer
-        for part in (layer.get("links", []), *layer.get("bodies", [])):
-            yield from all_layers(part)
 
 
 def products(plan):
@@ -42,7 +31,7 @@ def products(plan):
 def test_engines_their_exports_and_the_reference_agree(octavo, name, device):
     model, runs = FLOWS[name].model, FLOWS[name].runs
     build(octavo, model, "--device", device)
-    oracle, written = Oracle(model), Oracle(exported(octavo))
+    oracle, written = Oracle(model), Oracle(exported(octavo, "e"))
     tolerance = 2e-3 if "fp16" in name else 1e-4
     for index, inputs in enumerate(runs):
         expected = oracle(inputs)
@@ -68,7 +57,7 @@ def test_a_merged_decoder_is_calibrated_in_both_branches(octavo, device):
 
     build(octavo, model, "--device", device)
     check(100)
-    assert exported(octavo).ByteSize() < 1.3 * model.ByteSize(), "the branches share their weights"
+    assert exported(octavo, "e").ByteSize() < 1.3 * model.ByteSize(), "the branches share their weights"
     (octavo.folder / "calib").mkdir()
     for seed, sizes in enumerate([(1, 30, 0), (1, 20, 0), (1, 25, 9), (1, 25, 3)], start=1):
         save_arrays(octavo.folder / f"calib/{seed}.npz", step(*sizes, seed))
@@ -113,7 +102,7 @@ def test_every_command_sees_into_calibrated_bodies(octavo, device):
 
     actual = octavo.run("e", CELL_INPUTS, *on_device)["y"]
     assert 25 < sqnr_db(Oracle(CELLS)(CELL_INPUTS)["y"], actual) < 60
-    quantized = exported(octavo)
+    quantized = exported(octavo, "e")
     assert sqnr_db(Oracle(quantized)(CELL_INPUTS)["y"], actual) > 45
 
     timed = octavo.json("bench", "e", "--profile", "--seconds", 0.02, *on_device)
@@ -151,7 +140,7 @@ def test_roundings_in_a_body_obey_constraints(octavo):
         step=np.float32(1 / 32),
         middle=np.int8(0),
     )
-    inputs = {"x": floats(8, 24), "n": np.array(3)}
+    inputs = {"x": normal(8, 24), "n": np.array(3)}
     build(octavo, model, "--device", "cpu")
     assert precisions(octavo, "--device", "cpu") == {"loop/cell": "int8"}
     assert sqnr_db(Oracle(model)(inputs)["y"], octavo.run("e", inputs, "--device", "cpu")["y"]) > 50
@@ -214,6 +203,8 @@ def test_the_page_lists_the_layers_of_a_body(octavo, open_page):
     page.locator("#layers a[title=choice]").click()
     assert "Layers if false" in page.locator("#details").text_content()
     assert "choice/else/never" in page.locator("#details").text_content()
+    page.fill("#search", "loop/cell")
+    assert page.inner_text("#details h2") == "loop"
 
 
 def test_building_does_not_wait_for_an_endless_loop(octavo):
@@ -241,7 +232,7 @@ def test_a_fault_in_a_turn_names_the_loop(octavo, body, said, device):
             go = Identity(c) {body} }}>
     }}""")
     build(octavo, model, "--device", device)
-    save_arrays(octavo.folder / "data.npz", {"x": floats(3), "n": np.array(5)})
+    save_arrays(octavo.folder / "data.npz", {"x": normal(3), "n": np.array(5)})
     assert said in run_refusal(octavo, "e", "data.npz", "--device", device)
 
 

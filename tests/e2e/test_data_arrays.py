@@ -7,7 +7,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from tests.e2e.small_models import build_copier, normal, run_refusal, save_classifier, save_model
+from tests.e2e.refusals import run_refusal
+from tests.e2e.small_models import build_copier, normal, save_classifier, save_model
 
 X = normal(7, 2, 3)
 

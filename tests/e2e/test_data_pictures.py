@@ -2,13 +2,14 @@
 
 import shutil
 import struct
-import zlib
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from tests.e2e.small_models import build_copier, run_refusal
+from tests.e2e.png_files import png_file
+from tests.e2e.refusals import run_refusal
+from tests.e2e.small_models import build_copier
 
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
@@ -50,10 +51,6 @@ def test_all_kinds_of_picture_in_order_of_name(octavo, folder):
 
 def interlaced_png(pixels):
     """Of 16-bit RGB. Pillow writes neither."""
-
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
     passes = [
         (0, 0, 8, 8),
         (0, 4, 8, 8),
@@ -65,8 +62,7 @@ def interlaced_png(pixels):
     ]
     rows = [b"\0" + row.astype(">u2").tobytes() for y, x, dy, dx in passes for row in pixels[y::dy, x::dx]]
     header = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 16, 2, 0, 0, 1)
-    data = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(b"".join(rows))) + chunk(b"IEND", b"")
-    return b"\x89PNG\r\n\x1a\n" + data
+    return png_file(header, b"".join(rows))
 
 
 def test_interlacing_and_a_transparent_palette(octavo, folder):

@@ -4,16 +4,16 @@ import json
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
-from scripts.harness.oracle import sqnr_db
+from scripts.harness.oracle import inner_tensor, sqnr_db
 from scripts.harness.ort_quantizer import quantize_static
-from tests.e2e.small_models import normal, refusal, save_classifier, save_model
-from tests.e2e.test_compare import X, save_network
-from tests.e2e.test_exports import HOPPER, save_calibration
-from tests.e2e.test_exports import build as build_export
+from tests.e2e.engines import HOPPER
+from tests.e2e.refusals import refusal
+from tests.e2e.small_models import normal, save_classifier, save_model, save_network
+from tests.e2e.transformer_builds import build_export, save_calibration
 
+X = normal(24, 3, 8, 8)
 INT8 = ("--calib", "x.npy", "--calibrator", "minmax")
 TAIL_W = 0.3 * normal(16, 16, 1, 1, seed=4)
 
@@ -44,12 +44,6 @@ def changes(report, kind):
 
 def kinds(report):
     return {change["kind"] for layer in report["layers"] for change in layer["changes"]} - {"tactic"}
-
-
-def inner_tensor(path, name):
-    model = onnx.load(path)
-    model.graph.output.append(onnx.ValueInfoProto(name=name))
-    return onnxruntime.InferenceSession(model.SerializeToString()).run([name], {"x": X})[0]
 
 
 def test_two_builds_of_one_thing_take_one_line(octavo, device):
@@ -108,7 +102,8 @@ def test_changed_weights_are_ranked_and_the_first_layer_is_named(octavo, tmp_pat
     values = report["values"]
     assert values["first"]["layer"] == "tail_node"
     for figures in (values["first"], *values["outputs"]):
-        a, b = (inner_tensor(tmp_path / file, figures["tensor"]) for file in ("m.onnx", "other.onnx"))
+        models = (onnx.load(tmp_path / file) for file in ("m.onnx", "other.onnx"))
+        a, b = (inner_tensor(each, figures["tensor"], {"x": X}) for each in models)
         assert figures["sqnr_db"] == pytest.approx(sqnr_db(a, b), abs=0.01)
         assert figures["max_abs"] == pytest.approx(np.abs(a - b).max(), rel=1e-3)
     text = octavo("diff", "a", "b", "--data", "x.npy", "--seconds", 0).stdout

@@ -12,37 +12,20 @@ from scripts.harness.oracle import Oracle, sqnr_db
 from scripts.harness.ort_quantizer import quantize_static
 from scripts.harness.plans import inner_reformats
 from scripts.harness.program import save_arrays
-from tests.e2e.small_models import run_refusal
+from tests.e2e.engines import HOPPER
+from tests.e2e.refusals import run_refusal
+from tests.e2e.transformer_builds import build_export, save_calibration
 
 # Padding and a past; a sequence that is all masked, with an empty past; one step of decoding; several tiles.
 SHAPES = [Sizes(3, 9, past=4), Sizes(2, 5, masked_row=True), Sizes(1, 1, past=7), Sizes(2, 70, past=33)]
 # Attention and norm layers. The rest have two blocks with two norms each, and one more norm at an end.
 COUNTS = collections.defaultdict(lambda: (2, 5), detr=(6, 11))
-# An engine that is inspected for another device is planned again, and nothing is compiled.
-HOPPER = "cuda:sm_90"
 SAMPLE = [
     "bert-script-17-sdpa-v5",
     "gpt2past-dynamo-23-sdpa-v5",
     "vit-script-11-eager-v5",
     "detr-script-17-eager-v5",
 ]
-
-
-def build(octavo, name, device, *flags):
-    model = exports.load(name)
-    onnx.save(model, octavo.folder / "model.onnx")
-    octavo("build", "model.onnx", "-o", "e", "--device", device, *flags)
-    return model
-
-
-def save_calibration(octavo, name):
-    (octavo.folder / "calib").mkdir()
-    model = exports.load(name)
-    for seed, tokens in enumerate([4, 11, 23], start=1):
-        save_arrays(
-            octavo.folder / f"calib/{tokens}.npz", make_inputs(model, Sizes(4, tokens, past=seed), seed)
-        )
-    return "--calib", "calib"
 
 
 def check_plan(octavo, name, device):
@@ -69,19 +52,19 @@ def check_results(octavo, model, device, least_db, shapes=SHAPES):
 @pytest.mark.parametrize("name", exports.stored_names())
 def test_fp32(octavo, name, device):
     # FP32 carries 144 dB, of which a few dozen sums leave about 120.
-    check_results(octavo, build(octavo, name, device), device, 100)
+    check_results(octavo, build_export(octavo, name, device), device, 100)
     check_plan(octavo, name, device)
 
 
 @pytest.mark.parametrize("name", SAMPLE)
 def test_fp16(octavo, name, device):
     # FP16 carries 66 dB, and some thirty roundings take 15 of them.
-    check_results(octavo, build(octavo, name, device, "--precision", "fp16"), device, 45)
+    check_results(octavo, build_export(octavo, name, device, "--precision", "fp16"), device, 45)
 
 
 @pytest.mark.parametrize("name", SAMPLE)
 def test_int8_from_samples_of_different_lengths(octavo, name, device):
-    model = build(octavo, name, device, *save_calibration(octavo, name))
+    model = build_export(octavo, name, device, *save_calibration(octavo, name))
     # One rounding to 8 bits leaves about 40 dB, and twenty of them about 27.
     check_results(octavo, model, device, 22)
     products = [x for x in check_plan(octavo, name, device)["layers"] if x["kind"] == "gemm"]
@@ -90,7 +73,7 @@ def test_int8_from_samples_of_different_lengths(octavo, name, device):
 
 @pytest.mark.parametrize("name", exports.stored_names())
 def test_int8_plans_for_hopper(octavo, name):
-    build(octavo, name, "cpu", *save_calibration(octavo, name))
+    build_export(octavo, name, "cpu", *save_calibration(octavo, name))
     plan = check_plan(octavo, name, HOPPER)
     if name.startswith(("bert", "distilbert", "vit", "whisper")):
         assert inner_reformats(plan) == []
@@ -98,7 +81,7 @@ def test_int8_plans_for_hopper(octavo, name):
 
 def test_int8_compiles_for_hopper(octavo):
     name = "gpt2past-dynamo-23-sdpa-v5"
-    build(octavo, name, HOPPER, *save_calibration(octavo, name))
+    build_export(octavo, name, HOPPER, *save_calibration(octavo, name))
     check_plan(octavo, name, HOPPER)
 
 
@@ -107,7 +90,7 @@ def test_fixed_shapes(octavo, name, device):
     flags = []
     for input_name, array in make_inputs(exports.load(name), SHAPES[0]).items():
         flags += ["--shape", f"{input_name}:{'x'.join(map(str, array.shape))}"]
-    check_results(octavo, build(octavo, name, device, *flags), device, 100, SHAPES[:1])
+    check_results(octavo, build_export(octavo, name, device, *flags), device, 100, SHAPES[:1])
     check_plan(octavo, name, device)
 
 
@@ -125,7 +108,7 @@ def test_free_dimensions_without_names(octavo, name):
 
 def test_no_samples_or_no_tokens_give_empty_results(octavo, device):
     """ONNX Runtime cannot run these: it finds no size for a Reshape's -1."""
-    model = build(octavo, "gpt2past-script-17-sdpa-v5", device)
+    model = build_export(octavo, "gpt2past-script-17-sdpa-v5", device)
     for sizes in Sizes(0, 5, past=2), Sizes(2, 0, past=3):
         inputs = make_inputs(model, sizes)
         actual = octavo.run("e", inputs, "--device", device)
@@ -140,7 +123,7 @@ def test_data_beyond_the_batch_runs_in_pieces(octavo, name):
     for input_name, array in make_inputs(exports.load(name), sizes).items():
         rest = "x".join(map(str, array.shape[1:]))
         flags += ["--shape", f"{input_name}:1x{rest},2x{rest},2x{rest}"]
-    check_results(octavo, build(octavo, name, "cpu", *flags), "cpu", 100, [sizes])
+    check_results(octavo, build_export(octavo, name, "cpu", *flags), "cpu", 100, [sizes])
 
 
 def test_quantizing_the_trunk_of_detr_leaves_its_transformer_alone(octavo):
@@ -155,7 +138,7 @@ def test_quantizing_the_trunk_of_detr_leaves_its_transformer_alone(octavo):
         return layer["nodes"], layer["kind"], layer["precision"], layer["tactic"], types
 
     name = "detr-script-17-eager-v5"
-    model = build(octavo, name, "cpu", "--precision", "fp16")
+    model = build_export(octavo, name, "cpu", "--precision", "fp16")
     plain_trunk, plain_rest = plan()
     files = octavo.folder / "model.onnx", octavo.folder / "qdq.onnx"
     samples = make_inputs(model, Sizes(2, 8))
@@ -172,7 +155,7 @@ def test_bad_inputs_are_refused_by_name_and_bound(octavo, name, device):
         save_arrays(octavo.folder / "x.npz", inputs)
         return run_refusal(octavo, "e", "x.npz", "--device", device)
 
-    model = build(octavo, name, device)
+    model = build_export(octavo, name, device)
     message = refused(make_inputs(model, Sizes(1, POSITIONS + 1)))
     assert "'input_ids'" in message
     assert str(POSITIONS) in message

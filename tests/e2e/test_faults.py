@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from tests.e2e.container import read_sections, read_table
-from tests.e2e.small_models import normal, refusal, save_classifier, save_model
+from tests.e2e.refusals import refusal
+from tests.e2e.small_models import normal, save_classifier, save_model
 from tests.python.fake_libraries import fake_gpu, make_nvrtc
 
 BUILD = ("build", "m.onnx", "-o", "e")

@@ -6,7 +6,8 @@ import pytest
 
 from scripts.harness.oracle import Oracle, sqnr_db
 from scripts.harness.program import save_arrays
-from tests.e2e.small_models import normal, refusal, run_refusal, save_model
+from tests.e2e.refusals import refusal, run_refusal
+from tests.e2e.small_models import normal, save_model
 
 CONSTANTS = {
     "w": normal(8, 4, 3, 3, seed=1) / 6,

@@ -13,7 +13,8 @@ import pytest
 from onnx import helper
 from onnx.external_data_helper import set_external_data
 
-from small_models import build_copier, normal, save_model
+from tests.e2e.png_files import png_file
+from tests.e2e.small_models import build_copier, normal, save_model
 
 BUILD = ("build", "model.onnx", "-o", "model.engine", "--device", "cpu", "--threads", 1)
 OPEN_FILES = 64
@@ -165,13 +166,8 @@ def test_a_sample_that_unpacks_to_too_much(octavo):
 
 
 def test_a_picture_of_too_many_pixels(octavo):
-    def chunk(content):
-        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
-
-    head = chunk(b"IHDR" + struct.pack(">2I5B", 50000, 50000, 8, 2, 0, 0, 0))
-    (octavo.folder / "bomb.png").write_bytes(
-        b"\x89PNG\r\n\x1a\n" + head + chunk(b"IDAT" + zlib.compress(bytes(99)))
-    )
+    header = struct.pack(">2I5B", 50000, 50000, 8, 2, 0, 0, 0)
+    (octavo.folder / "bomb.png").write_bytes(png_file(header, bytes(99)))
     run = ("run", build_copier(octavo, "1, 3, 8, 8"), "--inputs", "bomb.png", "--outputs", "y.npz")
     assert str(2**28) in capped(octavo, *run, "--preprocess", "unit", "--threads", 1)
 

@@ -7,8 +7,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from scripts.harness.engine_runner import EngineRunner
 from scripts.harness.oracle import Oracle
+from tests.e2e.one_input import MICROSOFT, RANDOM, Builder, codes, floats, ints, reals, single
 from tests.e2e.reference_runner import assert_same
-from tests.e2e.test_operator_forms import MICROSOFT, RANDOM, Builder, codes, floats, ints, reals, single
 
 ML = "ai.onnx.ml."
 

@@ -8,7 +8,8 @@ from onnxruntime.quantization import quantize_dynamic
 from benchmarks.pruning import two_of_four
 from scripts.harness import exports
 from scripts.harness.exports import Sizes, make_inputs
-from tests.e2e.test_exports import HOPPER, build, save_calibration
+from tests.e2e.engines import HOPPER
+from tests.e2e.transformer_builds import build_export, save_calibration
 
 # Between them, masks of -10000, the lowest float and -infinity; pooling by a token and by a masked mean; a
 # mask of queries by keys; and an encoder that a decoder attends to.
@@ -31,10 +32,10 @@ def packing_layers(octavo, *flags):
 def check_bits(octavo, name, device, *flags):
     # The second build takes the tactics of the first.
     flags = (*flags, "--timing-cache", "timings")
-    model = build(octavo, name, device, *flags)
+    model = build_export(octavo, name, device, *flags)
     batches = [make_inputs(model, sizes) for sizes in (Sizes(5, 9), Sizes(3, 70, masked_row=True))]
     expected = [octavo.run("e", inputs, "--device", device) for inputs in batches]
-    build(octavo, name, device, *flags, "--skip-padding")
+    build_export(octavo, name, device, *flags, "--skip-padding")
     assert packing_layers(octavo, "--device", device)
     for inputs, outputs in zip(batches, expected, strict=True):
         actual = octavo.run("e", inputs, "--device", device)
@@ -62,7 +63,7 @@ def test_real_tokens_keep_their_bits_in_int8(octavo, name, device):
 
 
 def test_every_block_is_packed_for_a_gpu(octavo):
-    build(octavo, "distilbert-script-15-eager-v5", "cpu", "--skip-padding", "--precision", "fp16")
+    build_export(octavo, "distilbert-script-15-eager-v5", "cpu", "--skip-padding", "--precision", "fp16")
     layers = octavo.json("inspect", "e", "--device", HOPPER)["layers"]
     assert [x["tactic"] for x in layers if x["kind"] == "packing"] == [
         "packing starts",
@@ -79,7 +80,7 @@ def test_skipped_tokens_count_as_no_error(octavo):
     calibration = save_calibration(octavo, name)
     ratios = []
     for flags in ([], ["--skip-padding"]):
-        build(octavo, name, "cpu", *calibration, *flags)
+        build_export(octavo, name, "cpu", *calibration, *flags)
         ratios.append(
             octavo.json("compare", "model.onnx", "e", "--data", "calib", "--device", "cpu")["outputs"]
         )

@@ -6,10 +6,11 @@ import numpy as np
 import onnx
 import pytest
 
-from cases.graph import run
 from scripts.harness.oracle import sqnr_db
+from scripts.harness.plans import layer_with
 from scripts.harness.program import save_arrays
-from small_models import normal, save_model
+from tests.e2e.cases.graph import run
+from tests.e2e.small_models import normal, save_model
 
 SHAPE = (1, 8, 6, 6)
 X = {"x": normal(*SHAPE)}
@@ -49,8 +50,7 @@ def agreement(octavo, reference, inputs=X):
 
 
 def layer(octavo, node):
-    layers = octavo.json("inspect", "model.engine", "--device", "cpu")["layers"]
-    return next(each for each in layers if node in each["nodes"])
+    return layer_with(octavo.json("inspect", "model.engine", "--device", "cpu"), node)
 
 
 FLOAT_BUILDS = [["--precision", "fp32"], ["--layer-precision", "y:fp32"]]

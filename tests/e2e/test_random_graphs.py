@@ -3,11 +3,11 @@
 import onnx
 import pytest
 
-from cases.graph import run
-from cases.random_graphs import RandomGraph
 from scripts.harness.agreement import layer_agreement
 from scripts.harness.oracle import sqnr_db
 from scripts.harness.program import save_arrays
+from tests.e2e.cases.graph import run
+from tests.e2e.cases.random_graphs import RandomGraph
 
 SEEDS = range(16)
 

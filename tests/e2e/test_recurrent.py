@@ -3,11 +3,12 @@
 import numpy as np
 import onnx
 import pytest
+from onnxruntime.quantization import quantize_dynamic
 
-from cases.graph import Graph
 from tests.e2e.cases.control_flow import parse
+from tests.e2e.cases.graph import Graph
 from tests.e2e.engines import FP16_DB, FP32_DB, assert_agrees, build, exported
-from tests.e2e.small_models import run_refusal
+from tests.e2e.refusals import run_refusal
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 BOTH = {"direction": "bidirectional"}
@@ -96,7 +97,7 @@ def test_every_attribute_and_input_at_free_sizes(octavo, device, kind):
     assert sum(layer["kind"] == "recurrence" for layer in layers) == len(FORMS[kind]) + 1
     for steps, batch in (1, 1), (11, 14):
         assert_agrees(octavo, device, model, inputs_at(g, steps, batch), FP32_DB)
-    assert_agrees(octavo, device, exported(octavo, device), inputs_at(g, 3, 2), FP32_DB)
+    assert_agrees(octavo, device, exported(octavo), inputs_at(g, 3, 2), FP32_DB)
 
 
 def tagger():
@@ -125,7 +126,7 @@ def test_the_projections_are_int8_and_the_export_has_standard_nodes(octavo, devi
     int8 = [layer["nodes"][0] for layer in layers if (layer["kind"], layer["precision"]) == ("gemm", "int8")]
     assert int8 == ["LSTM", "GRU", "classify"]
     assert_agrees(octavo, device, model, inputs, 28)  # Three products of some 37 dB each.
-    rounded = exported(octavo, device)
+    rounded = exported(octavo)
     assert {"LSTM", "GRU"} <= {node.op_type for node in rounded.graph.node}
     assert_agrees(octavo, device, rounded, inputs, 38)  # A few codes fall the other way.
     report = octavo.json("compare", "m.onnx", "m.engine", "--data", "calib.npz", "--device", device)
@@ -167,13 +168,13 @@ def test_in_the_bodies_of_a_loop_and_a_branch(octavo, device):
 
     model, runs = streaming()
     assert inner(build(octavo, model, device)) == ["fp32"] * 3
-    written = exported(octavo, device)
+    written = exported(octavo)
     for inputs in runs:
         assert_agrees(octavo, device, model, inputs, FP32_DB)
         assert_agrees(octavo, device, written, inputs, FP32_DB)
     # The second branch is never calibrated.
     assert inner(build(octavo, model, device, "--float", "fp32", calib=runs[0])) == ["int8", "int8", "fp32"]
-    written = exported(octavo, device)
+    written = exported(octavo)
     for inputs in runs:
         assert_agrees(octavo, device, model, inputs, 28)
         assert_agrees(octavo, device, written, inputs, 38)
@@ -200,10 +201,9 @@ def test_a_constant_input_leaves_no_product_to_store(octavo, device):
 
 
 def test_onnx_runtimes_quantized_lstm(octavo, device):
-    quantization = pytest.importorskip("onnxruntime.quantization")
     g = Graph(4)
     float_model = g.free_model(recurrent(g, "LSTM", "lstm", sequences(g), FEATURES, 32, "B", BOTH))
-    quantization.quantize_dynamic(float_model, octavo.folder / "q.onnx", per_channel=True)
+    quantize_dynamic(float_model, octavo.folder / "q.onnx", per_channel=True)
     model = onnx.load(octavo.folder / "q.onnx")
     assert [node.op_type for node in model.graph.node] == ["DynamicQuantizeLSTM"]
     build(octavo, model, device)

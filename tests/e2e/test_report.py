@@ -14,7 +14,8 @@ import pytest
 from scripts.harness import exports
 from scripts.harness.oracle import Oracle
 from scripts.harness.program import ROOT, has_gpu, save_arrays
-from tests.e2e.small_models import normal, refusal, save_model
+from tests.e2e.refusals import refusal
+from tests.e2e.small_models import normal, save_model
 
 DATA = re.compile(r'(?<=id="data">).*?(?=</script>)')
 HOSTILE = {

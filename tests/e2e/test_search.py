@@ -9,7 +9,9 @@ import pytest
 
 from scripts.harness.oracle import Oracle, sqnr_db
 from scripts.harness.program import has_gpu, save_arrays
-from tests.e2e.small_models import normal, refusal, save_classifier, save_model
+from tests.e2e.engines import exported
+from tests.e2e.refusals import refusal
+from tests.e2e.small_models import normal, save_classifier, save_model
 
 X, UNSEEN = normal(32, 8, 6, 6), normal(32, 8, 6, 6, seed=1)
 BUILD = ("build", "m.onnx", "-o", "e")
@@ -51,11 +53,6 @@ def moved(octavo, *flags):
     return [layer["name"] for layer in octavo.json("inspect", "e", *flags)["search"]["moved"]]
 
 
-def exported(octavo):
-    octavo("export", "e", "-o", "q.onnx")
-    return onnx.load(octavo.folder / "q.onnx")
-
-
 def scales(model):
     used = {node.input[1] for node in model.graph.node if node.op_type == "QuantizeLinear"}
     return {onnx.numpy_helper.to_array(t).item() for t in model.graph.initializer if t.name in used}
@@ -84,15 +81,15 @@ def test_the_culprit_alone_moves_and_the_reports_say_so(octavo, tmp_path, model,
 def test_the_samples_that_judge_are_not_calibrated_on(octavo, tmp_path):
     octavo(*PLAIN, "--min-sqnr", -10)
     assert moved(octavo) == []
-    searched = exported(octavo)
+    searched = exported(octavo, "e")
     np.save(tmp_path / "x.npy", np.delete(X, np.s_[3::4], axis=0))
     octavo(*PLAIN)
-    assert scales(searched) == scales(exported(octavo))
+    assert scales(searched) == scales(exported(octavo, "e"))
 
 
 def test_a_moved_layer_has_the_models_own_weights(octavo, model):
     octavo(*SEARCH)
-    graph = exported(octavo).graph
+    graph = exported(octavo, "e").graph
     (culprit,) = (node for node in graph.node if node.name == "culprit_node")
     stored = {t.name: onnx.numpy_helper.to_array(t) for t in (*graph.initializer, *model.graph.initializer)}
     for name, own in zip(culprit.input[1:], ["w2", "bias"], strict=True):
@@ -133,11 +130,11 @@ def test_given_ranges_are_searched_too(octavo, tmp_path, model):
 
 def test_a_quantized_model_keeps_its_scales(octavo, tmp_path, model):
     octavo(*PLAIN)
-    given = exported(octavo)
+    given = exported(octavo, "e")
     onnx.save(given, tmp_path / "m.onnx")
     octavo(*CALIBRATE, "--min-sqnr", 25)
     assert moved(octavo) == ["culprit_node"]
-    assert scales(exported(octavo)) < scales(given)
+    assert scales(exported(octavo, "e")) < scales(given)
     assert engine_db(octavo, model) >= 25
 
 

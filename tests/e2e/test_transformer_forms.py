@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 from scripts.harness.oracle import Oracle
+from tests.e2e.one_input import MICROSOFT, Builder, check, floats, ints, single
 from tests.e2e.reference_runner import assert_same, run_reference
-from tests.e2e.test_operator_forms import MICROSOFT, Builder, check, floats, ints, single
 
 TOKENS, MEMORY = floats(2, 5, 8), floats(2, 3, 8)
 GAIN, SHIFT, BIAS = floats(8), floats(8), floats(8)

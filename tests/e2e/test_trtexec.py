@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
+from scripts.harness.oracle import Oracle
 from tests.e2e.small_models import normal, save_classifier, save_model
 from tests.e2e.trtexec_logs import (
     QUICK,
@@ -175,7 +175,7 @@ def test_outputs_are_those_of_the_loaded_inputs(octavo, device, model):
     log = trtexec(
         octavo, "--onnx=m.onnx", "--shapes=x:4x3x8x8", "--exportProfile=p", *flags, device=device
     ).stdout
-    expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": X})[0].ravel()
+    expected = Oracle(model)({"x": X})["y"].ravel()
     (output,) = read(octavo, "o.json")
     assert (output["name"], output["dimensions"]) == ("y", "4x5")
     np.testing.assert_allclose(output["values"], expected, atol=1e-4)

@@ -4,7 +4,9 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.e2e.small_models import normal, refusal, save_classifier, save_model
+from scripts.harness.oracle import Oracle
+from tests.e2e.refusals import refusal
+from tests.e2e.small_models import normal, save_classifier, save_model
 from tests.e2e.trtexec_logs import failure, read, trtexec
 
 OBEY, PREFER = "--precisionConstraints=obey", "--precisionConstraints=prefer"
@@ -112,6 +114,26 @@ def test_force_keeps_the_first_two_of_four(octavo, model):
     }
     body = onnx.numpy_helper.to_array(model.graph.initializer[1])
     np.testing.assert_array_equal(after[body.shape], body * (np.arange(16) % 4 < 2)[:, None, None])
+
+
+@pytest.mark.parametrize(
+    ("op", "takes", "shape", "axis", "zeros"),
+    [
+        ("MatMulInteger", "2, 16", (16, 8), 0, np.arange(60, 68)),
+        ("ConvInteger", "1, 16, 3, 3", (8, 16, 1, 1), 1, 70),
+    ],
+)
+def test_force_prunes_integer_products_to_their_zero_points(octavo, op, takes, shape, axis, zeros):
+    codes, zeros = np.random.default_rng(0).integers(100, 190, shape, np.uint8), np.uint8(zeros)
+    text = f"(uint8[{takes}] x) => (y) {{ y = {op}(x, w, , zeros) }}"
+    save_model(octavo.folder / "m.onnx", text, {"w": codes, "zeros": zeros})
+    (product,) = (layer for layer in built(octavo, "--sparsity=force")["layers"] if "sparsity" in layer)
+    assert product["sparsity"]["eligible"]
+
+    pruned = np.where(np.indices(shape)[axis] % 4 < 2, codes, zeros)
+    oracle = Oracle(save_model(octavo.folder / "pruned.onnx", text, {"w": pruned, "zeros": zeros}))
+    inputs = {"x": np.random.default_rng(1).integers(0, 256, [*map(int, takes.split(","))], np.uint8)}
+    np.testing.assert_array_equal(octavo.run("e", inputs, "--device", "cpu")["y"], oracle(inputs)["y"])
 
 
 def test_an_exact_name_beats_the_last_pattern(octavo):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cases.graph import Graph
+from tests.e2e.cases.graph import Graph
 from tests.e2e.engines import FP16_DB, FP32_DB, assert_agrees, build, exported
 
 UPPER, LOWER = {"auto_pad": "SAME_UPPER"}, {"auto_pad": "SAME_LOWER"}
@@ -139,7 +139,7 @@ def test_volumetric_networks_in_int8(octavo, device, network):
     assert {layer["precision"] for layer in products} == {"int8"}
     assert [layer["name"] for layer in layers if layer["kind"] == "map"] == []
     assert_agrees(octavo, device, model, g.inputs, 24)  # Up to eight products of some 37 dB each.
-    assert_agrees(octavo, device, exported(octavo, device), g.inputs, 30)  # Flipped codes build up.
+    assert_agrees(octavo, device, exported(octavo), g.inputs, 30)  # Flipped codes build up.
     report = octavo.json("compare", "m.onnx", "m.engine", "--data", "calib.npz", "--device", device)
     assert min(layer["sqnr_db"] for layer in report["layers"]) > 20
 

@@ -224,7 +224,7 @@ def small_networks() -> Seeds:
 
 
 def cases() -> Seeds:
-    from cases import control_flow, exporters, imported, lowered, operator_forms, patterns
+    from tests.e2e.cases import control_flow, exporters, imported, lowered, operator_forms, patterns
 
     modules = exporters, imported, lowered, operator_forms, patterns
     made = {name: make().model for module in modules for name, make in module.CASES.items()}

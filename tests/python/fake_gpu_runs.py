@@ -8,7 +8,7 @@ import numpy as np
 
 import octavo
 import octavo.tensorrt as trt
-from one_node import Foreign
+from tests.python.foreign import Foreign
 
 CURRENT, NAMED = 100_000, 200_000
 DEVICE_TYPE_OFFSET, CUDA = 8, 2  # In a DLTensor.

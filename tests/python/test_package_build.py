@@ -13,8 +13,8 @@ import pytest
 from PIL import Image
 
 import octavo
-from one_node import SUM
 from scripts.harness.oracle import Oracle
+from tests.python.tiny_models import SUM
 
 CPU = {"device": "cpu", "threads": 1}
 QUICK = {"calibrator": "minmax", **CPU}
@@ -112,8 +112,8 @@ def test_ctrl_c_stops_work_that_makes_no_callback_and_other_threads_run(digits_e
     script = """if 1:
         import os, pickle, signal, sys, threading
         engine = pickle.load(sys.stdin.buffer)
-        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         engine.bench(seconds=3600)"""
     result = subprocess.run(
         [sys.executable, "-c", script], input=pickle.dumps(digits_engine), capture_output=True, timeout=20

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 from tests.python.fake_libraries import fake_gpu
 
@@ -34,7 +33,6 @@ for mebibytes in range(1, 64):
 def test_a_context_runs_again_after_each_allocation_that_fails(tmp_path):
     result = subprocess.run(
         [sys.executable, "-c", SCRIPT],
-        cwd=Path(__file__).parent,
         env=os.environ | fake_gpu(tmp_path),
         capture_output=True,
         text=True,

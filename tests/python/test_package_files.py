@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import octavo
-from one_node import SUM
+from tests.python.tiny_models import SUM
 
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import octavo
-from one_node import HEAD, LOOKUP, Foreign
 from scripts.harness.program import has_gpu
+from tests.python.foreign import Foreign
+from tests.python.tiny_models import HEAD, LOOKUP
 
 if not has_gpu():
     pytest.skip("this machine has no NVIDIA GPU", allow_module_level=True)

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import octavo
-from one_node import HEAD, LOOKUP, SUM, Foreign
+from tests.python.foreign import Foreign
+from tests.python.tiny_models import HEAD, LOOKUP, SUM
 
 A = np.arange(32, dtype=np.float32).reshape(8, 4)
 
@@ -169,19 +170,3 @@ def test_a_bad_tensor_is_named(adder, inputs, options, kind, words):
     with pytest.raises(kind, match="(?s)" + words) as caught:
         adder.run(inputs, **options)
     assert isinstance(caught.value, octavo.InputError)
-
-
-def test_pytorch_on_the_host(adder, digits_model, digits_engine, digits):
-    torch = pytest.importorskip("torch")
-    a, y = torch.tensor(A, requires_grad=True), torch.empty(8, 4)
-    for b in (a, a.T.contiguous().T, A):
-        np.testing.assert_array_equal(adder.run({"a": a, "b": b})["y"], 2 * A)
-        adder.run({"a": a, "b": b}, outputs={"y": y.zero_()})
-        np.testing.assert_array_equal(y, 2 * A)
-    for b in (a.bfloat16(), a.to("meta"), a.to_sparse()):
-        with pytest.raises(octavo.InputTypeError, match="input 'b'"):
-            adder.run({"a": a, "b": b})
-    pairs = torch.utils.data.TensorDataset(torch.from_numpy(digits), torch.arange(len(digits)))
-    loader = torch.utils.data.DataLoader(pairs, batch_size=5)
-    engine = octavo.build(digits_model, calib=loader, calibrator="minmax", device=a.device, threads=1)
-    assert engine.ranges() == digits_engine.ranges()

@@ -4,15 +4,14 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import octavo
-from one_node import SUM
+from scripts.harness.program import ROOT
 from tests.python.fake_libraries import make_driver
+from tests.python.tiny_models import SUM
 
-HERE = Path(__file__).parent
 STREAMS = {"0": "", "1": "default", "2": "thread", "9": "own", "100000": "current", "200000": "named"}
 
 
@@ -29,7 +28,8 @@ def calls(tmp_path_factory):
             raise
         pytest.skip(error.cause)
     result = subprocess.run(
-        [sys.executable, HERE / "fake_gpu_runs.py", folder / "engine"],
+        [sys.executable, "-m", "tests.python.fake_gpu_runs", folder / "engine"],
+        cwd=ROOT,
         env=os.environ | {"LD_LIBRARY_PATH": str(folder)},
         capture_output=True,
         text=True,

@@ -1,4 +1,4 @@
-"""Models of one node, and a tensor that has nothing but DLPack."""
+"""Models of one or two nodes."""
 
 import onnx.parser
 
@@ -15,14 +15,3 @@ HEAD = _model(
     "head (float[8, 4] a, int64[1] n) => (float[?, 4] y, float[8, 4] z) <int64[1] zero = {0}>"
     "{ y = Slice(a, zero, n) z = Neg(a) }"
 )
-
-
-class Foreign:
-    def __init__(self, tensor):
-        self.tensor = tensor
-
-    def __dlpack__(self, **options):
-        return self.tensor.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self.tensor.__dlpack_device__()

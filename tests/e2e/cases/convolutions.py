@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cases.case import Case, family
-from cases.graph import Graph
-from cases.sandwich import CODES, head, pattern_case, quantized_input
+from tests.e2e.cases.case import Case, family
+from tests.e2e.cases.graph import Graph
+from tests.e2e.cases.sandwich import CODES, head, pattern_case, quantized_input
 
 # The input's shape after the batch, the weights' shape, and the attributes.
 GEOMETRIES = {

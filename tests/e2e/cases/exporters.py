@@ -3,10 +3,10 @@
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from cases import simulate as sim
-from cases.case import Case, family, named
-from cases.graph import Graph, channel_scales
-from cases.sandwich import CODES, PATTERN_DB, head, pattern_case, quantized_input
+from tests.e2e.cases import simulate as sim
+from tests.e2e.cases.case import Case, family, named
+from tests.e2e.cases.graph import Graph, channel_scales
+from tests.e2e.cases.sandwich import CODES, PATTERN_DB, head, pattern_case, quantized_input
 
 OFFSET = CODES["offset"]
 QDQ = "QuantizeLinear", "DequantizeLinear"

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cases import simulate as sim
-from cases.case import Case, named
-from cases.graph import Graph, channel_scales, run
+from tests.e2e.cases import simulate as sim
+from tests.e2e.cases.case import Case, named
+from tests.e2e.cases.graph import Graph, channel_scales, run
 
 
 def uint8_zero_points() -> Case:

@@ -4,9 +4,9 @@ import struct
 
 import numpy as np
 
-from cases import simulate as sim
-from cases.case import CALIBRATED, Case, named
-from cases.graph import Graph
+from tests.e2e.cases import simulate as sim
+from tests.e2e.cases.case import CALIBRATED, Case, named
+from tests.e2e.cases.graph import Graph
 
 
 def detection_head_concat() -> Case:

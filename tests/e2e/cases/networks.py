@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import onnx
 
-from cases.graph import Graph
 from scripts.harness.program import Arrays
+from tests.e2e.cases.graph import Graph
 
 PRODUCTS = "Conv", "ConvTranspose", "Gemm", "MatMul"
 NEAREST = {"mode": "nearest", "nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}

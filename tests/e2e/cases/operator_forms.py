@@ -8,14 +8,14 @@ import numpy as np
 import onnx
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
-from cases import simulate as sim
-from cases.case import Case, family
-from cases.graph import Graph
-from cases.networks import NETWORKS, network
-from cases.sandwich import PATTERN_DB
 from scripts.harness.ort_quantizer import quantize_static
+from tests.e2e.cases import simulate as sim
+from tests.e2e.cases.case import Case, family
+from tests.e2e.cases.graph import Graph
+from tests.e2e.cases.networks import NETWORKS, PRODUCTS, network
+from tests.e2e.cases.sandwich import PATTERN_DB
 
-PRODUCTS = "Conv", "ConvTranspose", "Gemm", "MatMul", "QLinearConv", "QLinearMatMul", "QGemm"
+QLINEAR_PRODUCTS = "QLinearConv", "QLinearMatMul", "QGemm"
 INTEGER_PRODUCTS = "ConvInteger", "MatMulInteger"
 
 # Flipped roundings build up through a whole network, and the last Q coarsens the output.
@@ -47,7 +47,7 @@ def _nodes(model: onnx.ModelProto, kinds) -> list[str]:
 def onnxruntime_static(name: str, setting: str) -> Case:
     model, inputs = _quantized(name, lambda *files: quantize_static(*files, **SETTINGS[setting]))
     # The operator form has no ConvTranspose, so the quantizer leaves that in float.
-    kinds = set(PRODUCTS) - ({"ConvTranspose"} if "form" in SETTINGS[setting] else set())
+    kinds = {*PRODUCTS, *QLINEAR_PRODUCTS} - ({"ConvTranspose"} if "form" in SETTINGS[setting] else set())
     summary = "A network from ONNX Runtime's static quantizer runs as it is, with its products in INT8."
     return Case(summary, model, inputs, NETWORK_DB, int8_nodes=_nodes(model, kinds))
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cases.case import Case, family, named
-from cases.graph import Graph
-from cases.sandwich import CODES, head, pattern_case, quantized_input, stem
+from tests.e2e.cases.case import Case, family, named
+from tests.e2e.cases.graph import Graph
+from tests.e2e.cases.sandwich import CODES, head, pattern_case, quantized_input, stem
 
 OFFSET = CODES["offset"]
 UNALIGNED_COPY = 1  # Tensor cores read 16 bytes at a time, so a slice that starts elsewhere is copied first.

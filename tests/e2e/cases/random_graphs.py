@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import ModelProto
 
-from cases.graph import Graph
+from tests.e2e.cases.graph import Graph
 
 NODES = 9
 LARGEST_SIDE = 24

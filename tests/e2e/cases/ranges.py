@@ -8,11 +8,11 @@ import numpy as np
 import onnx
 from onnxruntime import quantization
 
-from cases import simulate as sim
-from cases.case import Case, family, named
-from cases.graph import Graph
-from cases.networks import network
 from scripts.harness.ort_quantizer import Samples
+from tests.e2e.cases import simulate as sim
+from tests.e2e.cases.case import Case, family, named
+from tests.e2e.cases.graph import Graph
+from tests.e2e.cases.networks import network
 
 LAYERS = ["conv1", "conv2", "conv3"]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cases.case import Case
-from cases.graph import Graph
+from tests.e2e.cases.case import Case
+from tests.e2e.cases.graph import Graph
 
 # Rounding to FP16 ahead of each Q flips a few codes in a hundred and leaves some 45 dB. One wrong border row
 # or channel in these small tensors leaves under 20.

@@ -5,9 +5,9 @@ import functools
 
 import pytest
 import torch
-from qat_models import train
 
 import octavo.torch
+from tests.python.qat.qat_models import train
 
 
 @pytest.fixture(autouse=True)

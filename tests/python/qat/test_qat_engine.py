@@ -3,10 +3,10 @@
 import onnxruntime
 import pytest
 import torch
-from qat_models import CLASSES, ResNet, Transformer, UNet, scores, train
 
 import octavo
 from scripts.harness.plans import inner_reformats
+from tests.python.qat.qat_models import CLASSES, ResNet, Transformer, UNet, scores, train
 
 pytestmark = [pytest.mark.filterwarnings("error::octavo.OctavoWarning"), pytest.mark.xdist_group("prepared")]
 networks = pytest.mark.parametrize("network", [ResNet, UNet, Transformer])

@@ -7,12 +7,12 @@ import warnings
 
 import pytest
 import torch
-from qat_models import ResNet, Transformer, UNet, train
 from torch import nn
 from torch.nn import functional as F
 
 import octavo
 from octavo.torch import ExportError, WeightQuantizer, prepare
+from tests.python.qat.qat_models import ResNet, Transformer, UNet, train
 
 pytestmark = [pytest.mark.filterwarnings("error::octavo.OctavoWarning"), pytest.mark.xdist_group("prepared")]
 

@@ -5,12 +5,20 @@ import re
 import numpy as np
 import onnx
 import pytest
-from trt_script import SHAPES, Messages, Script, calibrator, infer, samples, small_model
 
 import octavo
 import octavo.tensorrt as trt
 from scripts.harness.oracle import Oracle, sqnr_db
 from scripts.harness.program import ROOT
+from tests.python.tensorrt_api.trt_script import (
+    SHAPES,
+    Messages,
+    Script,
+    calibrator,
+    infer,
+    samples,
+    small_model,
+)
 
 X = samples(3, seed=2)
 EXPECTED = Oracle(small_model())({"x": X})["y"]
@@ -150,7 +158,7 @@ def test_the_parser_lists_its_errors(tmp_path):
         parser.parse("model.onnx")
 
 
-def test_a_model_that_needs_fixed_sizes_is_parsed():
+def test_a_model_that_branches_on_a_free_size_is_parsed():
     model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
         branch (float[n] x) => (float[n] y) <int64 two = {2}> {
             size = Size(x)

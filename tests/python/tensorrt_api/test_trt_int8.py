@@ -6,11 +6,19 @@ import traceback
 import numpy as np
 import onnx
 import pytest
-from trt_script import DeviceArray, Script, calibrator, infer, layer_with, samples, small_model
 
 import octavo
 import octavo.tensorrt as trt
 from scripts.harness.oracle import Oracle, sqnr_db
+from tests.python.tensorrt_api.trt_script import (
+    DeviceArray,
+    Script,
+    calibrator,
+    infer,
+    layer_with,
+    samples,
+    small_model,
+)
 
 X = samples(3, seed=2)
 EXPECTED = Oracle(small_model())({"x": X})["y"]

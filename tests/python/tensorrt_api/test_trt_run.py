@@ -7,7 +7,11 @@ import sys
 
 import numpy as np
 import pytest
-from trt_script import (
+
+import octavo
+import octavo.tensorrt as trt
+from scripts.harness.oracle import Oracle, sqnr_db
+from tests.python.tensorrt_api.trt_script import (
     CUDA,
     SHAPES,
     DeviceArray,
@@ -19,11 +23,7 @@ from trt_script import (
     samples,
     small_model,
 )
-
-import octavo
-import octavo.tensorrt as trt
-from one_node import HEAD
-from scripts.harness.oracle import Oracle, sqnr_db
+from tests.python.tiny_models import HEAD
 
 X = samples(3, seed=2)
 EXPECTED = Oracle(small_model())({"x": X})["y"]
