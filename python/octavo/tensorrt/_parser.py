@@ -108,7 +108,7 @@ class OnnxParser(Interface):
         self._errors.clear()
 
     def supports_operator(self, op_name: str) -> bool:
-        return any(_core.has_operator(domain + op_name) for domain in ("", "com.microsoft."))
+        return any(_core.has_operator(domain + op_name) for domain in ("", "ai.onnx.ml.", "com.microsoft."))
 
     def set_builder_config(self, builder_config: IBuilderConfig) -> bool:
         """Does nothing, as parsing does not depend on it."""

@@ -9,7 +9,7 @@ import pytest
 import octavo
 import octavo.tensorrt as trt
 from scripts.harness.oracle import Oracle, sqnr_db
-from scripts.harness.program import ROOT
+from scripts.operator_table import HEAD, PAGE
 from tests.python.tensorrt_api.trt_script import (
     SHAPES,
     Messages,
@@ -170,11 +170,11 @@ def test_a_model_that_branches_on_a_free_size_is_parsed():
 
 
 def test_the_parser_knows_the_documented_operators():
-    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/operators.md").read_text(), re.MULTILINE)
-    operators = re.findall(r"`(?:com\.microsoft\.)?(\w+)`", " ".join(rows))
+    table = PAGE.read_text().partition(HEAD)[2]
+    operators = re.findall(r"^\| `(?:[\w.]+\.)?(\w+)` \|", table, re.MULTILINE)
     parser = new_parser()[0]
-    assert len(operators) > 100
-    assert [name for name in [*operators, "Loop", "Nope"] if not parser.supports_operator(name)] == ["Nope"]
+    assert len(operators) > 200
+    assert [name for name in [*operators, "Nope"] if not parser.supports_operator(name)] == ["Nope"]
 
 
 def test_bad_profiles_and_networks_are_named():
