@@ -8,6 +8,7 @@
 #include "base/numerics.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "data/scratch_folder.h"
 
 namespace octavo {
 namespace {
@@ -66,16 +67,13 @@ TEST(Text, NamesCannotDriveATerminal) {
 }
 
 TEST(Files, AnAbandonedWriteLeavesTheOldFileAndNoOther) {
-  const std::filesystem::path folder =
-      std::filesystem::path(::testing::TempDir()) / fmt::format("octavo-files-{}", getpid());
-  std::filesystem::create_directories(folder);
+  const ScratchFolder folder;
   write_file(folder / "a", "old", "file");
   FileWriter(folder / "a", "file").write("new");
   EXPECT_EQ(read_file(folder / "a", "file").bytes, "old");
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 1);
+  EXPECT_EQ(folder.entries(), 1);
   EXPECT_THROW(read_file(folder / "b", "file"), InputError);
-  EXPECT_THROW(write_file(folder, "", "file"), InputError);
-  std::filesystem::remove_all(folder);
+  EXPECT_THROW(write_file(folder / ".", "", "file"), InputError);
 }
 
 TEST(Parallel, RunsEachJobOnceAndPassesOnFailures) {

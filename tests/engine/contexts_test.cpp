@@ -29,8 +29,9 @@ class ManyContexts : public ::testing::TestWithParam<Precision> {
         g.op("Add", "add",
              {g.op("Flatten", "flatten", {pooled}), g.op("Gather", "words", {g.floats({10, 16}), ids})});
     const ValueId scores = g.op("MatMul", "head", {features, g.weights({16, 8}, 1)});
-    graph_ = g.finish(
-        {g.op("Softmax", "softmax", {scores}), g.op("CumSum", "running", {scores, g.integers({1})})});
+    graph_ =
+        g.finish({g.op("Softmax", "softmax", {scores}), g.op("CumSum", "running", {scores, g.integers({1})}),
+                  g.op("LRN", "on_host", {pooled}, {{{"size", int64_t{33}}}})});
   }
 
   Batch inputs(int turn) const {

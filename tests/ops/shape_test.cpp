@@ -35,6 +35,10 @@ TEST_F(ShapeRules, ReshapeFollowsSizesThroughShapeArithmetic) {
   EXPECT_TRUE(node_of(y).assumptions.empty());
 }
 
+TEST_F(ShapeRules, AShapeThatComesAtRunTimeGivesFoundSizes) {
+  EXPECT_EQ(shape_of(add("Reshape", {input({2, 3}), input({2}, DType::kInt64)})), "[found(n), found2(n)]");
+}
+
 TEST_F(ShapeRules, SlicingToTheEndKeepsAFreeSize) {
   EXPECT_EQ(shape_of(add("Slice", {input({batch, 6}), integers({0, -4}), integers({INT64_MAX, INT64_MAX})})),
             "[batch, 4]");
@@ -86,7 +90,6 @@ TEST_F(ShapeRules, RefusesImpossibleIndexing) {
   const ValueId x = input({2, 3});
   EXPECT_THAT(refusal("Reshape", {x, integers({4, -1})}), HasSubstr("to fit the shape [4, -1]"));
   EXPECT_THAT(refusal("Reshape", {x, integers({-1, -1})}), HasSubstr("to fit the shape"));
-  EXPECT_THAT(refusal("Reshape", {x, input({2}, DType::kInt64)}), HasSubstr("known only at run time"));
   EXPECT_THAT(refusal("Transpose", {x}, {{{"perm", Extents{1, 1}}}}), HasSubstr("perm"));
   EXPECT_THAT(refusal("Gather", {x, integers({2})}), HasSubstr("index 2"));
   EXPECT_THAT(refusal("Pad", {x, integers({0, -2, 0, -2})}), HasSubstr("crop"));

@@ -1,1 +1,1 @@
-octavo_tests(quantize octavo_quantize)
+octavo_tests(quantize octavo_quantize octavo_data)

@@ -1,11 +1,11 @@
 #include "quantize/net.h"
 
-#include <unistd.h>
-
 #include <cmath>
 
 #include "backends/cpu/backend.h"
 #include "base/files.h"
+#include "data/scratch_folder.h"
+#include "octavo/data.h"
 #include "ops/evaluate.h"
 #include "ops/registry.h"
 #include "quantize/grid.h"
@@ -13,25 +13,6 @@
 
 namespace octavo {
 namespace {
-
-class Samples : public DataSource {
- public:
-  explicit Samples(const std::vector<Batch>& batches) : batches_(batches) {}
-  std::optional<Batch> next() override {
-    return next_ < batches_.size() ? std::optional(batches_[next_++]) : std::nullopt;
-  }
-
- private:
-  const std::vector<Batch>& batches_;
-  size_t next_ = 0;
-};
-
-struct ScratchFile {
-  explicit ScratchFile(const std::string& extension)
-      : path(testing::TempDir() + "octavo_ranges_" + std::to_string(getpid()) + extension) {}
-  ~ScratchFile() { std::filesystem::remove(path); }
-  std::filesystem::path path;
-};
 
 Graph quantized(const Graph& as_read, QuantizeOptions options, const Observer& observer) {
   Graph graph = as_read;
@@ -101,21 +82,22 @@ std::vector<Batch> Net::samples(int count, float mean) {
 }
 
 Graph Net::calibrated(const std::vector<Batch>& samples, QuantizeOptions options) const {
-  Samples data(samples);
-  options.data = &data;
+  const std::shared_ptr<DataSource> data = make_data(samples);
+  options.data = data.get();
   return quantized(graph, options, {});
 }
 
 Graph Net::with_ranges(const std::string& file, QuantizeOptions options, const Observer& observer) const {
-  const ScratchFile scratch(".txt");
-  write_file(scratch.path, file, "ranges file");
-  options.ranges = scratch.path;
+  const ScratchFolder folder;
+  const std::filesystem::path path = folder / "ranges.txt";
+  write_file(path, file, "ranges file");
+  options.ranges = path;
   return quantized(graph, options, observer);
 }
 
 Graph Net::calibrated_under(const std::string& file, const std::vector<Batch>& samples) const {
-  Samples data(samples);
-  return with_ranges(file, {.data = &data});
+  const std::shared_ptr<DataSource> data = make_data(samples);
+  return with_ranges(file, {.data = data.get()});
 }
 
 Net residual_net() {
@@ -160,9 +142,10 @@ double sqnr_db(const Graph& expected, const Graph& actual, const std::vector<Bat
 }
 
 std::string exported_ranges(const Graph& graph, const std::string& extension) {
-  const ScratchFile scratch(extension);
-  write_ranges(graph, scratch.path);
-  return std::string(read_file(scratch.path, "ranges file").bytes);
+  const ScratchFolder folder;
+  const std::filesystem::path path = folder / ("ranges" + extension);
+  write_ranges(graph, path);
+  return std::string(read_file(path, "ranges file").bytes);
 }
 
 std::string refusal(const std::function<void()>& action) {

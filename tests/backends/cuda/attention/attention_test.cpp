@@ -3,6 +3,7 @@
 #include <set>
 
 #include "backends/cuda/backend.h"
+#include "backends/cuda/chips.h"
 #include "backends/cuda/device.h"
 #include "backends/cuda/nvrtc.h"
 #include "support/attention_cases.h"
@@ -18,18 +19,11 @@ using Mask = AttentionSpec::Mask;
 
 constexpr Format kInt8{DType::kInt8};
 
-Backend& chip(int architecture) {
-  static std::map<int, std::shared_ptr<Backend>> backends;
-  std::shared_ptr<Backend>& backend = backends[architecture];
-  if (!backend) backend = make_cuda_backend_for(architecture);
-  return *backend;
-}
-
 const std::vector<KernelCase>& cases() {
   static const std::vector<KernelCase> all = [] {
-    std::vector<KernelCase> made = attention_cases(chip(90));
+    std::vector<KernelCase> made = attention_cases(chip_of(90));
     made.push_back(make_attention_case(
-        "Head256", {.queries = 70, .keys = 150, .depth = 256, .mask = Mask::kPadding}, chip(90)));
+        "Head256", {.queries = 70, .keys = 150, .depth = 256, .mask = Mask::kPadding}, chip_of(90)));
     return made;
   }();
   return all;
@@ -40,7 +34,7 @@ const KernelCase& case_named(std::string_view name) {
 }
 
 std::vector<std::string> tactics_of(const KernelCase& given, int architecture) {
-  return chip(architecture).candidates(given.layer, given.trial.typical).tactics;
+  return chip_of(architecture).candidates(given.layer, given.trial.typical).tactics;
 }
 
 // The GPU that is present. Beside a layer's own candidates it lists what older chips and other sizes would
@@ -65,7 +59,7 @@ class GpuWithMoreTactics : public Backend {
     add(*gpu_, {{"batch", 1}, {"queries", 20}, {"keys", 20}});
     add(*gpu_, {{"batch", 1000}, {"queries", 384}, {"keys", 384}});
     for (const int older : {75, 86})
-      if (older < cuda::as_requested(cuda::query_chip(0)).architecture) add(chip(older), typical);
+      if (older < cuda::as_requested(cuda::query_chip(0)).architecture) add(chip_of(older), typical);
     return {{tactics.begin(), tactics.end()}};
   }
 
@@ -142,7 +136,7 @@ TEST(AttentionTactics, AreRefusedWhereTheyDoNotFit) {
       {"Fp32", 90, "mma 16x32 q4k1"},      {"Plain", 90, ""}};
   for (const auto& [name, architecture, tactic] : misfits) {
     const Choice choice{&case_named(name).layer, std::string("attention ") + tactic};
-    EXPECT_THROW(chip(architecture).compile({&choice, 1}), Error) << tactic;
+    EXPECT_THROW(chip_of(architecture).compile({&choice, 1}), Error) << tactic;
   }
 }
 
@@ -155,7 +149,7 @@ TEST(AttentionKernels, CompileWithoutAGpu) {
       {"Padding", 86, "mma 16x32 q1k4"},     {"Head13", 120, "mma 16x32 q1k4 tma"}};
   for (const auto& [name, architecture, tactic] : samples) {
     const Choice choice{&case_named(name).layer, std::string("attention ") + tactic};
-    const Binaries binaries = chip(architecture).compile({&choice, 1});
+    const Binaries binaries = chip_of(architecture).compile({&choice, 1});
     ASSERT_EQ(binaries.size(), 1);
     EXPECT_THAT(binaries.begin()->second, StartsWith("\177ELF")) << name;
   }
@@ -171,10 +165,10 @@ TEST(AttentionKernels, ShareCodeAmongSizes) {
                                                 .layout = AttentionSpec::Layout::kGaps,
                                                 .mask = Mask::kPadding,
                                                 .spread = 3},
-                                               chip(90));
+                                               chip_of(90));
   const std::string tactic = "attention wgmma 64x64 t2w2s4";
   const Choice choices[] = {{&case_named("Padding").layer, tactic}, {&other.layer, tactic}};
-  EXPECT_EQ(chip(90).compile(choices).size(), 1);
+  EXPECT_EQ(chip_of(90).compile(choices).size(), 1);
 }
 
 }  // namespace

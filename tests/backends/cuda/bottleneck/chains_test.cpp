@@ -3,6 +3,7 @@
 #include <set>
 
 #include "backends/cuda/backend.h"
+#include "backends/cuda/chips.h"
 #include "backends/cuda/nvrtc.h"
 #include "cases.h"
 #include "plan/chain.h"
@@ -15,11 +16,6 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Not;
 using ::testing::StartsWith;
-
-Backend& hopper() {
-  static const std::shared_ptr<Backend> backend = make_cuda_backend_for(90);
-  return *backend;
-}
 
 Bindings at_batch(int64_t batch) { return {{"batch", batch}, {"width", 37}}; }
 

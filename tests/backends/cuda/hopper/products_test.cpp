@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "backends/cuda/backend.h"
+#include "backends/cuda/chips.h"
 #include "backends/cuda/nvrtc.h"
 #include "cases.h"
 
@@ -12,11 +13,6 @@ using ::testing::Each;
 using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::StartsWith;
-
-Backend& hopper() {
-  static const std::shared_ptr<Backend> backend = make_cuda_backend_for(90);
-  return *backend;
-}
 
 Bindings at_batch(int64_t batch) { return {{"batch", batch}, {"width", 75}}; }
 

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "backends/cuda/backend.h"
+#include "backends/cuda/chips.h"
 #include "backends/cuda/nvrtc.h"
 #include "backends/cuda/qkv/cases.h"
 #include "backends/cuda/qkv/tactic.h"
@@ -19,11 +20,6 @@ using ::testing::StartsWith;
 using Mask = AttentionSpec::Mask;
 
 constexpr Format kInt8{DType::kInt8}, kUInt8{DType::kUInt8, 121}, kFp16{DType::kFloat16};
-
-Backend& hopper() {
-  static const std::shared_ptr<Backend> backend = make_cuda_backend_for(90);
-  return *backend;
-}
 
 const std::map<std::string, QkvSpec> kSpecs = {
     {"Bert", {{.batch = 3, .queries = 128, .outputs = {kInt8}, .mask = Mask::kPadding}, 768}},

@@ -12,13 +12,6 @@ int extent_of(const Layer& layer, int axis) { return static_cast<int>(layer.outp
 
 }  // namespace
 
-Backend& chip_of(int architecture) {
-  static std::map<int, std::shared_ptr<Backend>> backends;
-  std::shared_ptr<Backend>& backend = backends[architecture];
-  if (!backend) backend = make_cuda_backend_for(architecture);
-  return *backend;
-}
-
 Backend& any_gpu() {
   static const std::shared_ptr<Backend> present = why_no_gpu(0).empty() ? make_cuda_backend(0) : nullptr;
   return present ? *present : chip_of(90);

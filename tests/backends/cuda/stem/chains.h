@@ -1,11 +1,10 @@
 // Chains for the kernels that fuse a stem with its pool, and the convolutions around a depthwise one.
 #pragma once
 
+#include "backends/cuda/chips.h"
 #include "support/layers.h"
 
 namespace octavo::testing {
-
-Backend& chip_of(int architecture);
 
 // The GPU that is present, or else a described H100.
 Backend& any_gpu();
