@@ -8,9 +8,6 @@
 
 namespace octavo {
 
-// Functions and branches nest no deeper than this, which also ends a function that calls itself.
-constexpr int kDeepestBody = 32;
-
 using Opsets = std::map<std::string, int64_t>;  // By domain.
 using NamedMessages = std::vector<std::pair<std::string, Message>>;
 // The model's own functions, by domain, name and overload.

@@ -157,10 +157,7 @@ void check_resolved_form(const FileNode& node) {
     invalid(fmt::format("it has {} inputs, but takes at most {}", node.inputs.size(), node.op->max_inputs));
   for (int i = 0; i < node.op->min_inputs; ++i)
     if (!node.has_input(i)) invalid(fmt::format("input {} is missing", i));
-  const std::string known = fmt::format(" {} ", find_definition(node.op->name)->attributes);
-  for (const auto& [name, attribute] : node.attributes)
-    if (known.find(" " + name + " ") == std::string::npos)
-      unsupported(fmt::format("the attribute {} of {}", quote(name), node.op->name));
+  for (const auto& [name, attribute] : node.attributes) check_attribute(*node.op, name);
 }
 
 }  // namespace

@@ -26,12 +26,15 @@ inline Definition spelled_out(std::string_view name, int max_inputs, void (*hook
 
 // Null if Octavo lacks it.
 const Definition* find_definition(std::string_view name);
+// Refuses a name that is not among the attributes of its Definition.
+void check_attribute(const Operator& op, const std::string& name);
 
 void define_attention(Catalog& catalog);
 void define_binary(Catalog& catalog);
 void define_bit_patterns(Catalog& catalog);
 void define_bitwise(Catalog& catalog);
 void define_cast(Catalog& catalog);
+void define_col2im(Catalog& catalog);
 void define_composites(Catalog& catalog);
 void define_concat(Catalog& catalog);
 void define_constants(Catalog& catalog);
@@ -42,8 +45,10 @@ void define_einsum(Catalog& catalog);
 void define_elementary(Catalog& catalog);
 void define_expansions(Catalog& catalog);
 void define_features(Catalog& catalog);
+void define_few_bit_product(Catalog& catalog);
 void define_fourier(Catalog& catalog);
 void define_fused_norms(Catalog& catalog);
+void define_fused_products(Catalog& catalog);
 void define_gather(Catalog& catalog);
 void define_grid_sample(Catalog& catalog);
 void define_language_blocks(Catalog& catalog);
@@ -59,6 +64,7 @@ void define_prefixes(Catalog& catalog);
 void define_qlinear(Catalog& catalog);
 void define_quantizers(Catalog& catalog);
 void define_random(Catalog& catalog);
+void define_recurrent(Catalog& catalog);
 void define_reductions(Catalog& catalog);
 void define_regions(Catalog& catalog);
 void define_remainder(Catalog& catalog);
@@ -70,11 +76,12 @@ void define_scatter(Catalog& catalog);
 void define_slices(Catalog& catalog);
 void define_softmax(Catalog& catalog);
 void define_spectral_weights(Catalog& catalog);
+void define_spelled_norms(Catalog& catalog);
+void define_spelled_windows(Catalog& catalog);
 void define_suppression(Catalog& catalog);
 void define_top_k(Catalog& catalog);
 void define_transposes(Catalog& catalog);
 void define_unary(Catalog& catalog);
 void define_unique(Catalog& catalog);
-void define_wide_quantizers(Catalog& catalog);
 
 }  // namespace octavo

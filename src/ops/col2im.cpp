@@ -1,9 +1,9 @@
 // Col2Im, which adds the taps of sliding windows back into an image.
 #include "ops/arithmetic.h"
+#include "ops/catalog.h"
 #include "ops/late.h"
 #include "ops/rules.h"
 #include "ops/window.h"
-#include "ops/window_kin.h"
 
 namespace octavo {
 namespace {

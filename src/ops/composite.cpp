@@ -1,6 +1,6 @@
 // Operators that are spelled out in element-wise nodes as they are read, so that they fuse like any others.
+#include "ops/import.h"
 #include "ops/rules.h"
-#include "ops/sizes.h"
 
 namespace octavo {
 namespace {
@@ -82,61 +82,11 @@ void import_is_inf(Import& node) {
   finish(node, negative || positive ? "Equal" : "Less", {x, number(node, positive ? INFINITY : -INFINITY)});
 }
 
-void import_trilu(Import& node) {
-  const ValueId x = node.input(0);
-  require_rank(node.value(x), 2, kAnyNumber);
-  const ValueId columns = positions_along(node, x, -1);
-  ValueId diagonal = unsqueeze(node, positions_along(node, x, -2), {1});
-  if (node.has_input(1)) {
-    require_scalar(node.value(node.input(1)));
-    diagonal = node.step("Add", {diagonal, node.input(1)});
-  }
-  const bool upper = node.take_integer("upper", 1) != 0;
-  const ValueId kept = node.step(upper ? "GreaterOrEqual" : "LessOrEqual", {columns, diagonal});
-  if (node.value(x).dtype == DType::kBool) return finish(node, "And", {kept, x});
-  finish(node, "Where", {kept, x, number(node, 0)});
-}
-
 template <bool kFast>
 void import_gelu(Import& node) {
   const ValueId x = node.has_input(1) ? node.step("Add", node.inputs) : node.input(0);
   if (kFast) node.attributes.values["approximate"] = std::string("tanh");
   finish(node, "Gelu", {x});
-}
-
-void finish_activation(Import& node, ValueId y, const std::string& activation,
-                       const std::vector<float>& parameters) {
-  if (activation == "Clip" && parameters.size() == 2) {
-    node.finish(activation, {y, number(node, parameters[0]), number(node, parameters[1])});
-  } else if (activation == "HardSigmoid" && parameters.size() == 2) {
-    node.finish(activation, {y}, {{{"alpha", parameters[0]}, {"beta", parameters[1]}}});
-  } else if (activation == "LeakyRelu" && parameters.size() == 1) {
-    node.finish(activation, {y}, {{{"alpha", parameters[0]}}});
-  } else if (activation == "Relu" || activation == "Sigmoid" || activation == "Tanh" ||
-             activation == "Identity") {
-    node.finish(activation, {y});
-  } else {
-    unsupported(fmt::format("the activation {} with {} parameters", quote(activation), parameters.size()));
-  }
-}
-
-// Conv, then an optional addend, then an activation.
-void import_fused_conv(Import& node) {
-  const std::string activation = node.take_text("activation", "Identity");
-  std::vector<float> parameters;
-  if (node.attributes.has("activation_params")) parameters = node.attributes.reals("activation_params");
-  node.attributes.values.erase("activation_params");
-  ValueId y = node.main_step("Conv", {node.input(0), node.input(1), node.optional_input(2)}, node.attributes);
-  if (node.has_input(3)) y = node.step("Add", {y, node.input(3)});
-  finish_activation(node, y, activation, parameters);
-}
-
-void import_fused_gemm(Import& node) {
-  const std::string activation = node.take_text("activation", "Identity");
-  std::vector<float> parameters;
-  for (const char* name : {"activation_alpha", "activation_beta"})
-    if (node.attributes.has(name)) parameters.push_back(node.take_real(name, 0));
-  finish_activation(node, node.main_step("Gemm", node.inputs, node.attributes), activation, parameters);
 }
 
 }  // namespace
@@ -153,11 +103,8 @@ void define_composites(Catalog& catalog) {
                                     spelled_out("Softsign", 1, import_softsign),
                                     spelled_out("Swish", 1, import_swish),
                                     spelled_out("ThresholdedRelu", 1, import_thresholded_relu),
-                                    spelled_out("Trilu", 2, import_trilu),
                                     spelled_out("com.microsoft.BiasGelu", 2, import_gelu<false>),
                                     spelled_out("com.microsoft.FastGelu", 2, import_gelu<true>),
-                                    spelled_out("com.microsoft.FusedConv", 4, import_fused_conv),
-                                    spelled_out("com.microsoft.FusedGemm", 3, import_fused_gemm),
                                     spelled_out("com.microsoft.Gelu", 1, import_gelu<false>),
                                     spelled_out("com.microsoft.QuickGelu", 1, import_quick_gelu),
                                 });

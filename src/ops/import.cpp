@@ -18,13 +18,7 @@ void check_form(const Node& node) {
   for (int index = 0; index < node.op->min_inputs; ++index) {
     if (node.input(index) == kNone) invalid(fmt::format("input {} is missing", index));
   }
-  const std::string known = fmt::format(" {} ", find_definition(node.op->name)->attributes);
-  for (const auto& [name, attribute] : node.attributes.values) {
-    if (name.empty() || name.find(' ') != std::string::npos ||
-        known.find(" " + name + " ") == std::string::npos) {
-      unsupported(fmt::format("the attribute {} of {}", quote(name), node.op->name));
-    }
-  }
+  for (const auto& [name, attribute] : node.attributes.values) check_attribute(*node.op, name);
 }
 
 bool is_small(const Value& value) {

@@ -1,5 +1,5 @@
-// Operators that are spelled out as arithmetic on positions: OneHot, EyeLike, Hardmax, ReverseSequence,
-// AffineGrid and CenterCropPad.
+// Operators that are spelled out as arithmetic on positions: OneHot, EyeLike, Trilu, Hardmax,
+// ReverseSequence, AffineGrid and CenterCropPad.
 #include <numeric>
 
 #include "ops/element_type.h"
@@ -30,6 +30,20 @@ void import_eye_like(Import& node) {
   const DType dtype = dtype_from_onnx(node.take_integer("dtype", static_cast<int64_t>(x.dtype())));
   const Expr diagonal = x.positions(0).along(0, 2) + x.integers({node.take_integer("k", 0)});
   diagonal.equals(x.positions(1)).to(dtype).finish();
+}
+
+void import_trilu(Import& node) {
+  const Expr x = Expr::input(node, 0);
+  require_rank(x.value(), 2, kAnyNumber);
+  Expr diagonal = x.positions(-2).along(0, 2);
+  if (node.has_input(1)) {
+    require_scalar(node.value(node.input(1)));
+    diagonal = diagonal + Expr::input(node, 1);
+  }
+  const bool upper = node.take_integer("upper", 1) != 0;
+  const Expr kept = x.positions(-1).op(upper ? "GreaterOrEqual" : "LessOrEqual", {diagonal});
+  if (x.dtype() == DType::kBool) return node.finish("And", {kept.id(), x.id()}, node.attributes);
+  node.finish("Where", {kept.id(), x.id(), x.matched(0).id()}, node.attributes);
 }
 
 Expr first_largest(const Expr& x, int axis) {
@@ -108,6 +122,7 @@ void define_positional(Catalog& catalog) {
                                     spelled_out("Hardmax", 1, import_hardmax),
                                     spelled_out("OneHot", 3, import_one_hot),
                                     spelled_out("ReverseSequence", 2, import_reverse_sequence),
+                                    spelled_out("Trilu", 2, import_trilu),
                                 });
 }
 

@@ -27,7 +27,6 @@ struct Recurrence {
   static std::vector<Cell> cells(const Node& node);
 };
 
-void define_recurrent(Catalog& catalog);
 // A Recurrence, or one of the three that it stands for.
 bool is_recurrent(const Node& node);
 

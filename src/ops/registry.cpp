@@ -3,9 +3,7 @@
 #include "base/check.h"
 #include "ops/catalog.h"
 #include "ops/fused.h"
-#include "ops/recurrent.h"
-#include "ops/spelled_norms.h"
-#include "ops/window_kin.h"
+#include "ops/rules.h"
 
 namespace octavo {
 namespace {
@@ -30,8 +28,10 @@ Definitions collect_definitions() {
                        define_elementary,
                        define_expansions,
                        define_features,
+                       define_few_bit_product,
                        define_fourier,
                        define_fused_norms,
+                       define_fused_products,
                        define_gather,
                        define_grid_sample,
                        define_language_blocks,
@@ -59,14 +59,13 @@ Definitions collect_definitions() {
                        define_slices,
                        define_softmax,
                        define_spectral_weights,
-                       define_suppression,
-                       define_top_k,
                        define_spelled_norms,
                        define_spelled_windows,
+                       define_suppression,
+                       define_top_k,
                        define_transposes,
                        define_unary,
-                       define_unique,
-                       define_wide_quantizers}) {
+                       define_unique}) {
     define(catalog);
   }
   Definitions by_name;
@@ -86,6 +85,13 @@ const Definitions& definitions() {
 const Definition* find_definition(std::string_view name) {
   const auto found = definitions().find(name);
   return found == definitions().end() ? nullptr : &found->second;
+}
+
+void check_attribute(const Operator& op, const std::string& name) {
+  const std::string known = fmt::format(" {} ", find_definition(op.name)->attributes);
+  if (name.empty() || name.find(' ') != std::string::npos ||
+      known.find(" " + name + " ") == std::string::npos)
+    unsupported(fmt::format("the attribute {} of {}", quote(name), op.name));
 }
 
 const Operator* find_operator(std::string_view name) {

@@ -5,8 +5,6 @@
 
 namespace octavo {
 
-void define_spelled_norms(Catalog& catalog);
-
 // Hooks for the forms of two others that give their statistics as outputs.
 void import_layer_norm(Import& node);
 void import_training_batch_norm(Import& node);

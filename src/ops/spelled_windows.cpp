@@ -6,7 +6,6 @@
 #include "ops/rules.h"
 #include "ops/sizes.h"
 #include "ops/window.h"
-#include "ops/window_kin.h"
 
 namespace octavo {
 namespace {

@@ -14,7 +14,7 @@ bool finds_only_sizes(const Layer& layer);
 bool has_found_size(const Layer& layer, const Operand& output);
 bool has_stages(const Plan& plan);
 
-// Adds a guess for each found size to Plan::typical.
+// Raises the guesses in Plan::typical that are too small for the graph, and adds one for each found size.
 void guess_found_sizes(const Graph& graph, Plan& plan);
 // `bindings`, with those guesses.
 Bindings with_typical_found_sizes(const Plan& plan, Bindings bindings);
