@@ -53,7 +53,7 @@ class Engine {
 // What load() says of an engine whose Description::timing_only is `reason`. Nothing if that is empty.
 void warn_if_timing_only(const std::string& reason, const Observer& observer);
 
-// Any engine opens on any device. The file is mapped: replace it if you like, but do not write into it.
+// Any engine opens on any device. The file is read whole, so it may change afterwards.
 Engine load(const std::filesystem::path& path, const LoadOptions& options = {});
 
 }  // namespace octavo

@@ -1,5 +1,5 @@
-// A layer is what one kernel does: a main operation, a list of element-wise steps on its result, and one or
-// two stores. It holds all that a back end needs, and nothing of ONNX. plan/reference.h defines its meaning.
+// A layer is what one kernel does: a main operation, a list of element-wise steps on its result, and its
+// stores. It holds all that a back end needs. plan/reference.h defines its meaning.
 #pragma once
 
 #include <array>
@@ -321,7 +321,8 @@ View view_of(const Operand& operand, const Bindings& bindings);
 int value_stored_by(const Layer& layer, size_t output);
 
 // "conv", "depthwise", "deconv", "gemm", "matmul", "attention", "norm", "softmax", "reduce", "gather",
-// "pool", "resample", "map", "reformat", "packing", "view" or "host". A chain has the kind of its first link.
+// "pool", "resample", "map", "reformat", "packing", "view" or "host". A chain has the kind of its first link,
+// and a node with a kernel or bodies of its own has its operator's name in lower case.
 std::string kind_of(const Layer& layer);
 int64_t multiply_adds(const Layer& layer, const Bindings& bindings);
 

@@ -66,7 +66,7 @@ constexpr Group kGroups[] = {
      "noCompilationCache errorOnTimingCacheMiss tilingOptimizationLevel l2LimitForTiling maxAuxStreams "
      "preview directIO",
      "Octavo times its own kernels, and chooses their layouts and streams"},
-    {Fate::kNoted, "noCudaGraph", "on a GPU an inference is always one CUDA graph"},
+    {Fate::kNoted, "noCudaGraph", "on a GPU Octavo always records its kernels as CUDA graphs"},
     {Fate::kNoted, "useSpinWait noSpinWait sleepTime",
      "inferences are launched back to back, and the device times them"},
     {Fate::kNoted,
