@@ -32,11 +32,14 @@ PieceSize piece_size(const Plan& plan, const TensorInfo& lead) {
 void run_pieces(Runner& runner, const EngineFile& file, const Plan& plan,
                 const std::vector<TensorInfo>& inputs, DataSource& data,
                 const std::function<void(const Batch&)>& receive, const Observer& observer) {
-  const std::vector<ExpectedInput> expected = expected_inputs(inputs);
+  const Graph graph = stored_graph(file);
+  std::vector<ExpectedInput> expected = expected_inputs(inputs);
+  // Only the graph shows that axis 0 counts steps. Joined along it, one sequence would continue another.
+  if (leading_input(expected_inputs(graph, file.manifest.options.shapes)) == nullptr)
+    for (ExpectedInput& input : expected) input.has_samples = false;
   const TensorInfo* lead = leading_input(expected);
   const PieceSize size = lead ? piece_size(plan, *lead) : PieceSize{};
-  const std::string inseparable =
-      lead ? why_inseparable(stored_graph(file), names_with_samples(expected)) : "";
+  const std::string inseparable = lead ? why_inseparable(graph, names_with_samples(expected)) : "";
   warn_of_skipped_pictures(data, observer);
   Pieces pieces(data, expected);
   // Where samples may mix, the engine sees them all at once or not at all.

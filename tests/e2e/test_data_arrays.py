@@ -7,6 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 
+from scripts.harness.oracle import Oracle
 from tests.e2e.refusals import run_refusal
 from tests.e2e.small_models import build_copier, normal, save_classifier, save_model
 
@@ -106,6 +107,20 @@ def test_an_input_without_samples_goes_whole_to_every_piece(octavo, tmp_path):
     octavo("build", "m.onnx", "-o", "e", "--shape", "x:1x2x3,2x2x3,2x2x3")
     gain = normal(3, seed=1)
     np.testing.assert_array_equal(octavo.run("e", {"x": X, "gain": gain})["y"], X * gain)
+
+
+def test_a_sequence_along_axis_0_does_not_continue_in_the_next_file(octavo, tmp_path):
+    text = "(float[T, 1, 4] x) => (float[T, 1, 1, 4] y) { y = GRU <hidden_size = 4> (x, w, r) }"
+    oracle = Oracle(
+        save_model(tmp_path / "m.onnx", text, {"w": normal(1, 12, 4), "r": normal(1, 12, 4, seed=1)})
+    )
+    sequences = [normal(5, 1, 4), normal(7, 1, 4, seed=1)]
+    (tmp_path / "data").mkdir()
+    for number, sequence in enumerate(sequences):
+        np.save(tmp_path / f"data/{number}.npy", sequence)
+    octavo("build", "m.onnx", "-o", "e")
+    expected = np.concatenate([oracle({"x": sequence})["y"] for sequence in sequences])
+    np.testing.assert_allclose(octavo.run("e", "data")["y"], expected, atol=1e-4)
 
 
 def test_an_output_that_mixes_samples_is_never_joined_from_pieces(octavo, tmp_path):
