@@ -83,11 +83,11 @@ Paths files_under(const fs::path& root) {
 // be a sample or a copy of one, so it is left out and the user is told.
 DataFiles data_in_folder(const fs::path& folder) {
   DataFiles found;
-  for (const fs::path& file : files_under(folder)) {
+  for (fs::path& file : files_under(folder)) {
     if (is_picture(file)) {
-      found.pictures.push_back(file);
+      found.pictures.push_back(std::move(file));
     } else if (is_array(file)) {
-      found.arrays.push_back(file);
+      found.arrays.push_back(std::move(file));
     } else if (is_other_picture(file)) {
       found.skipped_pictures.push_back(file);
     } else if (content_of(file) == FileContent::kPicture) {
@@ -121,9 +121,9 @@ std::shared_ptr<DataSource> open_path(const fs::path& path,
   if (fs::is_fifo(path))
     refuse(fmt::format("data {} is a pipe, and Octavo needs to seek in it", quote(path.string())),
            "save it as a file first");
-  const auto [pictures, skipped, arrays] = fs::is_directory(path) ? data_in_folder(path) : data_in_file(path);
+  auto [pictures, skipped, arrays] = fs::is_directory(path) ? data_in_folder(path) : data_in_file(path);
   if (!pictures.empty() && (preprocessing || arrays.empty()))
-    return open_pictures(pictures, preprocessing, skipped);
+    return open_pictures(std::move(pictures), preprocessing, skipped);
   if (arrays.empty() && !skipped.empty())
     refuse(
         fmt::format("picture {} is neither a .jpg nor a .png file", quote(skipped[0].string())),
@@ -135,7 +135,7 @@ std::shared_ptr<DataSource> open_path(const fs::path& path,
     refuse(fmt::format("{} holds no JPEG or PNG file, and preprocessing is only for pictures",
                        quote(path.string())),
            "name a folder of pictures; for arrays, leave out --preprocess, --mean, --std and --bgr");
-  return open_arrays(arrays);
+  return open_arrays(std::move(arrays));
 }
 
 class MemorySource : public DataSource {
