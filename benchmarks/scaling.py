@@ -1,11 +1,15 @@
 """Prints the CPU time of a build, for graphs of several shapes at one size and at ten times that size."""
 
 import argparse
-import resource
+import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import product
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -147,10 +151,25 @@ PRECISIONS = {"fp32": [], "int8": ["--calib", "calib.npz"]}
 
 
 def build_seconds(octavo: Octavo, *flags: str) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    octavo("build", "model.onnx", "-o", "engine", "--threads", 1, *flags)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    command = octavo.command("build", "model.onnx", "-o", "engine", "--threads", 1, *flags)
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(command, cwd=octavo.folder, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode != 0:
+            log.seek(0)
+            sys.exit(log.read())
+    return usage.ru_utime + usage.ru_stime
+
+
+def both_seconds(small: Octavo, large: Octavo, *flags: str) -> tuple[float, float]:
+    """A shared machine's speed drifts by a third, so the small build is repeated while the large one runs."""
+    with ThreadPoolExecutor(1) as pool:
+        long_build = pool.submit(build_seconds, large, *flags)
+        times = [build_seconds(small, *flags)]
+        while wait([long_build], timeout=4 * times[-1]).not_done:
+            times.append(build_seconds(small, *flags))
+        return fmean(times), long_build.result()
 
 
 def main() -> None:
@@ -173,7 +192,7 @@ def main() -> None:
                 flags = ["--device", device, *PRECISIONS[precision]]
                 if device != "cpu":
                     build_seconds(programs[0], *flags)  # Compiles the kernels, once for both sizes.
-                first, second = (build_seconds(octavo, *flags) for octavo in programs)
+                first, second = both_seconds(programs[0], programs[1], *flags)
                 rows[-1][f"{device} {precision}"] = f"{first:.2f} s, {second:.1f} s: {second / first:.1f}"
             note(str(rows[-1]))
     print(markdown(rows))
