@@ -6,8 +6,7 @@ include_directories(${root}/include ${root}/src ${root}/tests)
 add_compile_definitions(OCTAVO_VERSION="fuzz" _GLIBCXX_ASSERTIONS)
 set(sanitizers -fsanitize=fuzzer,address,undefined,float-cast-overflow -fno-sanitize=vptr -fno-sanitize-recover=all)
 add_compile_options(${sanitizers} -O1 -gline-tables-only -ffunction-sections -fdata-sections -w)
-# A file that holds a parser may also hold code that no target calls, and whose needs are left out.
-add_link_options(${sanitizers} -no-pie -Wl,--unresolved-symbols=ignore-all)
+add_link_options(${sanitizers} -no-pie -Wl,--gc-sections)
 include(${root}/cmake/modules.cmake)
 
 # fuzz_library(NAME patterns...): those files of src/.
@@ -37,8 +36,8 @@ foreach(module graph ops onnx rewrite plan)
   target_compile_options(module_${module} PRIVATE -fno-sanitize-coverage=trace-cmp)
   list(PREPEND modules module_${module})
 endforeach()
-fuzz_library(models engine/describe.cpp engine/engine_file.cpp engine/manifest.cpp engine/profile.cpp
-             ../tests/fuzz/models.cpp)
+fuzz_library(models engine/assumptions.cpp engine/describe.cpp engine/engine_file.cpp engine/manifest.cpp
+             engine/profile.cpp ../tests/fuzz/models.cpp)
 add_library(mutator OBJECT libfuzzer/mutator.cpp)
 target_compile_options(mutator PRIVATE -fno-sanitize=fuzzer)
 
@@ -50,4 +49,8 @@ foreach(target arrays engine onnx options ranges timings)
     set(own mutator models ${modules})
   endif()
   target_link_libraries(fuzz_${target} PRIVATE ${own} base xxhash z)
+endforeach()
+# Their parsers share files with code that they never call, and whose needs are left out.
+foreach(target options ranges)
+  target_link_options(fuzz_${target} PRIVATE -Wl,--unresolved-symbols=ignore-all)
 endforeach()

@@ -2,6 +2,7 @@
 // bytes rarely get past the wire format, and never make a number longer.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <protozero/pbf_reader.hpp>
