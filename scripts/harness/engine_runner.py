@@ -16,7 +16,8 @@ def encode_arrays(arrays: Arrays) -> bytes:
     arrays = arrays or {"(nothing)": np.zeros(1, np.float32)}
     constants = [numpy_helper.from_array(array, name) for name, array in arrays.items()]
     outputs = [onnx.ValueInfoProto(name=name) for name in arrays]
-    return helper.make_model(helper.make_graph([], "arrays", [], outputs, constants)).SerializeToString()
+    model = helper.make_model(helper.make_graph([], "arrays", [], outputs, constants))
+    return bytes(model.SerializeToString())
 
 
 def decode_arrays(model: bytes) -> Arrays:
