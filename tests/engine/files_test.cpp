@@ -72,7 +72,7 @@ TEST(FileWriterDeathTest, AKillInMidWriteLeavesTheOldFileAndNoPile) {
     file.write("half of the new");
     (void)std::raise(SIGKILL);
   };
-  for (int turn = 0; turn < 3; ++turn) EXPECT_EXIT(write_half(), testing::KilledBySignal(SIGKILL), "");
+  for (int turn = 0; turn < 3; ++turn) EXPECT_EXIT(write_half(), ::testing::KilledBySignal(SIGKILL), "");
   EXPECT_EQ(read_file(folder / "engine", "engine").bytes, "old");
   EXPECT_LE(folder.entries(), 2);  // Where files must have names, the last kill's is still there.
 }
