@@ -32,6 +32,9 @@ class Import {
   const Graph& graph() const { return scope_.graph; }
   int64_t opset() const { return opset_; }
   size_t output_count() const { return output_names_.size(); }
+  bool has_output(size_t output) const {
+    return output < output_names_.size() && !output_names_[output].empty();
+  }
   // Whether some node, or the caller, reads that output of the file's node.
   bool wants(size_t output) const;
   bool has_input(size_t index) const { return optional_input(index) != kNone; }

@@ -45,10 +45,10 @@ void import_batch(Import& node) {
     unsupported("BatchNormalization with spatial=0");
   }
   // Before opset 14, listing the statistics among the outputs is what asks for training.
-  if (node.take_integer("training_mode", 0) != 0 || (node.opset() < 14 && node.output_count() > 1))
+  const bool tests = node.take_integer("is_test", 0) != 0;
+  if (node.take_integer("training_mode", 0) != 0 || (node.opset() < 14 && !tests && node.has_output(1)))
     return import_training_batch_norm(node);
   node.take_real("momentum", 0);
-  node.take_integer("is_test", 0);
   node.keep();
 }
 

@@ -167,6 +167,15 @@ def test_batch_norm_that_lists_its_statistics_trains_before_opset_14(runner):
     check_against_onnx_runtime(runner, "cpu", model_of(add), add.x)
 
 
+def test_batch_norm_whose_statistics_have_no_names_does_not_train(runner):
+    add = Builder(9, floats(4, 3, 5))
+    add("Relu", add("BatchNormalization", "x", *np.abs(floats(4, 3))))
+    model = model_of(add)
+    expected = Oracle(model)({"x": add.x})
+    model.graph.node[0].output.extend([""] * 4)
+    assert_same(run(runner, "cpu", model, add.x), expected, "the engine", 1e-4, 1e-4)
+
+
 @pytest.mark.parametrize(
     "builder",
     [
