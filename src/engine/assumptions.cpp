@@ -24,16 +24,20 @@ void gather_assumptions(const Graph& graph, const std::string& prefix, Assumptio
 }
 
 void add_assumptions_under(Plan& plan, const std::string& prefix, const Assumptions& assumptions) {
-  if (const auto own = assumptions.find(prefix); own != assumptions.end())
-    std::ranges::copy(own->second, std::back_inserter(plan.assumptions));
+  std::vector<std::string> bodies;
   for (Layer& layer : plan.layers) {
     auto* call = std::get_if<NodeCall>(&layer.main);
     for (size_t i = 0; call != nullptr && i < call->bodies.size(); ++i) {
       const auto body = std::make_shared<Plan>(*call->bodies[i]);
-      add_assumptions_under(*body, body_prefix(prefix, call->node, i), assumptions);
+      add_assumptions_under(*body, bodies.emplace_back(body_prefix(prefix, call->node, i)), assumptions);
       call->bodies[i] = body;
     }
   }
+  // Its own, and those of bodies that are gone because only their results' shapes were read.
+  for (auto at = assumptions.lower_bound(prefix); at != assumptions.end() && at->first.starts_with(prefix);
+       ++at)
+    if (std::ranges::none_of(bodies, [&](const std::string& body) { return at->first.starts_with(body); }))
+      std::ranges::copy(at->second, std::back_inserter(plan.assumptions));
 }
 
 }  // namespace

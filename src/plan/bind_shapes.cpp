@@ -32,7 +32,7 @@ bool is_bound(const Dim& size, const Bindings& bindings) {
 
 }  // namespace
 
-Bindings bind_shapes(const Plan& plan, const std::map<std::string, Extents>& shapes) {
+Bindings bind_shapes(const Plan& plan, const std::map<std::string, Extents>& shapes, const Bindings& outer) {
   const auto given_inputs =
       std::ranges::count_if(plan.inputs, [&](const Port& port) { return shapes.contains(port.name); });
   for (const auto& [name, shape] : shapes)
@@ -65,11 +65,13 @@ Bindings bind_shapes(const Plan& plan, const std::map<std::string, Extents>& sha
     }
     check_profile(port, shape);
   }
+  bindings.insert(outer.begin(), outer.end());
 
   const auto unfit = [&](const std::string& what) {
     std::vector<std::string> sizes;
     for (const auto& [name, size] : bindings)
-      sizes.push_back(fmt::format("{} = {} in {}", printable(name), size, quote(bound_by[name])));
+      sizes.push_back(fmt::format("{} = {}{}", printable(name), size,
+                                  bound_by.contains(name) ? " in " + quote(bound_by[name]) : ""));
     refuse(fmt::format("{}, which fails with {}", what, join(sizes, ", ")),
            "give inputs of a size that the model was made for");
   };

@@ -65,7 +65,8 @@ bool needs_kernel(const Layer& layer);
 std::vector<Choice> choices_of(const Plan& plan);
 
 // Binds the free dimensions to the inputs' shapes. Refuses a missing or unknown input, and shapes that do not
-// fit the model, the profile or each other.
-Bindings bind_shapes(const Plan& plan, const std::map<std::string, Extents>& shapes);
+// fit the model, the profile or each other. A body's assumptions may also name the `outer` sizes.
+Bindings bind_shapes(const Plan& plan, const std::map<std::string, Extents>& shapes,
+                     const Bindings& outer = {});
 
 }  // namespace octavo

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "graph/found.h"
 #include "octavo/error.h"
 #include "octavo/interruption.h"
 #include "ops/control_flow.h"
@@ -42,8 +43,12 @@ class BodyRunner {
 
   const HeldGraph& held() const { return held_; }
 
-  // Those of the node's inputs that stand for the body's.
-  std::vector<View> inputs_from(const HostWork& work) const {
+  // Begins a run of the node. Gives those of its inputs that stand for the body's.
+  std::vector<View> enter(const HostWork& work) {
+    Bindings outer = work.bindings;
+    std::erase_if(outer, [](const auto& size) { return is_found_name(size.first); });
+    if (outer != outer_) shapes_.reset();
+    outer_ = std::move(outer);
     std::vector<View> inputs;
     for (size_t i = 0; i < plan_.inputs.size(); ++i) {
       const View& input = inputs.emplace_back(work.inputs[call_.inputs[held_.first_input + i]].view);
@@ -84,7 +89,7 @@ class BodyRunner {
     shapes_.reset();
     std::map<std::string, Extents> named;
     for (size_t i = 0; i < inputs.size(); ++i) named[plan_.inputs[i].name] = inputs[i].shape;
-    bindings_ = bind_shapes(plan_, named);
+    bindings_ = bind_shapes(plan_, named, outer_);
     outputs_.clear();
     for (size_t i = 0; i < plan_.outputs.size(); ++i) {
       const Port& port = plan_.outputs[i];
@@ -112,7 +117,7 @@ class BodyRunner {
   Queue& queue_;
   Execution execution_;
   std::optional<std::vector<Extents>> shapes_;  // Of the inputs that `bindings_` are for.
-  Bindings bindings_;
+  Bindings outer_, bindings_;
   std::vector<View> outputs_;
   std::vector<void*> from_, to_;
 };
@@ -165,7 +170,7 @@ class IfSteering : public Steering {
     const size_t side = number_in(work, 0) != 0 ? 0 : 1;
     std::optional<BodyRunner>& branch = branches_[side];
     if (!branch) branch.emplace(executable_, call_, side, queue_);
-    branch->run(branch->inputs_from(work), [&](size_t output, const View& sized) {
+    branch->run(branch->enter(work), [&](size_t output, const View& sized) {
       return memory_of_output(work, output, sized.shape);
     });
     branch->finish();
@@ -204,7 +209,7 @@ class LoopSteering : public Steering {
   void steer(const HostWork& work) override {
     const int64_t trips = number_in(work, 0);
     const int64_t allowed = steering_hooks != nullptr ? std::min(trips, steering_hooks->most_turns) : trips;
-    std::vector<View> state = body_.inputs_from(work);
+    std::vector<View> state = body_.enter(work);
     state[0] = {room_for(number_, sizeof(int64_t)), DType::kInt64};
     for (ScannedRows& rows : scanned_) rows.bytes = 0;
     int64_t turn = 0;

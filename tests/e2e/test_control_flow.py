@@ -257,3 +257,30 @@ def test_a_fault_in_a_turn_names_the_loop(octavo, body, said, device):
 def test_refusals(octavo, nodes, said):
     onnx.save(parse(f"(float[3] x, int64 n) => (y) {{ {nodes} }}"), octavo.folder / "model.onnx")
     assert said in refusal(octavo, "build", "model.onnx", "-o", "e", "--device", "cpu")
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        """y = If(c) <
+            then_branch = t() => (float[1, k] a) { a = Concat <axis = 1> (x, v) },
+            else_branch = e() => (float[1, k] b) { u = Add(x, v) s = Shape(u) b = Expand(x, s) }>""",
+        """u = If(c) <
+            then_branch = t() => (float[1, k] a) { a = Neg(x) },
+            else_branch = e() => (float[1, k] b) { b = Add(x, v) }>
+        s = Shape(u) y = Expand(x, s)""",
+    ],
+    ids=["the branch drops an input", "the If is dropped"],
+)
+def test_sizes_that_a_branch_took_as_equal_are_checked_after_its_node_is_gone(octavo, nodes):
+    model = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["" : 17]>'
+        f"g (float[1, n] x, float[1, m] v, bool c) => (float[1, k] y) {{ {nodes} }}"
+    )
+    build(octavo, model, "--device", "cpu")
+    inputs = {"x": normal(1, 4), "v": normal(1, 4), "c": np.array(False)}
+    assert_same(octavo.run("e", inputs, "--device", "cpu"), Oracle(model)(inputs), "the engine", 1e-6, 1e-6)
+    save_arrays(octavo.folder / "in.npz", inputs | {"x": normal(1, 1)})
+    message = run_refusal(octavo, "e", "in.npz", "--device", "cpu")
+    assert "Add" in message
+    assert "m = 4" in message
