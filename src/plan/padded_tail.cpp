@@ -19,12 +19,13 @@ constexpr double kMostPaddedElements = 1 << 23;
 class RowTail {
  public:
   RowTail(const Graph& graph, ValueId rows)
-      : graph_(graph), count_(graph.value(rows).shape[0]), values_{rows} {
+      : graph_(graph), count_(graph.value(rows).shape[0]), values_{rows}, zeros_{rows} {
     for (const NodeId id : graph.order()) {
       const Node& node = graph.node(id);
       if (std::ranges::none_of(node.inputs, [&](ValueId input) { return values_.contains(input); })) continue;
       nodes_.push_back(id);
       values_.insert(node.outputs.begin(), node.outputs.end());
+      if (keeps_zeros(node)) zeros_.insert(node.output());
     }
   }
 
@@ -44,6 +45,15 @@ class RowTail {
   }
 
  private:
+  bool keeps_zeros(const Node& node) const {
+    const auto zero = [&](ValueId id) { return zeros_.contains(id); };
+    if (node.is("Mul"))
+      return std::ranges::any_of(node.inputs, zero) && !is_float(graph_.value(node.output()).dtype);
+    if (is_any(node, {"Add", "Concat"})) return std::ranges::all_of(node.inputs, zero);
+    return zero(node.input(0)) &&
+           (only_reshapes(node) || is_any(node, {"Gather", "Slice", "Cast", "Identity", "Expand"}));
+  }
+
   bool keeps_rows_apart(const Node& node) const {
     const Value& result = graph_.value(node.output());
     if (node.outputs.size() > 1 || !node.found.empty() || !node.assumptions.empty()) return false;
@@ -63,8 +73,10 @@ class RowTail {
   // Given that its result has the rows on axis 0, and nowhere else.
   bool works_row_by_row(const Node& node) const {
     const bool first = values_.contains(node.input(0)), second = values_.contains(node.input(1));
-    if (node.is("Gather")) return first ? !second && node.attributes.integer("axis", 0) > 0 : second;
-    if (node.is("GatherND")) return !first;
+    // Any other index in the padding might be out of bounds, and fail a valid inference.
+    const bool safe = zeros_.contains(node.input(1));
+    if (node.is("Gather")) return first ? !second && node.attributes.integer("axis", 0) > 0 : safe;
+    if (node.is("GatherND")) return !first && safe;
     if (node.is("Slice")) {
       const std::optional<Slicing> slicing = slicing_of(graph_, node);
       return slicing && slicing->starts[0] == 0 && slicing->steps[0] == 1;
@@ -81,6 +93,7 @@ class RowTail {
   const Graph& graph_;
   Dim count_;
   std::set<ValueId> values_;
+  std::set<ValueId> zeros_;  // Those of them whose padding holds only zeros.
   std::vector<NodeId> nodes_;
 };
 

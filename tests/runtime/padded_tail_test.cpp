@@ -61,6 +61,11 @@ TEST_F(PaddedTail, LooksUpRowsBeforeTheirCountIsKnown) {
                         g.op("GatherND", "score", {scores, kept})}));
 }
 
+TEST_F(PaddedTail, WaitsIfThePaddingMightIndexOutOfBounds) {
+  const ValueId label = g.op("Add", "label", {columns({}, {1}), whole({}, {1})});
+  EXPECT_FALSE(run_with({g.op("Gather", "renamed", {whole({3}, {7, 8, 9}), label})}));
+}
+
 TEST_F(PaddedTail, WaitsIfRowsMeet) {
   EXPECT_FALSE(
       run_with({g.op("CumSum", "sums", {columns({}, {2}), whole({}, {0})}, {{{"reverse", int64_t{1}}}})}));
