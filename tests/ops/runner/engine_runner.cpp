@@ -40,6 +40,7 @@ Strings run_model(const std::string& device, const std::string& model, const Bat
   BuildOptions options;
   options.device = device;
   options.threads = 1;
+  options.float_type = Precision::kFp32;  // Also around a model's own Q/DQ nodes.
   const Engine engine = load_from_bytes(to_bytes(build_from_bytes(model, options)), options);
   return {"ok", encode_batch(Context(engine).run(inputs)),
           write_onnx(stored_graph(engine.state().file)).model};
