@@ -12,8 +12,9 @@ add_link_options(-Wl,--gc-sections)
 file(GLOB hot CONFIGURE_DEPENDS src/base/arrays.cpp src/base/half.cpp src/base/tensor.cpp src/plan/reference*.cpp
      tests/support/kernel_tester.cpp tests/support/layers.cpp)
 file(GLOB cold CONFIGURE_DEPENDS src/base/cgroups.cpp src/base/check.cpp src/base/fmt.cpp src/base/parallel.cpp
-     src/base/interruption.cpp src/base/text.cpp src/graph/dim.cpp src/plan/chain.cpp src/plan/gained_step.cpp
-     src/plan/layer.cpp src/plan/pack*.cpp tests/support/*_cases.cpp)
+     src/base/interruption.cpp src/base/text.cpp src/graph/*.cpp src/ops/arithmetic.cpp src/ops/cell.cpp
+     src/ops/recurrent.cpp src/ops/rules.cpp src/plan/chain.cpp src/plan/gained_step.cpp src/plan/layer.cpp
+     src/plan/pack*.cpp tests/support/*_cases.cpp tests/support/node_layers.cpp)
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/backends/cpu/*.cpp)
 
 add_library(octavo_hot OBJECT ${hot})
