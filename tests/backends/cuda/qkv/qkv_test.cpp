@@ -81,15 +81,22 @@ void expect_bits_of_links(const KernelCase& given, const std::vector<std::string
   const std::vector<Layer>& links = given.layer.as<Chain>()->links;
   const auto queue = hopper().make_queue();
   const QkvTensors tensors(given, hopper(), *queue);
-  // Sums of floats depend on their order.
+  // Sums of floats depend on their order, which a sparse MMA changes too.
   const std::vector<std::string> products = hopper().candidates(links[0], given.trial.typical).tactics;
-  const std::string in_order = *std::ranges::find_if_not(products, ::testing::Matches(HasSubstr("split")));
+  const auto summing_like = [&](const std::string& chain) {
+    const bool sparse = links[0].inputs[0].dtype == DType::kFloat16 && hopper().is_sparse(chain);
+    const auto found = std::ranges::find_if(products, [&](const std::string& product) {
+      return product.find("split") == std::string::npos && hopper().is_sparse(product) == sparse;
+    });
+    return products.at(found - products.begin());
+  };
   std::vector<Choice>
       choices;  // In fives: the chain's, the links' that it matches, and those of its fallback.
   for (const std::string& name : tactics) {
     const cuda::qkv::Tactic tactic =
         cuda::qkv::find_tactic(*cuda::qkv::problem_of(given.layer), name.substr(4), cuda::described_chip(90))
             .value();
+    const std::string in_order = summing_like(name);
     const std::string same_chunks = fmt::format("attention wgmma 64x{} t1w2s2", std::max(tactic.chunk, 32));
     choices.insert(choices.end(),
                    {{&given.layer, name},
