@@ -68,7 +68,7 @@ bool TensorList::is_one_by_one() const {
 
 const TensorList& whole(const TensorList& list) {
   if (list.earlier != nullptr) throw NeedsWholeList(list.earlier);
-  return list;
+  return list;  // NOLINT(bugprone-return-const-ref-from-parameter): the header rules out temporaries.
 }
 
 std::optional<TensorList> one_by_one(Import& builder, const TensorList& list) {

@@ -50,6 +50,7 @@ constexpr int64_t kMostListed = 1024;
 
 // The list itself, if it has no `earlier` part.
 const TensorList& whole(const TensorList& list);
+const TensorList& whole(TensorList&& list) = delete;
 // With each element as a run of its own. Empty if their number is not fixed.
 std::optional<TensorList> one_by_one(Import& builder, const TensorList& list);
 ValueId length_of(Import& builder, const TensorList& list);  // As a vector of one element.

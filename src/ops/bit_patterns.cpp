@@ -107,9 +107,10 @@ CodePacking take_packing(Import& node) {
   if (codes.base < 2 || codes.base > 256 || codes.count < 1)
     invalid("it needs bits, or a radix and a group_size");
   uint64_t groups = 1;
-  for (int64_t i = 0; i < codes.count; ++i)
-    if ((groups *= codes.base) > uint64_t{1} << 53)
-      unsupported("groups of codes that take more than 53 bits");
+  for (int64_t i = 0; i < codes.count; ++i) {
+    groups *= codes.base;
+    if (groups > uint64_t{1} << 53) unsupported("groups of codes that take more than 53 bits");
+  }
   return {codes, {2, static_cast<int64_t>(std::bit_width(groups - 1))}};
 }
 
