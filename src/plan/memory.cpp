@@ -187,7 +187,8 @@ void stop_overwriting(Plan& plan) {
   mark_last_uses(plan);
 }
 
-ArenaLayout lay_out_arena(const Plan& plan, std::span<const Lifetime> tenants, const Bindings& bindings) {
+ArenaLayout lay_out_arena(const Plan& plan, std::span<const Lifetime> tenants, const Bindings& bindings,
+                          int64_t gap) {
   struct Event {
     int layer;
     bool ends;
@@ -200,7 +201,7 @@ ArenaLayout lay_out_arena(const Plan& plan, std::span<const Lifetime> tenants, c
   events.reserve(2 * tenants.size());
   for (const auto& [storage, first, last] : tenants) {
     const size_t bytes =
-        round_up(std::max<int64_t>(plan.storages[storage].bytes.evaluate(bindings), 1), kAlignment);
+        round_up(std::max<int64_t>(plan.storages[storage].bytes.evaluate(bindings), 1) + gap, kAlignment);
     events.push_back({first, false, storage, bytes});
     events.push_back({last, true, storage, bytes});
   }

@@ -29,6 +29,8 @@ struct ArenaLayout {
   size_t bytes = 0;
 };
 
-ArenaLayout lay_out_arena(const Plan& plan, std::span<const Lifetime> tenants, const Bindings& bindings);
+// At least `gap` bytes stay unused after each tenant.
+ArenaLayout lay_out_arena(const Plan& plan, std::span<const Lifetime> tenants, const Bindings& bindings,
+                          int64_t gap = 0);
 
 }  // namespace octavo

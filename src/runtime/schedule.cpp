@@ -11,6 +11,9 @@ namespace {
 
 constexpr int64_t kAlignment = 256;
 
+// A CPU kernel's last vector reads past its tensor. If another thread wrote there, that would be a data race.
+int64_t gap_on(const Backend& backend) { return backend.traits().host_memory ? kSlackBytes : 0; }
+
 }  // namespace
 
 Schedule::Schedule(const Executable& executable, const Stage& stage, std::span<const Progress> progress,
@@ -21,7 +24,7 @@ Schedule::Schedule(const Executable& executable, const Stage& stage, std::span<c
       queue_(queue),
       faults_(faults),
       bindings_(bindings),
-      arena_(lay_out_arena(plan_, stage.tenants, bindings)),
+      arena_(lay_out_arena(plan_, stage.tenants, bindings, gap_on(*executable.backend))),
       table_memory_(std::move(spares.tables)) {
   for (size_t i = stage.first; i < stage.end; ++i) {
     const Layer& layer = plan_.layers[i];
