@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include <cstring>
+#include <algorithm>
 #include <unordered_set>
 
 #include "plan/reference.h"
@@ -161,8 +161,10 @@ struct ReferenceQueue : Queue {
     sequence->update(calls);
     return sequence;
   }
-  void upload(void* device, const void* host, size_t bytes) override { std::memcpy(device, host, bytes); }
-  void download(void* host, const void* device, size_t bytes) override { std::memcpy(host, device, bytes); }
+  void upload(void* device, const void* host, size_t bytes) override {
+    std::copy_n(static_cast<const char*>(host), bytes, static_cast<char*>(device));
+  }
+  void download(void* host, const void* device, size_t bytes) override { upload(host, device, bytes); }
   void wait() override {}
   std::vector<double> time(const std::function<void()>& enqueue, int samples) override {
     clock = 0;
