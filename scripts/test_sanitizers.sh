@@ -42,9 +42,11 @@ if ! detects build/address leak 'detected memory leaks'; then
 fi
 detects build/address overrun heap-buffer-overflow
 detects build/address overflow 'signed integer overflow'
-# This code is about 15 times slower, so by default it tries fewer random graphs, and one level of kernels.
+# This code is about 15 times slower, so by default it tries fewer random graphs and one level of kernels, and
+# leaves the longest sweeps to the plain build.
 other_levels='*/portable:*/dotprod:*/avxvnni:*/avx512:*/vnni:*/amx'
-OCTAVO_TEST_ROUNDS=${OCTAVO_TEST_ROUNDS:-0.1} GTEST_FILTER=${GTEST_FILTER:--$other_levels} \
+sweeps='*.TokensAreCloseInGpuLayouts:*.AnAlteredFileRunsOrIsRefused:SkippedPadding.Leaves*:Attention.IsRecognizedIn*'
+OCTAVO_TEST_ROUNDS=${OCTAVO_TEST_ROUNDS:-0.1} GTEST_FILTER=${GTEST_FILTER:--$other_levels:$sweeps} \
   run build/address "${not_cuda[@]}"
 
 if ! detects build/thread race 'data race'; then
