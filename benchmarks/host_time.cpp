@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/batches.h"
 #include "base/check.h"
 #include "base/text.h"
 #include "engine/state.h"
@@ -61,9 +62,7 @@ class TimedContext {
  public:
   TimedContext(const std::shared_ptr<const Executable>& executable, const Batch& inputs)
       : plan_(*executable->plan), queue_(*executable->backend), execution_(executable, queue_) {
-    std::map<std::string, Extents> shapes;
-    for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
-    const Bindings bindings = bind_shapes(plan_, shapes);
+    const Bindings bindings = bind_shapes(plan_, batch_shapes(inputs));
     const auto allocate = [&](const Port& port) {
       const size_t bytes = product(port.shape).evaluate(bindings) * size_of(port.dtype);
       return buffers_.emplace_back().at_least(bytes, *executable->backend, queue_);
@@ -141,8 +140,7 @@ void measure_host_time(const char* path, const char* device, const char* data) {
   std::vector<ExpectedInput> expected;
   for (const TensorInfo& input : engine.inputs()) expected.push_back({input, /*has_samples=*/false});
   source->expect(expected);
-  Batch inputs = source->next().value_or(Batch{});
-  for (auto& [name, tensor] : inputs) tensor = tensor.clone();
+  const Batch inputs = cloned(source->next().value_or(Batch{}));
   TimedContext user(engine.state().executable(), inputs), probe(engine.state().executable(), inputs);
   const std::string repeated = compare_times(user, probe, inputs, /*changing=*/false);
   fmt::print("{{\"repeated\": {}, \"changing\": {}}}\n", repeated,

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "backends/cuda/interop.h"
+#include "base/batches.h"
 #include "base/text.h"
 #include "octavo/interruption.h"
 #include "runtime/execution.h"
@@ -100,9 +101,7 @@ void Runner::stage(const Batch& inputs) {
   State& s = *state_;
   const Plan& plan = *s.executable->plan;
   const bool shared_memory = s.backend().traits().host_memory;
-  std::map<std::string, Extents> shapes;
-  for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
-  const Bindings bindings = bind_shapes(plan, shapes);
+  const Bindings bindings = bind_shapes(plan, batch_shapes(inputs));
 
   s.bound = false;
   std::vector<void*> from, to;
