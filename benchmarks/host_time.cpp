@@ -5,6 +5,7 @@
 //
 //     host_time ENGINE DEVICE BATCH.npz
 #include <algorithm>
+#include <chrono>
 #include <set>
 
 #include "base/batches.h"
@@ -84,7 +85,12 @@ class TimedContext {
 
   double whole_ms() {
     queue_.launched.clear();
-    return queue_.time([this] { execution_.launch(); }, 1)[0];
+    const double device_ms = queue_.time([this] { execution_.launch(); }, 1)[0];
+    // The launch may have left the last counts for the host to read.
+    const auto start = std::chrono::steady_clock::now();
+    execution_.found_sizes();
+    return device_ms +
+           std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
   }
 
   // The first runs record the kernels at these sizes.
@@ -94,9 +100,9 @@ class TimedContext {
     return queue_.time([this] { std::ranges::for_each(queue_.launched, &Sequence::launch); }, 1)[0];
   }
 
-  int64_t result_rows() const {
+  int64_t result_rows() {
     const Shape& shape = plan_.outputs[0].shape;
-    return shape.empty() ? 1 : shape[0].evaluate(execution_.bindings());
+    return shape.empty() ? 1 : shape[0].evaluate(execution_.found_sizes());
   }
 
  private:

@@ -4,6 +4,7 @@
 #include "graph/found.h"
 #include "ops/evaluate.h"
 #include "ops/found_views.h"
+#include "ops/fused.h"
 #include "plan/bound_tensors.h"
 #include "plan/whole_numbers.h"
 
@@ -206,6 +207,22 @@ std::vector<Stage> stages_of(const Plan& plan) {
   check(next == plan.layers.size(), "a plan's stages are out of order");
   place_storages(plan, stages);
   return stages;
+}
+
+size_t first_closing_layer(const Plan& plan, std::span<const Stage> stages) {
+  size_t first = plan.layers.size();
+  const Stage& last = stages.back();
+  if (stages.size() == 1 || last.first < last.end || !last.assumptions.empty() || !last.sized.empty())
+    return first;
+  // A count that lies elsewhere may be in the caller's memory, which is the caller's again once its stream
+  // ends.
+  const Stage& stage = stages[stages.size() - 2];
+  const auto closes = [&](const Layer& layer) {
+    return finds_only_sizes(layer) && layer.as<NodeCall>()->node.is(kTrim) &&
+           std::ranges::binary_search(stage.messages, layer.inputs[1].storage);
+  };
+  while (first > stage.first && closes(plan.layers[first - 1])) --first;
+  return first;
 }
 
 std::vector<bool> found_outputs(const Plan& plan) {

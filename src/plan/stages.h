@@ -43,6 +43,10 @@ constexpr int64_t kMostMessageBytes = 64;
 
 std::vector<Stage> stages_of(const Plan& plan);
 
+// The first of the trims that end the plan, or the number of its layers. Only the outputs' shapes depend on
+// those, so a launch need not wait for their counts.
+size_t first_closing_layer(const Plan& plan, std::span<const Stage> stages);
+
 // By output of the plan: whether one of its layers finds a size of that.
 std::vector<bool> found_outputs(const Plan& plan);
 

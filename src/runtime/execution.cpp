@@ -28,6 +28,7 @@ Execution::Execution(std::shared_ptr<const Executable> executable, Queue& queue)
       queue_(queue),
       faults_(plan_, *executable_->backend),
       stages_(stages_of(plan_)),
+      first_closing_(first_closing_layer(plan_, stages_)),
       progress_(progress_before(plan_)),
       found_outputs_(found_outputs(plan_)),
       input_storages_(plan_.inputs.size()),
@@ -62,12 +63,12 @@ void Execution::bind(const Bindings& bindings, const std::vector<void*>& inputs,
                      const std::vector<void*>& outputs) {
   check(inputs.size() == input_storages_.size() && outputs.size() == output_storages_.size(),
         "a port has no address");
-  knows_outputs_ = false;
+  outputs_ = Outputs::kUnknown;
   if (given_ != bindings) bindings_ = given_ = bindings;
   for (size_t i = 0; i < inputs.size(); ++i) bases_[input_storages_[i]] = inputs[i];
   for (size_t i = 0; i < outputs.size(); ++i) bases_[output_storages_[i]] = outputs[i];
   prepare(0);
-  knows_outputs_ = stages_.size() == 1;
+  if (stages_.size() == 1) outputs_ = Outputs::kKnown;
 }
 
 // Brings to the front the schedule that is there already, a new one, or the stalest of those sizes.
@@ -147,17 +148,26 @@ void Execution::run_on_host(size_t index, std::vector<HostOperand> inputs, std::
   }
 }
 
-void Execution::run_stages(std::span<double> host_times) {
-  knows_outputs_ = stages_.size() == 1;
+void Execution::run_stages(size_t end, std::span<double> host_times) {
+  if (stages_.size() > 1) outputs_ = Outputs::kUnknown;
   for (stages_begun_ = 0; stages_begun_ < stages_.size();) {
     Schedule& schedule = stages_begun_ == 0 ? schedules_[0].front() : prepare(stages_begun_);
     ++stages_begun_;
-    schedule.launch(host_runner_, host_times);
+    schedule.launch(host_runner_, 0, end, host_times);
   }
-  knows_outputs_ = true;
+  outputs_ = end < plan_.layers.size() ? Outputs::kUncounted : Outputs::kKnown;
 }
 
-void Execution::launch() { run_stages({}); }
+void Execution::launch() { run_stages(first_closing_, {}); }
+
+const Bindings& Execution::found_sizes() {
+  if (outputs_ != Outputs::kUncounted) return bindings_;
+  outputs_ = Outputs::kUnknown;
+  schedules_[plan_.layers[first_closing_].stage].front().launch(host_runner_, first_closing_,
+                                                                plan_.layers.size());
+  outputs_ = Outputs::kKnown;
+  return bindings_;
+}
 
 void Execution::finish() {
   queue_.wait();
@@ -172,7 +182,7 @@ void Execution::profile(std::span<double> times) {
     for (size_t stage = 0; stage < stages_begun_; ++stage) prepare(stage).profile({}, times);
   };
   try {
-    run_stages(times);
+    run_stages(plan_.layers.size(), times);
   } catch (const InputError&) {
     profile_kernels();
     throw;
@@ -190,6 +200,7 @@ size_t Execution::memory_bytes() const {
 
 void Execution::replace_kernels(std::shared_ptr<const Executable> executable) {
   check(executable->plan == executable_->plan, "kernels were replaced by those of another plan");
+  if (outputs_ == Outputs::kUncounted) outputs_ = Outputs::kUnknown;
   for (std::list<Schedule>& known : schedules_) known.clear();
   for (std::unique_ptr<HostLayer>& layer : host_layers_) layer.reset();
   executable_ = std::move(executable);

@@ -20,7 +20,7 @@ class Execution {
   void bind(const Bindings& bindings, const std::vector<void*>& inputs, const std::vector<void*>& outputs);
   bool finds_size_of(size_t output) const { return found_outputs_[output]; }
 
-  // Returns once the last stage is enqueued.
+  // Returns once the last kernel is enqueued.
   void launch();
   // Waits, and refuses an index that was out of bounds in any launch since the last time.
   void finish();
@@ -28,9 +28,11 @@ class Execution {
   // The outputs are not valid afterwards.
   void profile(std::span<double> times);
 
-  // Whether these two hold the found sizes and the outputs' own memory. That takes a launch that succeeded.
-  bool knows_outputs() const { return knows_outputs_; }
-  const Bindings& bindings() const { return bindings_; }
+  // Whether found_sizes() and the outputs' own memory are to be had. That takes a launch that succeeded.
+  bool knows_outputs() const { return outputs_ != Outputs::kUnknown; }
+  const Bindings& given_sizes() const { return given_; }
+  // With the given ones. If the launch left counts unread, this reads them, after a finish().
+  const Bindings& found_sizes();
   void* output(size_t index) const { return bases_[output_storages_[index]]; }
 
   size_t memory_bytes() const;
@@ -38,11 +40,13 @@ class Execution {
   void replace_kernels(std::shared_ptr<const Executable> executable);
 
  private:
+  enum class Outputs { kUnknown, kUncounted, kKnown };
+
   void place_messages();
   Schedule& choose_schedule(size_t stage, const Bindings& sizes, const std::vector<void*>& borrowed);
   Schedule& prepare(size_t stage);
   void* own_memory(int storage);
-  void run_stages(std::span<double> host_times);
+  void run_stages(size_t end, std::span<double> host_times);
   void run_on_host(size_t layer, std::vector<HostOperand> inputs, std::vector<HostOperand> outputs);
 
   std::shared_ptr<const Executable> executable_;
@@ -50,6 +54,7 @@ class Execution {
   Queue& queue_;
   const Faults faults_;
   const std::vector<Stage> stages_;
+  const size_t first_closing_;
   const std::vector<Progress> progress_;
   const std::vector<bool> found_outputs_;
   std::vector<int> input_storages_, output_storages_;
@@ -63,7 +68,7 @@ class Execution {
   std::vector<std::list<Schedule>> schedules_;  // By stage, the most recent first.
   Bindings given_, bindings_;                   // Without and with the found sizes.
   size_t stages_begun_ = 0;                     // In the last launch.
-  bool knows_outputs_ = false;
+  Outputs outputs_ = Outputs::kUnknown;
 };
 
 }  // namespace octavo

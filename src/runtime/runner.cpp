@@ -44,7 +44,7 @@ struct Runner::State {
   void make_mirrors() {
     if (!execution.knows_outputs()) execution.launch();
     const auto add = [&](const Port& port, void* place) {
-      const size_t bytes = product(port.shape).evaluate(execution.bindings()) * size_of(port.dtype);
+      const size_t bytes = product(port.shape).evaluate(execution.found_sizes()) * size_of(port.dtype);
       const Mirror& mirror = mirrors.emplace_back(backend().allocate_shared(bytes), bytes);
       queue->download(mirror.host.get(), place, bytes);
     };
@@ -163,13 +163,14 @@ void Runner::bind(const Bindings& bindings, const std::vector<void*>& inputs,
   s.bound = true;
 }
 
-View Runner::output(size_t index) const {
-  const State& s = *state_;
+View Runner::output(size_t index) {
+  State& s = *state_;
   const Port& port = s.plan().outputs[index];
-  if (!s.bound || (s.execution.finds_size_of(index) && !s.execution.knows_outputs()))
+  const bool found = s.execution.finds_size_of(index);
+  if (!s.bound || (found && !s.execution.knows_outputs()))
     refuse(fmt::format("the shape of the output {} is not known yet", quote(port.name)),
            "launch the context first");
-  const Extents shape = evaluate(port.shape, s.execution.bindings());
+  const Extents shape = evaluate(port.shape, found ? s.execution.found_sizes() : s.execution.given_sizes());
   return {s.execution.output(index), port.dtype, shape, dense_strides(shape)};
 }
 
@@ -227,6 +228,7 @@ std::vector<Latency> Runner::time_with_copies(int samples) {
       },
       [&] { enqueues.push_back(s.timed_launch()); },
       [&] {
+        s.execution.found_sizes();  // Whoever copies such an output must wait for its size.
         // Where random numbers decide an output's size, its memory may have grown, and so moved.
         for (size_t i = inputs; i < mirrors.size(); ++i)
           s.queue->copy(mirrors[i].host.get(), s.execution.output(i - inputs), mirrors[i].bytes);

@@ -22,8 +22,8 @@ class Runner {
   // Binds the caller's device memory, in the order of the plan's ports. A shape seen before costs little.
   void bind(const Bindings& bindings, const std::vector<void*>& inputs, const std::vector<void*>& outputs);
   // Where an output lies. One whose size the data decides is in the runner's own memory, whatever was bound,
-  // from a launch until the next.
-  View output(size_t index) const;
+  // from a launch until the next, and its shape may take a wait().
+  View output(size_t index);
   // Enqueues a copy of it to device memory.
   void copy_output(size_t index, void* to);
   void copy_output(size_t index, void* to, CudaStream stream);

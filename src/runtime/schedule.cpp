@@ -173,8 +173,9 @@ void Schedule::run_on_host(const Segment& segment, const HostRunner& host, std::
       std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
 }
 
-void Schedule::launch(const HostRunner& host, std::span<double> times) {
+void Schedule::launch(const HostRunner& host, size_t first, size_t end, std::span<double> times) {
   for (const Segment& segment : segments_) {
+    if (segment.layers[0] < first || segment.layers[0] >= end) continue;
     if (segment.on_host) {
       run_on_host(segment, host, times);
     } else {

@@ -39,9 +39,10 @@ class Schedule {
   void point_at(const Locations& addresses);
   const std::optional<Locations>& addresses() const { return addresses_; }
   void* base_of(int storage, bool for_host) const;
-  // Both note milliseconds by layer: the first only the host's, if `times` is not empty. The second leaves
-  // the host's layers out if `host` is empty.
-  void launch(const HostRunner& host, std::span<double> times);
+  // Runs the segments that begin at the layers from `first` to before `end`. Notes the milliseconds of the
+  // host's layers, if `times` is not empty.
+  void launch(const HostRunner& host, size_t first, size_t end, std::span<double> times = {});
+  // Notes milliseconds by layer. Leaves the host's layers out if `host` is empty.
   void profile(const HostRunner& host, std::span<double> times);
 
  private:

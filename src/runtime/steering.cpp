@@ -73,7 +73,7 @@ class BodyRunner {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       if (!execution_.finds_size_of(i)) continue;
       View& output = outputs_[i];
-      output.shape = evaluate(plan_.outputs[i].shape, execution_.bindings());
+      output.shape = evaluate(plan_.outputs[i].shape, execution_.found_sizes());
       output.data = place(i, output);
       queue_.copy(output.data, execution_.output(i), dense_bytes(output));
     }

@@ -3,6 +3,7 @@
 
 #include "ops/evaluate.h"
 #include "plan/stages.h"
+#include "runtime/devices.h"
 #include "runtime/runner.h"
 #include "support/graphs.h"
 #include "support/reference_backend.h"
@@ -21,6 +22,14 @@ class PaddedTail : public ::testing::Test {
     return g.op("Gather", "columns", {kept, whole(shape, which)}, {{{"axis", int64_t{1}}}});
   }
 
+  static Batch inputs(int64_t batch, float gain) {
+    const Tensor corners(DType::kFloat32, {batch, 10, 4}), chances(DType::kFloat32, {batch, 2, 10});
+    for (int64_t i = 0; i < corners.size(); ++i) corners.values<float>()[i] = static_cast<float>(i * i % 23);
+    for (int64_t i = 0; i < chances.size(); ++i)
+      chances.values<float>()[i] = gain * static_cast<float>(i * 7 % 16) / 16;
+    return {{"boxes", corners}, {"scores", chances}};
+  }
+
   // Returns whether every layer runs before the count is known.
   bool run_with(const std::vector<ValueId>& outputs) {
     const Graph graph = g.finish(outputs);
@@ -29,17 +38,15 @@ class PaddedTail : public ::testing::Test {
     Runner runner(make_executable(backend, plan));
     for (const int64_t batch : {2, 1, 3}) {
       for (const float gain : {1.0f, 0.0f, 0.6f}) {
-        const Tensor corners(DType::kFloat32, {batch, 10, 4}), chances(DType::kFloat32, {batch, 2, 10});
-        for (int64_t i = 0; i < corners.size(); ++i)
-          corners.values<float>()[i] = static_cast<float>(i * i % 23);
-        for (int64_t i = 0; i < chances.size(); ++i)
-          chances.values<float>()[i] = gain * static_cast<float>(i * 7 % 16) / 16;
-        const Batch given{{"boxes", corners}, {"scores", chances}};
+        const Batch given = inputs(batch, gain);
         const Batch expected = evaluate_graph(graph, given), actual = runner.run(given);
         for (const auto& [name, tensor] : expected) EXPECT_TRUE(identical(actual.at(name), tensor)) << name;
       }
     }
-    return std::ranges::all_of(plan->layers, [](const Layer& layer) { return layer.stage == 0; });
+    const bool one_stage =
+        std::ranges::all_of(plan->layers, [](const Layer& layer) { return layer.stage == 0; });
+    EXPECT_EQ(first_closing_layer(*plan, stages_of(*plan)), plan->layers.size() - (one_stage ? 1 : 0));
+    return one_stage;
   }
 
   GraphBuilder g;
@@ -59,6 +66,25 @@ TEST_F(PaddedTail, LooksUpRowsBeforeTheirCountIsKnown) {
                               {{{"to", static_cast<int64_t>(DType::kFloat32)}}});
   EXPECT_TRUE(run_with({g.op("Concat", "rows", {sides, column}, {{{"axis", int64_t{1}}}}), label,
                         g.op("GatherND", "score", {scores, kept})}));
+}
+
+TEST_F(PaddedTail, ReadsTheCountOfTheLastLaunchWhenAsked) {
+  const Graph graph = g.finish({g.op("GatherND", "score", {scores, kept})});
+  for (const auto& backend : {open_backend("auto", 1), make_reference_backend()}) {
+    Runner runner(make_executable(backend, std::make_shared<const Plan>(make_plan(graph, *backend, {}))));
+    for (const float gain : {1.0f, 0.0f, 0.6f}) {
+      runner.stage(inputs(3, 1 - gain));
+      runner.launch();
+      const Batch given = inputs(2, gain);
+      runner.stage(given);
+      EXPECT_THROW(runner.output(0), InputError);
+      runner.launch();
+      runner.launch();
+      const auto [name, expected] = *evaluate_graph(graph, given).begin();
+      EXPECT_EQ(runner.output(0).shape, expected.shape());
+      EXPECT_TRUE(identical(runner.fetch().at(name), expected));
+    }
+  }
 }
 
 TEST_F(PaddedTail, WaitsIfThePaddingMightIndexOutOfBounds) {

@@ -138,6 +138,8 @@ class CudaQueue : public Queue {
   }
 
   void wait() override {
+    if (!streams_.may_be_busy())
+      return;  // Host layers in a row each wait, and the driver takes microseconds.
     const ContextScope scope(device_);
     streams_.wait();
   }

@@ -20,6 +20,7 @@ class Streams {
   StreamHandle own() const { return own_.get(); }
   // Where to enqueue.
   StreamHandle next();
+  bool may_be_busy() const { return borrowed_ || place_ != Place::kNowhere; }
   void wait();
   void borrow(StreamHandle stream);
   void give_back();
