@@ -1,6 +1,7 @@
 // How long a GPU idles within an inference, waiting for the host. The inference is timed as it is, and then
 // its kernels are launched again at the same sizes, without the host's layers and with no wait between. The
 // difference holds all that the host costs: its layers, the round trips, and making ready for found sizes.
+// Counts that are read after the launch are part of it.
 // Prints one line of JSON.
 //
 //     host_time ENGINE DEVICE BATCH.npz
