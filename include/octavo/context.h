@@ -48,7 +48,7 @@ class Context {
   // Where an output lies. If the data decides its shape, this may wait() to learn that, and it lies in the
   // context's own memory until the next launch or bind. Its elements are ready after wait().
   DeviceArray output(const std::string& name) const;
-  // Enqueues a copy of it to the caller's device memory, as launch() would.
+  // Learns that in the same way, and enqueues a copy of it to the caller's device memory, as launch() would.
   void copy_output(const std::string& name, void* to);
   void copy_output(const std::string& name, void* to, CudaStream stream);
 

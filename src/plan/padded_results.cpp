@@ -24,7 +24,8 @@ void pad_found_result(Graph& graph, NodeId id, const Bindings& typical) {
   trim.found = node.found;
   const ValueId trimmed = graph.node(graph.add_node(trim, {""})).output();
   // Nothing then reads the trim, which is there to find the size.
-  if (suppresses && move_tail_to_padded_rows(graph, node.output(), trim.input(0), typical)) {
+  if (suppresses && move_tail_to_padded_rows(graph, node.output(), trim.input(0),
+                                             product(graph.value(node.input(1)).shape), typical)) {
     graph.set_attribute(padded, kClearsPadding, int64_t{1});
   } else {
     redirect_readers(graph, node.output(), trimmed);

@@ -18,8 +18,12 @@ constexpr double kMostPaddedElements = 1 << 23;
 // The nodes that depend on one value, whose axis 0 counts rows.
 class RowTail {
  public:
-  RowTail(const Graph& graph, ValueId rows)
-      : graph_(graph), count_(graph.value(rows).shape[0]), values_{rows}, zeros_{rows} {
+  RowTail(const Graph& graph, ValueId rows, Dim candidates)
+      : graph_(graph),
+        count_(graph.value(rows).shape[0]),
+        candidates_(std::move(candidates)),
+        values_{rows},
+        zeros_{rows} {
     for (const NodeId id : graph.order()) {
       const Node& node = graph.node(id);
       if (std::ranges::none_of(node.inputs, [&](ValueId input) { return values_.contains(input); })) continue;
@@ -70,11 +74,18 @@ class RowTail {
            is_constant(Shape(result.shape.begin() + 1, result.shape.end())) && works_row_by_row(node);
   }
 
+  // Whenever there are rows.
+  bool has_entries(ValueId table) const {
+    return std::ranges::all_of(graph_.value(table).shape, [&](const Dim& size) {
+      return size.is_constant() ? size.value() > 0 : exact_div(candidates_, size).has_value();
+    });
+  }
+
   // Given that its result has the rows on axis 0, and nowhere else.
   bool works_row_by_row(const Node& node) const {
     const bool first = values_.contains(node.input(0)), second = values_.contains(node.input(1));
     // Any other index in the padding might be out of bounds, and fail a valid inference.
-    const bool safe = zeros_.contains(node.input(1));
+    const bool safe = zeros_.contains(node.input(1)) && has_entries(node.input(0));
     if (node.is("Gather")) return first ? !second && node.attributes.integer("axis", 0) > 0 : safe;
     if (node.is("GatherND")) return !first && safe;
     if (node.is("Slice")) {
@@ -91,7 +102,7 @@ class RowTail {
   }
 
   const Graph& graph_;
-  Dim count_;
+  Dim count_, candidates_;
   std::set<ValueId> values_;
   std::set<ValueId> zeros_;  // Those of them whose padding holds only zeros.
   std::vector<NodeId> nodes_;
@@ -99,8 +110,9 @@ class RowTail {
 
 }  // namespace
 
-bool move_tail_to_padded_rows(Graph& graph, ValueId rows, ValueId padded, const Bindings& typical) {
-  const RowTail tail(graph, rows);
+bool move_tail_to_padded_rows(Graph& graph, ValueId rows, ValueId padded, const Dim& candidates,
+                              const Bindings& typical) {
+  const RowTail tail(graph, rows, candidates);
   const Dim room = graph.value(padded).shape[0];
   std::set<std::string> names;
   room.collect_symbols(names);

@@ -9,7 +9,8 @@ namespace octavo {
 
 // Makes all that follows `rows` follow `padded` instead, the graph's outputs included. Changes nothing and
 // returns false if that could give other rows, or would be much more work at the `typical` sizes. The rows of
-// `padded` past its count must be valid ones.
-bool move_tail_to_padded_rows(Graph& graph, ValueId rows, ValueId padded, const Bindings& typical);
+// `padded` past its count must be zeros, and it must have no rows when `candidates` is 0.
+bool move_tail_to_padded_rows(Graph& graph, ValueId rows, ValueId padded, const Dim& candidates,
+                              const Bindings& typical);
 
 }  // namespace octavo

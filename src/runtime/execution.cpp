@@ -162,7 +162,6 @@ void Execution::launch() { run_stages(first_closing_, {}); }
 
 const Bindings& Execution::found_sizes() {
   if (outputs_ != Outputs::kUncounted) return bindings_;
-  outputs_ = Outputs::kUnknown;
   schedules_[plan_.layers[first_closing_].stage].front().launch(host_runner_, first_closing_,
                                                                 plan_.layers.size());
   outputs_ = Outputs::kKnown;

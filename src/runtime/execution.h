@@ -28,7 +28,7 @@ class Execution {
   // The outputs are not valid afterwards.
   void profile(std::span<double> times);
 
-  // Whether found_sizes() and the outputs' own memory are to be had. That takes a launch that succeeded.
+  // Whether found_sizes() and the outputs' own memory are to be had. That takes a whole launch.
   bool knows_outputs() const { return outputs_ != Outputs::kUnknown; }
   const Bindings& given_sizes() const { return given_; }
   // With the given ones. If the launch left counts unread, this reads them, after a finish().

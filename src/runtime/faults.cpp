@@ -13,11 +13,19 @@ struct IndexedAxis {
   int64_t size;
 };
 
+bool is_bound(const Dim& size, const Bindings& bindings) {
+  std::set<std::string> names;
+  size.collect_symbols(names);
+  return std::ranges::all_of(names, [&](const std::string& name) { return bindings.contains(name); });
+}
+
+// Leaves out an axis whose size has yet to be found.
 std::vector<IndexedAxis> indexed_axes(const Layer& layer, const Bindings& bindings) {
   std::vector<IndexedAxis> axes;
   const auto* lookup = layer.as<Lookup>();
   for (size_t axis = 0; lookup != nullptr && axis < lookup->sources.size(); ++axis)
-    if (const int input = lookup->sources[axis].indices; input != kNone)
+    if (const int input = lookup->sources[axis].indices;
+        input != kNone && is_bound(layer.inputs[0].shape[axis], bindings))
       axes.push_back({layer.inputs[input], layer.inputs[0].shape[axis].evaluate(bindings)});
   return axes;
 }

@@ -11,6 +11,10 @@
 namespace octavo::testing {
 namespace {
 
+Runner runner_on(const std::shared_ptr<Backend>& backend, const Graph& graph) {
+  return Runner(make_executable(backend, std::make_shared<const Plan>(make_plan(graph, *backend, {}))));
+}
+
 // Boxes, their scores and NonMaxSuppression, for a test to add a tail to.
 class PaddedTail : public ::testing::Test {
  protected:
@@ -71,7 +75,7 @@ TEST_F(PaddedTail, LooksUpRowsBeforeTheirCountIsKnown) {
 TEST_F(PaddedTail, ReadsTheCountOfTheLastLaunchWhenAsked) {
   const Graph graph = g.finish({g.op("GatherND", "score", {scores, kept})});
   for (const auto& backend : {open_backend("auto", 1), make_reference_backend()}) {
-    Runner runner(make_executable(backend, std::make_shared<const Plan>(make_plan(graph, *backend, {}))));
+    Runner runner = runner_on(backend, graph);
     for (const float gain : {1.0f, 0.0f, 0.6f}) {
       runner.stage(inputs(3, 1 - gain));
       runner.launch();
@@ -90,6 +94,27 @@ TEST_F(PaddedTail, ReadsTheCountOfTheLastLaunchWhenAsked) {
 TEST_F(PaddedTail, WaitsIfThePaddingMightIndexOutOfBounds) {
   const ValueId label = g.op("Add", "label", {columns({}, {1}), whole({}, {1})});
   EXPECT_FALSE(run_with({g.op("Gather", "renamed", {whole({3}, {7, 8, 9}), label})}));
+}
+
+TEST_F(PaddedTail, WaitsIfTheTableMayBeEmpty) {
+  const ValueId table = g.input("table", {Dim::symbol("entries")});
+  const Graph graph = g.finish({g.op("Gather", "pick", {table, columns({}, {2})})});
+  Batch given = inputs(1, 0);
+  given["table"] = Tensor(DType::kFloat32, {0});
+  EXPECT_EQ(runner_on(make_reference_backend(), graph).run(given).begin()->second.shape(), Extents{0});
+}
+
+TEST_F(PaddedTail, ReportsABadIndexIntoRowsThatAreGone) {
+  const ValueId row = g.graph.add_input("row", DType::kInt64, {1});
+  Runner runner = runner_on(make_reference_backend(), g.finish({g.op("Gather", "pick", {kept, row})}));
+  Batch bad = inputs(2, 1), good = inputs(1, 1);
+  bad["row"] = integer_tensor({1}, {500});
+  good["row"] = integer_tensor({1}, {0});
+  runner.stage(bad);
+  runner.launch();
+  EXPECT_THAT([&] { runner.run(good); },
+              ::testing::ThrowsMessage<InputError>(::testing::HasSubstr("the index 500 was outside")));
+  EXPECT_EQ(runner.run(good).begin()->second.shape(), (Extents{1, 3}));
 }
 
 TEST_F(PaddedTail, WaitsIfRowsMeet) {
