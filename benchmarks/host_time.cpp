@@ -1,7 +1,7 @@
 // How long a GPU idles within an inference, waiting for the host. The inference is timed as it is, and then
 // its kernels are launched again at the same sizes, without the host's layers and with no wait between. The
 // difference holds all that the host costs: its layers, the round trips, and making ready for found sizes.
-// Counts that are read after the launch are part of it.
+// Both times are the caller's, from the launch until it has waited and knows the outputs' shapes.
 // Prints one line of JSON.
 //
 //     host_time ENGINE DEVICE BATCH.npz
@@ -86,19 +86,17 @@ class TimedContext {
 
   double whole_ms() {
     queue_.launched.clear();
-    const double device_ms = queue_.time([this] { execution_.launch(); }, 1)[0];
-    // The launch may have left the last counts for the host to read.
-    const auto start = std::chrono::steady_clock::now();
-    execution_.found_sizes();
-    return device_ms +
-           std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+    return time([this] {
+      execution_.launch();
+      execution_.found_sizes();
+    });
   }
 
   // The first runs record the kernels at these sizes.
   double kernels_ms() {
     constexpr int kFirstRuns = 5;
     for (int run = 0; run < kFirstRuns; ++run) whole_ms();
-    return queue_.time([this] { std::ranges::for_each(queue_.launched, &Sequence::launch); }, 1)[0];
+    return time([this] { std::ranges::for_each(queue_.launched, &Sequence::launch); });
   }
 
   int64_t result_rows() {
@@ -107,6 +105,13 @@ class TimedContext {
   }
 
  private:
+  double time(const std::function<void()>& launch) {
+    const auto start = std::chrono::steady_clock::now();
+    launch();
+    queue_.wait();
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  }
+
   const Plan& plan_;
   NotingQueue queue_;
   std::vector<Buffer> buffers_;
