@@ -45,7 +45,7 @@ detects build/address overflow 'signed integer overflow'
 # This code is about 15 times slower, so by default it tries fewer random graphs and one level of kernels, and
 # leaves the longest sweeps to the plain build.
 other_levels='*/portable:*/dotprod:*/avxvnni:*/avx512:*/vnni:*/amx'
-sweeps='*.TokensAreCloseInGpuLayouts:*.AnAlteredFileRunsOrIsRefused:SkippedPadding.Leaves*:Attention.IsRecognizedIn*'
+sweeps='*.TokensAreCloseInGpuLayouts:SkippedPadding.Leaves*:Attention.IsRecognizedIn*'
 OCTAVO_TEST_ROUNDS=${OCTAVO_TEST_ROUNDS:-0.1} GTEST_FILTER=${GTEST_FILTER:--$other_levels:$sweeps} \
   run build/address "${not_cuda[@]}"
 

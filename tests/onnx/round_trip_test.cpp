@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <cmath>
+#include <cstdlib>
 #include <random>
 
 #include "base/arrays.h"
@@ -99,9 +101,10 @@ bool is_quick_to_run(const Graph& graph) {
 TEST(DamagedFiles, AnAlteredFileRunsOrIsRefused) {
   const std::string file = varied_model();
   std::mt19937 random(1);
-  int ran = 0;
-  int refused = 0;
-  for (size_t trial = 0; trial < 6 * file.size(); ++trial) {
+  size_t ran = 0, refused = 0;
+  const char* rounds = std::getenv("OCTAVO_TEST_ROUNDS");
+  const auto passes = static_cast<size_t>(std::ceil(6 * (rounds != nullptr ? std::stod(rounds) : 1)));
+  for (size_t trial = 0; trial < passes * file.size(); ++trial) {
     std::string altered = file;
     char& byte = altered[trial % file.size()];
     byte = static_cast<char>(trial % 2 == 0 ? random() : byte + random() % 5 - 2);
@@ -113,8 +116,8 @@ TEST(DamagedFiles, AnAlteredFileRunsOrIsRefused) {
       ++refused;
     }
   }
-  EXPECT_GT(ran, 100);
-  EXPECT_GT(refused, 100);
+  EXPECT_GE(ran, 17 * passes);
+  EXPECT_GE(refused, 17 * passes);
 }
 
 }  // namespace
