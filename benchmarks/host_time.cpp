@@ -84,18 +84,20 @@ class TimedContext {
     }
   }
 
-  double whole_ms() {
-    queue_.launched.clear();
-    return time([this] {
-      execution_.launch();
-      execution_.found_sizes();
-    });
+  // A graph that follows another context's is slower than one that follows itself, with or without host
+  // layers.
+  double whole_ms(const Batch& inputs) {
+    if (!queue_.launched.empty()) queue_.launched[0]->launch();
+    load(inputs);
+    return time_whole();
   }
 
   // The first runs record the kernels at these sizes.
-  double kernels_ms() {
+  double kernels_ms(const Batch& inputs) {
     constexpr int kFirstRuns = 5;
-    for (int run = 0; run < kFirstRuns; ++run) whole_ms();
+    load(inputs);
+    for (int run = 0; run < kFirstRuns; ++run) time_whole();
+    load(inputs);
     return time([this] { std::ranges::for_each(queue_.launched, &Sequence::launch); });
   }
 
@@ -105,6 +107,14 @@ class TimedContext {
   }
 
  private:
+  double time_whole() {
+    queue_.launched.clear();
+    return time([this] {
+      execution_.launch();
+      execution_.found_sizes();
+    });
+  }
+
   double time(const std::function<void()>& launch) {
     const auto start = std::chrono::steady_clock::now();
     launch();
@@ -134,9 +144,7 @@ std::string compare_times(TimedContext& user, TimedContext& probe, const Batch& 
   std::set<int64_t> rows;
   for (int run = -kWarmUps; run < kRuns; ++run) {
     if (changing) move_values(inputs);
-    probe.load(inputs);
-    user.load(inputs);
-    const double kernels_ms = probe.kernels_ms(), whole_ms = user.whole_ms();
+    const double kernels_ms = probe.kernels_ms(inputs), whole_ms = user.whole_ms(inputs);
     if (run < 0) continue;
     kernels += kernels_ms / kRuns;
     whole += whole_ms / kRuns;

@@ -59,8 +59,7 @@ void bind_found_view(const Node& node, const Shape& output, std::span<const Tens
                      Bindings& bindings) {
   Extents sizes, starts;
   try {
-    sizes =
-        node.late ? evaluate(late_outputs(node, inputs, 1)[0].shape) : trimmed_sizes(node.attributes, inputs);
+    sizes = evaluate(late_outputs(node, inputs, 1)[0].shape);
     if (is_late(node, "Slice")) starts = slice_starts(inputs);
   } catch (const InputError& error) {
     refuse(node.label() + ": " + error.cause(), error.remedy());

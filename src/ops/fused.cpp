@@ -104,7 +104,8 @@ void infer_trim(Inference& node) {
 
 void reference_trim(const Attributes& attributes, Inputs inputs, Outputs outputs) {
   View kept = view_of(inputs[0]);
-  kept.shape = trimmed_sizes(attributes, inputs);
+  int64_t& size = kept.shape[resolve_axis(attributes.integer("axis"), inputs[0].rank())];
+  size = std::clamp<int64_t>(to_integers(inputs[1])[0], 0, size);
   outputs[0] = to_tensor(kept);
 }
 
@@ -115,13 +116,6 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
-
-Extents trimmed_sizes(const Attributes& attributes, Inputs inputs) {
-  Extents sizes = inputs[0].shape();
-  int64_t& size = sizes[resolve_axis(attributes.integer("axis"), inputs[0].rank())];
-  size = std::clamp<int64_t>(to_integers(inputs[1])[0], 0, size);
-  return sizes;
-}
 
 const Operator* find_fused_operator(std::string_view name) {
   const Operator* found = std::ranges::find(kOperators, name, &Operator::name);

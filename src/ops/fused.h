@@ -19,7 +19,6 @@ constexpr std::string_view kAttention = "octavo.Attention";
 // The first elements of input 0 along the attribute `axis`: as many as input 1, one INT64, says, or all that
 // there are. That is its one found size. It moves no data, and the host reads only the count.
 constexpr std::string_view kTrim = "octavo.Trim";
-Extents trimmed_sizes(const Attributes& attributes, std::span<const Tensor> inputs);
 
 // Null for any other name. They are not in the registry, so that no file can name them.
 const Operator* find_fused_operator(std::string_view name);

@@ -160,6 +160,8 @@ bool finds_only_sizes(const Layer& layer) {
   return finds_sizes(layer) && !layer.inputs.empty() && layer.inputs[0].storage == layer.outputs[0].storage;
 }
 
+bool trims(const Layer& layer) { return finds_only_sizes(layer) && layer.as<NodeCall>()->node.is(kTrim); }
+
 bool has_found_size(const Layer& layer, const Operand& output) {
   return finds_sizes(layer) && has_found_size(layer.as<NodeCall>()->node, output.shape);
 }
@@ -218,8 +220,7 @@ size_t first_closing_layer(const Plan& plan, std::span<const Stage> stages) {
   // ends.
   const Stage& stage = stages[stages.size() - 2];
   const auto closes = [&](const Layer& layer) {
-    return finds_only_sizes(layer) && layer.as<NodeCall>()->node.is(kTrim) &&
-           std::ranges::binary_search(stage.messages, layer.inputs[1].storage);
+    return trims(layer) && std::ranges::binary_search(stage.messages, layer.inputs[1].storage);
   };
   while (first > stage.first && closes(plan.layers[first - 1])) --first;
   return first;

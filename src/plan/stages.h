@@ -10,6 +10,8 @@ namespace octavo {
 bool finds_sizes(const Layer& layer);
 // Such a layer whose output is a view of its first input.
 bool finds_only_sizes(const Layer& layer);
+// Such a layer that cuts a padded result to its count.
+bool trims(const Layer& layer);
 // Whether the output's size is one that its own layer finds.
 bool has_found_size(const Layer& layer, const Operand& output);
 bool has_stages(const Plan& plan);

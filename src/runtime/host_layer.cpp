@@ -2,6 +2,7 @@
 
 #include "ops/evaluate.h"
 #include "ops/found_views.h"
+#include "ops/rules.h"
 #include "plan/bodies.h"
 #include "plan/reference_node.h"
 #include "plan/stages.h"
@@ -74,12 +75,41 @@ class ReferenceLayer : public HostLayer {
   Queue& queue_;
 };
 
+// Reads the count directly. The host's caches are cold by then, and the general way takes a twentieth of a
+// small detector's time.
+class TrimLayer : public HostLayer {
+ public:
+  TrimLayer(const Layer& layer, Queue& queue)
+      : call_(*layer.as<NodeCall>()),
+        axis_(resolve_axis(call_.node.attributes.integer("axis"),
+                           static_cast<int>(layer.outputs[0].shape.size()))),
+        queue_(queue) {}
+
+  void run(const HostWork& work) override {
+    const HostOperand& count = work.inputs[call_.inputs[1]];
+    int64_t rows = 0;
+    if (count.on_device) {
+      queue_.download(&rows, count.view.data, sizeof rows);
+    } else {
+      rows = *static_cast<const int64_t*>(count.view.data);
+    }
+    work.bindings[call_.node.found[0]] =
+        std::clamp<int64_t>(rows, 0, work.inputs[call_.inputs[0]].view.shape[axis_]);
+  }
+
+ private:
+  const NodeCall& call_;
+  size_t axis_;
+  Queue& queue_;
+};
+
 }  // namespace
 
-std::unique_ptr<HostLayer> make_host_layer(const Executable& executable, size_t layer, Queue& queue) {
-  if (steers(executable.plan->layers[layer]))
-    return make_steering(executable, executable.plan->layers[layer], queue);
-  return std::make_unique<ReferenceLayer>(executable.plan->layers[layer], queue);
+std::unique_ptr<HostLayer> make_host_layer(const Executable& executable, size_t index, Queue& queue) {
+  const Layer& layer = executable.plan->layers[index];
+  if (steers(layer)) return make_steering(executable, layer, queue);
+  if (trims(layer)) return std::make_unique<TrimLayer>(layer, queue);
+  return std::make_unique<ReferenceLayer>(layer, queue);
 }
 
 Tensor fetch_operand(const HostOperand& operand, Queue& queue) {

@@ -31,7 +31,7 @@ class HostLayer {
 };
 
 // The plan and the queue outlive it.
-std::unique_ptr<HostLayer> make_host_layer(const Executable& executable, size_t layer, Queue& queue);
+std::unique_ptr<HostLayer> make_host_layer(const Executable& executable, size_t index, Queue& queue);
 
 // A dense tensor on the host, which may be the operand's own memory.
 Tensor fetch_operand(const HostOperand& operand, Queue& queue);
