@@ -74,14 +74,6 @@ class TimedContext {
     for (size_t i = 0; i < plan_.outputs.size(); ++i)
       outputs.push_back(execution_.finds_size_of(i) ? nullptr : allocate(plan_.outputs[i]));
     execution_.bind(bindings, inputs_, outputs);
-    load(inputs);
-  }
-
-  void load(const Batch& inputs) {
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      const Tensor& tensor = inputs.at(plan_.inputs[i].name);
-      queue_.upload(inputs_[i], tensor.data(), tensor.bytes());
-    }
   }
 
   // A graph that follows another context's is slower than one that follows itself, with or without host
@@ -107,6 +99,13 @@ class TimedContext {
   }
 
  private:
+  void load(const Batch& inputs) {
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const Tensor& tensor = inputs.at(plan_.inputs[i].name);
+      queue_.upload(inputs_[i], tensor.data(), tensor.bytes());
+    }
+  }
+
   double time_whole() {
     queue_.launched.clear();
     return time([this] {

@@ -293,6 +293,12 @@ Dim operator*(const Dim& a, const Dim& b) {
 }
 
 // Long division, leading terms first. The order is by degree, so each step makes progress.
+int64_t Dim::common_factor() const {
+  int64_t factor = 0;
+  for (const Term& term : Polynomial::all_terms(*this)) factor = std::gcd(factor, term.coefficient);
+  return factor;
+}
+
 std::optional<Dim> exact_div(const Dim& a, const Dim& b) {
   if (b == 0) return {};
   const auto leading = [](const Dim& dim) {

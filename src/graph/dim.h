@@ -40,6 +40,8 @@ class Dim {
   friend Dim max_of(const Dim& a, const Dim& b);
   // True if that follows from free dimensions not being negative.
   bool never_negative() const;
+  // The greatest common divisor of its coefficients.
+  int64_t common_factor() const;
 
   struct Term;
 

@@ -77,7 +77,7 @@ class RowTail {
   // Whenever there are rows.
   bool has_entries(ValueId table) const {
     return std::ranges::all_of(graph_.value(table).shape, [&](const Dim& size) {
-      return size.is_constant() ? size.value() > 0 : exact_div(candidates_, size).has_value();
+      return size != 0 && exact_div(candidates_, floor_div(size, size.common_factor()));
     });
   }
 

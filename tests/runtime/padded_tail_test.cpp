@@ -96,6 +96,11 @@ TEST_F(PaddedTail, WaitsIfThePaddingMightIndexOutOfBounds) {
   EXPECT_FALSE(run_with({g.op("Gather", "renamed", {whole({3}, {7, 8, 9}), label})}));
 }
 
+TEST_F(PaddedTail, LooksUpInATableThatIsEmptyOnlyWithTheScores) {
+  const ValueId sides = g.op("Reshape", "flat", {boxes, whole({1}, {-1})});
+  EXPECT_TRUE(run_with({g.op("Gather", "pick", {sides, columns({}, {2})})}));
+}
+
 TEST_F(PaddedTail, WaitsIfTheTableMayBeEmpty) {
   const ValueId table = g.input("table", {Dim::symbol("entries")});
   const Graph graph = g.finish({g.op("Gather", "pick", {table, columns({}, {2})})});
