@@ -76,8 +76,7 @@ class TimedContext {
     execution_.bind(bindings, inputs_, outputs);
   }
 
-  // A graph that follows another context's is slower than one that follows itself, with or without host
-  // layers.
+  // As in kernels_ms(), the timed launch follows the context's own first graph and an upload.
   double whole_ms(const Batch& inputs) {
     if (!queue_.launched.empty()) queue_.launched[0]->launch();
     load(inputs);
