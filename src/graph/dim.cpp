@@ -292,13 +292,13 @@ Dim operator*(const Dim& a, const Dim& b) {
   return result.normalized();
 }
 
-// Long division, leading terms first. The order is by degree, so each step makes progress.
 int64_t Dim::common_factor() const {
   int64_t factor = 0;
   for (const Term& term : Polynomial::all_terms(*this)) factor = std::gcd(factor, term.coefficient);
   return factor;
 }
 
+// Long division, leading terms first. The order is by degree, so each step makes progress.
 std::optional<Dim> exact_div(const Dim& a, const Dim& b) {
   if (b == 0) return {};
   const auto leading = [](const Dim& dim) {

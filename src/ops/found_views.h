@@ -19,7 +19,7 @@ std::optional<Slicing> found_slicing(const Graph& graph, const Node& node);
 // The names that running the node binds.
 std::vector<std::string> names_bound_by(const Node& node);
 
-// Of a late one. `inputs[0]` need have no elements.
+// For a late node, and not a trim. `inputs[0]` need have no elements.
 void bind_found_view(const Node& node, const Shape& output, std::span<const Tensor> inputs,
                      Bindings& bindings);
 

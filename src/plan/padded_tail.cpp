@@ -74,7 +74,7 @@ class RowTail {
            is_constant(Shape(result.shape.begin() + 1, result.shape.end())) && works_row_by_row(node);
   }
 
-  // Whenever there are rows.
+  // Whether index 0 is within it whenever there are rows: it can be empty only if there are no candidates.
   bool has_entries(ValueId table) const {
     return std::ranges::all_of(graph_.value(table).shape, [&](const Dim& size) {
       return size != 0 && exact_div(candidates_, floor_div(size, size.common_factor()));

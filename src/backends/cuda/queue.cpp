@@ -138,8 +138,8 @@ class CudaQueue : public Queue {
   }
 
   void wait() override {
-    if (!streams_.may_be_busy())
-      return;  // Host layers in a row each wait, and the driver takes microseconds.
+    // Host layers in a row each wait, and the driver takes microseconds.
+    if (!streams_.may_be_busy()) return;
     const ContextScope scope(device_);
     streams_.wait();
   }
