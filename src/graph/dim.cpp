@@ -204,6 +204,12 @@ void Dim::collect_symbols(std::set<std::string>& names) const {
   }
 }
 
+bool is_bound(const Dim& size, const Bindings& bindings) {
+  std::set<std::string> names;
+  size.collect_symbols(names);
+  return std::ranges::all_of(names, [&](const std::string& name) { return bindings.contains(name); });
+}
+
 int64_t Dim::evaluate(const Bindings& bindings) const {
   if (!terms_) return constant_;
   const auto value_of = [&](const Atom& atom) {

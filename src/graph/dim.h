@@ -52,6 +52,9 @@ class Dim {
   std::shared_ptr<const std::vector<Term>> terms_;
 };
 
+// Whether each of its free dimensions has a size, so that it can be evaluated.
+bool is_bound(const Dim& size, const Bindings& bindings);
+
 using Shape = std::vector<Dim>;
 
 Shape to_shape(const Extents& extents);

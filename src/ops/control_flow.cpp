@@ -230,12 +230,8 @@ Bindings bind_body(const Graph& body, std::span<const Extents> inputs) {
 
 Extents unscanned_shape(const Shape& row, const Bindings& bindings) {
   Extents shape{0};
-  for (const Dim& size : row) {
-    std::set<std::string> names;
-    size.collect_symbols(names);
-    const bool bound = std::ranges::all_of(names, [&](const auto& name) { return bindings.contains(name); });
-    shape.push_back(bound ? std::max<int64_t>(size.evaluate(bindings), 0) : 0);
-  }
+  for (const Dim& size : row)
+    shape.push_back(is_bound(size, bindings) ? std::max<int64_t>(size.evaluate(bindings), 0) : 0);
   return shape;
 }
 

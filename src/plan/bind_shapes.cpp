@@ -24,12 +24,6 @@ void check_profile(const Port& port, const Extents& shape) {
   }
 }
 
-bool is_bound(const Dim& size, const Bindings& bindings) {
-  std::set<std::string> names;
-  size.collect_symbols(names);
-  return std::ranges::all_of(names, [&](const std::string& name) { return bindings.contains(name); });
-}
-
 }  // namespace
 
 Bindings bind_shapes(const Plan& plan, const std::map<std::string, Extents>& shapes, const Bindings& outer) {

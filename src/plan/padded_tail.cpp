@@ -114,10 +114,7 @@ bool move_tail_to_padded_rows(Graph& graph, ValueId rows, ValueId padded, const 
                               const Bindings& typical) {
   const RowTail tail(graph, rows, candidates);
   const Dim room = graph.value(padded).shape[0];
-  std::set<std::string> names;
-  room.collect_symbols(names);
-  if (!tail.keeps_rows_apart() ||
-      !std::ranges::all_of(names, [&](const std::string& name) { return typical.contains(name); }) ||
+  if (!tail.keeps_rows_apart() || !is_bound(room, typical) ||
       static_cast<double>(room.evaluate(typical)) * tail.elements_in_a_row() > kMostPaddedElements)
     return false;
 

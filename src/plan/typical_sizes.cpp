@@ -59,15 +59,9 @@ bool guess_all(const Graph& graph, const std::vector<NodeId>& order, int64_t fac
 std::set<std::string> too_small_in(const Graph& graph, const std::vector<NodeId>& order,
                                    const Bindings& typical) {
   std::set<std::string> small;
-  for (const NodeId id : order) {
-    for (const Dim& size : graph.value(graph.node(id).output()).shape) {
-      std::set<std::string> names;
-      size.collect_symbols(names);
-      const bool bound =
-          std::ranges::all_of(names, [&](const std::string& name) { return typical.contains(name); });
-      if (bound && size.evaluate(typical) < 0) small.merge(names);
-    }
-  }
+  for (const NodeId id : order)
+    for (const Dim& size : graph.value(graph.node(id).output()).shape)
+      if (is_bound(size, typical) && size.evaluate(typical) < 0) size.collect_symbols(small);
   return small;
 }
 

@@ -13,12 +13,6 @@ struct IndexedAxis {
   int64_t size;
 };
 
-bool is_bound(const Dim& size, const Bindings& bindings) {
-  std::set<std::string> names;
-  size.collect_symbols(names);
-  return std::ranges::all_of(names, [&](const std::string& name) { return bindings.contains(name); });
-}
-
 // Leaves out an axis whose size has yet to be found.
 std::vector<IndexedAxis> indexed_axes(const Layer& layer, const Bindings& bindings) {
   std::vector<IndexedAxis> axes;
